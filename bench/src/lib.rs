@@ -1,0 +1,1 @@
+//! Microbenchmarks and an installation report for oxmpi.

@@ -1,0 +1,1 @@
+//! The InfiniBand and RoCE transport of oxmpi.

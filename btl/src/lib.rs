@@ -1,0 +1,17 @@
+//! The interface between oxmpi and its transports (the "byte transfer layer").
+//!
+//! A [`Transport`] carries ordered, reliable frames to the peers that it reaches. It never blocks,
+//! and knows nothing of tags or communicators. Another crate can supply one.
+
+mod bytes;
+mod fault;
+mod job;
+mod layout;
+pub mod settings;
+mod transport;
+
+pub use bytes::{RawBytes, RawBytesMut};
+pub use fault::{Busy, Fault, Refusal};
+pub use job::{Directory, Identity, Rank};
+pub use layout::{COMBINE_UNIT, Combine, Layout};
+pub use transport::{Armed, Flow, Limits, Put, Receiver, Taken, Transport, WindowKey};

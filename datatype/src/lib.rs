@@ -1,0 +1,1 @@
+//! MPI datatypes and reduction kernels for oxmpi.

@@ -1,0 +1,1 @@
+//! The mpirun of oxmpi.

@@ -1,0 +1,1 @@
+//! The C library of oxmpi, with MPICH's binary interface.

@@ -1,0 +1,7 @@
+//! An MPI in Rust.
+
+mod error;
+#[doc(hidden)]
+pub mod raw;
+
+pub use error::{Error, ErrorKind, Result};

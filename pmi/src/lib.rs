@@ -1,0 +1,1 @@
+//! What passes between an oxmpi rank and its launcher.
