@@ -1,0 +1,131 @@
+//! Works out from the environment which launcher, if any, started this process.
+
+use std::fs;
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::socket::Socket;
+use crate::{Error, Result, env};
+
+/// A connection to the launcher, before the first word.
+pub(crate) enum Contact {
+    /// The environment said who we are.
+    Inherited { socket: Socket, rank: u32, size: u32 },
+    /// The launcher will say who we are when we give it `id`.
+    Dialled { socket: Socket, id: u32 },
+}
+
+/// A rank holds an empty in-memory file of this name, by which its descendants know it for one.
+/// A variable would be simpler, but a library cannot safely set one in a process with threads.
+const MARK: &str = "oxmpi-rank";
+
+/// `None` if this process is a job of its own: it has no launcher, or a rank started it.
+pub(crate) fn find_launcher() -> Result<Option<Contact>> {
+    let contact = if std::env::var_os(env::PMI_FD).is_some() {
+        inherit()?
+    } else if let Ok(address) = std::env::var("PMI_PORT") {
+        dial(&address)?
+    } else if let Some(advice) = foreign_launcher(env::number) {
+        return Err(Error::new(advice));
+    } else {
+        None
+    };
+    if contact.is_some() {
+        static HELD: OnceLock<Option<OwnedFd>> = OnceLock::new();
+        HELD.get_or_init(|| memfd_create(MARK, MemfdFlags::CLOEXEC).ok());
+    }
+    Ok(contact)
+}
+
+fn required(name: &str) -> Result<u32> {
+    env::number(name)
+        .ok_or_else(|| Error::new(format!("the launcher did not set {name} to a whole number")))
+}
+
+fn inherit() -> Result<Option<Contact>> {
+    let number = required(env::PMI_FD)?;
+    match Socket::inherited(number) {
+        Some(socket) => {
+            let (rank, size) = (required(env::PMI_RANK)?, required(env::PMI_SIZE)?);
+            Ok(Some(Contact::Inherited { socket, rank, size }))
+        }
+        None if descends_from_rank() => Ok(None),
+        None => Err(Error::new(format!(
+            "descriptor {number} (PMI_FD) is not the launcher's connection: a wrapper around this \
+             program must keep inherited descriptors open (in Python, pass close_fds=False); to \
+             run alone, unset PMI_FD and PMI_SIZE"
+        ))),
+    }
+}
+
+fn dial(address: &str) -> Result<Option<Contact>> {
+    if descends_from_rank() {
+        return Ok(None);
+    }
+    let id = required("PMI_ID")?;
+    let stream = TcpStream::connect(address)
+        .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+        .map_err(|error| {
+            Error::new(format!("cannot reach the launcher at {address} (PMI_PORT): {error}"))
+        })?;
+    Ok(Some(Contact::Dialled { socket: Socket(stream.into()), id }))
+}
+
+fn descends_from_rank() -> bool {
+    let mark = format!("/memfd:{MARK} (deleted)");
+    let is_rank = |pid: &String| {
+        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        descriptors.filter_map(|fd| fs::read_link(fd.path()).ok()).any(|target| target == *mark)
+    };
+    let parent_of = |pid: &str| {
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
+    };
+    std::iter::successors(parent_of("self"), |pid| parent_of(pid)).any(|pid| is_rank(&pid))
+}
+
+/// What to tell the user if this is one of several processes whose launcher does not serve PMI-1.
+fn foreign_launcher(number: impl Fn(&str) -> Option<u32>) -> Option<String> {
+    const OURS: &str = "start it with oxmpi's mpirun";
+    // The innermost launcher counts: Open MPI's daemons may themselves run under srun.
+    let counts = [
+        ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", OURS),
+        ("MV2_COMM_WORLD_SIZE", "MVAPICH's mpirun_rsh", OURS),
+        ("SLURM_STEP_NUM_TASKS", "srun without PMI", "use srun --mpi=pmi2, or oxmpi's mpirun"),
+        (env::PMI_SIZE, "a launcher that sets neither PMI_FD nor PMI_PORT", OURS),
+    ];
+    let counted = counts.into_iter().find_map(|(name, who, fix)| Some((number(name)?, who, fix)));
+    let (launcher, remedy) = match counted {
+        Some((0 | 1, ..)) => return None,
+        Some((_, launcher, remedy)) => (launcher, remedy),
+        None => number("PMIX_RANK").map(|_| ("a PMIx launcher", OURS))?,
+    };
+    Some(format!("this program was started by {launcher}, which oxmpi cannot talk to: {remedy}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advice(variables: &[(&str, u32)]) -> Option<String> {
+        foreign_launcher(|name| variables.iter().find(|(key, _)| *key == name).map(|pair| pair.1))
+    }
+
+    #[test]
+    fn one_of_many_processes_without_pmi_is_refused_with_the_remedy() {
+        assert!(advice(&[("SLURM_STEP_NUM_TASKS", 4)]).unwrap().contains("--mpi=pmi2"));
+        assert!(advice(&[("PMIX_RANK", 0)]).unwrap().contains("oxmpi's mpirun"));
+        let nested = [("SLURM_STEP_NUM_TASKS", 1), ("OMPI_COMM_WORLD_SIZE", 2)];
+        assert!(advice(&nested).unwrap().contains("Open MPI"));
+    }
+
+    #[test]
+    fn a_batch_script_or_a_single_task_runs_alone() {
+        assert_eq!(advice(&[("SLURM_NTASKS", 8), ("SLURM_PROCID", 0)]), None);
+        assert_eq!(advice(&[("SLURM_STEP_NUM_TASKS", 1), ("PMIX_RANK", 0)]), None);
+    }
+}

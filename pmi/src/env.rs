@@ -1,0 +1,32 @@
+//! The environment variables through which `mpirun` speaks to a rank.
+
+/// The rank in the job.
+pub const RANK: &str = "OXMPI_RANK";
+/// The number of ranks in the job.
+pub const SIZE: &str = "OXMPI_SIZE";
+/// The rank among those on this node.
+pub const LOCAL_RANK: &str = "OXMPI_LOCAL_RANK";
+/// The number of ranks on this node.
+pub const LOCAL_SIZE: &str = "OXMPI_LOCAL_SIZE";
+/// How many CPUs the ranks on this node share in total, after binding.
+pub const LOCAL_CPUS: &str = "OXMPI_LOCAL_CPUS";
+/// The descriptor of the [control channel](crate::control).
+pub const CONTROL_FD: &str = "OXMPI_CONTROL_FD";
+/// Read by `mpirun`: the default of `--launch-agent`.
+pub const LAUNCH_AGENT: &str = "OXMPI_LAUNCH_AGENT";
+
+/// Every `OXMPI_*` name that the launcher sets or reads, none of which is a misspelt setting.
+pub const LAUNCHER_NAMES: &[&str] =
+    &[RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LOCAL_CPUS, CONTROL_FD, LAUNCH_AGENT];
+
+/// The descriptor of the PMI connection.
+pub const PMI_FD: &str = "PMI_FD";
+/// The rank, as every PMI launcher gives it.
+pub const PMI_RANK: &str = "PMI_RANK";
+/// The number of ranks, as every PMI launcher gives it.
+pub const PMI_SIZE: &str = "PMI_SIZE";
+
+/// The value of the variable `name`, if it is set to a whole number.
+pub fn number(name: &str) -> Option<u32> {
+    std::env::var(name).ok()?.trim().parse().ok()
+}
