@@ -14,4 +14,6 @@ pub use bytes::{RawBytes, RawBytesMut};
 pub use fault::{Busy, Fault, Refusal};
 pub use job::{Directory, Identity, Rank};
 pub use layout::{COMBINE_UNIT, Combine, Layout};
-pub use transport::{Armed, Flow, Limits, Put, Receiver, Taken, Transport, WindowKey};
+pub use transport::{
+    Armed, Flow, FrameHead, Landing, Limits, Put, Receiver, Taken, Transport, WindowKey,
+};

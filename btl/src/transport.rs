@@ -24,6 +24,32 @@ impl Limits {
     pub const MIN_FRAME: usize = 128;
 }
 
+/// The start of a frame, from which a [`Receiver`] can tell where the rest belongs.
+pub type FrameHead = [u8; 24];
+
+/// Where a [`Receiver`] wants the rest of a frame.
+#[derive(Debug)]
+pub struct Landing(*mut u8);
+
+// SAFETY: whoever made it gave up the memory, so any thread may write there.
+unsafe impl Send for Landing {}
+
+impl Landing {
+    /// Names the memory at `start`.
+    ///
+    /// # Safety
+    /// As many bytes as [`Receiver::place`] was asked about stay writable, and nothing else uses
+    /// them, until [`Receiver::landed`], a fault from the transport, or its end.
+    pub unsafe fn new(start: *mut u8) -> Self {
+        Self(start)
+    }
+
+    /// The first byte's address.
+    pub fn start(&self) -> *mut u8 {
+        self.0
+    }
+}
+
 /// Whether a [`Receiver`] wants more from this poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -50,6 +76,24 @@ pub trait Receiver {
 
     /// The source of the [`Put`] with this token is no longer needed.
     fn put_done(&mut self, token: u64);
+
+    /// Offers to write the `len` bytes that follow `head` straight to where they belong, which
+    /// saves a copy. A transport may ask this once about any frame, when all earlier ones from that
+    /// peer have been delivered.
+    ///
+    /// After `None`, the whole frame comes through [`frame`](Self::frame), perhaps in a later poll.
+    /// Otherwise [`landed`](Self::landed) takes the place of that call. Either way no other frame
+    /// of that peer comes between, except a [`Put`]'s notice, though other peers' frames may.
+    fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
+        let _ = (from, head, len);
+        None
+    }
+
+    /// All the bytes that [`place`](Self::place) accepted, given the same arguments, are there.
+    fn landed(&mut self, from: Rank, head: &FrameHead, len: usize) -> Flow {
+        let _ = (from, head, len);
+        Flow::Continue
+    }
 }
 
 /// Names a window to the one peer that may write it. Only the transport knows what the words mean.
@@ -113,6 +157,21 @@ pub trait Transport: Send {
         frame.put(header.into());
         frame.put(payload);
         Ok(self.commit(peer)?)
+    }
+
+    /// As [`send`](Self::send), but what cannot go at once may stay borrowed instead of copied.
+    ///
+    /// # Safety
+    /// After [`Taken::Buffered`], `payload` stays readable and unchanged until
+    /// [`is_flushed`](Self::is_flushed) for `peer`, a fault from the transport, or its end.
+    #[inline]
+    unsafe fn lend(
+        &mut self,
+        peer: Rank,
+        header: &[u8],
+        payload: RawBytes<'_>,
+    ) -> Result<Taken, Refusal> {
+        self.send(peer, header, payload)
     }
 
     /// Does a bounded amount of pending work, and says whether anything moved.
