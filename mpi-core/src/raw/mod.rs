@@ -14,4 +14,4 @@ pub use comm::{Comm, Communicators};
 pub use group::{Comparison, Group, RankRange};
 pub use info::Info;
 pub use runtime::Runtime;
-pub use topology::Topology;
+pub use topology::{Cartesian, DistGraph, Graph, Neighbors, Topology, TopologyKind, dims_create};

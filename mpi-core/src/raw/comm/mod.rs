@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use registry::Communicators;
 
 use super::{Attributes, Comparison, Group, Info, Runtime, Topology};
+use crate::{Error, ErrorKind, Result};
 
 /// A group of processes, or two, with a context of their own to communicate in.
 pub struct Comm {
@@ -210,6 +211,20 @@ impl Comm {
     /// Adds hints, replacing those of the same keys.
     pub fn set_info(&self, info: &Info) {
         self.labels().info.update(info);
+    }
+
+    /// What `MPI_Comm_free` does before the last reference is dropped: deletes the attributes,
+    /// newest first, passing `owner` to their callbacks. After an error it is still usable.
+    pub fn free(&self, owner: usize) -> Result<()> {
+        self.attributes.clear(owner)
+    }
+
+    pub(super) fn require_intra(&self, purpose: &str) -> Result<()> {
+        if self.is_inter() {
+            let message = format!("{purpose} needs an intracommunicator: merge this one first");
+            return Err(Error::new(ErrorKind::Communicator, message));
+        }
+        Ok(())
     }
 
     fn labels(&self) -> MutexGuard<'_, Labels> {

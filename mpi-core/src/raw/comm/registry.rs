@@ -36,7 +36,7 @@ impl Communicators {
     ///
     /// Each counts in steps of the job's size from its own rank, which leaves each of a million ranks
     /// 2^41 ids, and smaller jobs more.
-    pub(super) fn issue(&self, world_rank: Rank, world_size: u32) -> u64 {
+    pub fn issue(&self, world_rank: Rank, world_size: u32) -> u64 {
         let serial = self.issued.fetch_add(1, Ordering::Relaxed);
         (PREDEFINED + serial * u64::from(world_size) + u64::from(world_rank)) * CONTEXTS
     }

@@ -128,3 +128,62 @@ impl Group {
         Error::new(ErrorKind::Rank, format!("rank {rank} is not in a group of {}", self.size))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn members(group: Result<Group>) -> Vec<u32> {
+        group.unwrap().iter().collect()
+    }
+
+    /// Every ordered choice of up to four of six scattered world ranks.
+    fn lists() -> Vec<Vec<u32>> {
+        let mut lists = vec![vec![]];
+        for next in 0.. {
+            let Some(list) = lists.get(next).filter(|list| list.len() < 4).cloned() else { break };
+            let unused = [0, 1, 2, 4, 6, i32::MAX as u32].into_iter().filter(|r| !list.contains(r));
+            lists.extend(unused.map(|rank| [&list[..], &[rank]].concat()));
+        }
+        lists
+    }
+
+    #[test]
+    fn groups_behave_as_their_lists_do() {
+        let lists = lists();
+        for (a, b) in lists.iter().flat_map(|a| lists.iter().step_by(7).map(move |b| (a, b))) {
+            let [x, y] = [a, b].map(|list| list.iter().copied().collect::<Group>());
+            let (both, only_a): (Vec<u32>, Vec<u32>) = a.iter().partition(|r| b.contains(r));
+            let only_b: Vec<_> = b.iter().copied().filter(|r| !a.contains(r)).collect();
+            assert_eq!(members(Ok(x.intersection(&y))), both);
+            assert_eq!(members(Ok(x.difference(&y))), only_a);
+            assert_eq!(members(Ok(x.union(&y))), [&a[..], &only_b].concat());
+            let expected = match (a == b, only_a.len() + only_b.len()) {
+                (true, _) => Comparison::Identical,
+                (false, 0) => Comparison::Similar,
+                (false, _) => Comparison::Unequal,
+            };
+            assert_eq!(x.compare(&y), expected);
+            for (rank, member) in a.iter().enumerate() {
+                assert_eq!(x.translate(rank, &y), Ok(b.iter().position(|r| r == member)));
+            }
+        }
+    }
+
+    #[test]
+    fn ranges_run_either_way_and_need_not_reach_their_bound() {
+        let group = Group::consecutive(10, 8);
+        let range = |first, last, stride| RankRange { first, last, stride };
+        let ranges = [range(7, 2, -3), range(0, 3, 2), range(5, 5, -9)];
+        assert_eq!(members(group.include_ranges(&ranges)), [17, 14, 10, 12, 15]);
+        assert_eq!(members(group.exclude_ranges(&ranges)), [11, 13, 16]);
+        for (bad, kind) in [
+            (range(0, 3, 0), ErrorKind::Argument),
+            (range(3, 0, 1), ErrorKind::Argument),
+            (range(0, i64::MAX, 1), ErrorKind::Rank),
+            (range(7, 7, 1), ErrorKind::Rank),
+        ] {
+            assert_eq!(group.include_ranges(&[ranges[0], bad]).unwrap_err().kind(), kind);
+        }
+    }
+}
