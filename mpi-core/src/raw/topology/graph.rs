@@ -59,7 +59,7 @@ pub struct Neighbors<'a> {
 
 impl Neighbors<'_> {
     /// Checks them against a communicator of `size` ranks.
-    pub(in crate::raw) fn check(self, size: usize) -> Result<()> {
+    pub fn check(self, size: usize) -> Result<()> {
         if let Some(weights) = self.weights.filter(|weights| weights.len() != self.ranks.len()) {
             let (weights, edges) = (weights.len(), self.ranks.len());
             let message = format!("{weights} weights were given for {edges} edges");
@@ -80,11 +80,7 @@ pub struct DistGraph {
 
 impl DistGraph {
     /// Checks a rank's edges against a communicator of `size` ranks.
-    pub(in crate::raw) fn new(
-        sources: Neighbors<'_>,
-        destinations: Neighbors<'_>,
-        size: usize,
-    ) -> Result<Self> {
+    pub fn new(sources: Neighbors<'_>, destinations: Neighbors<'_>, size: usize) -> Result<Self> {
         let sides = [sources, destinations];
         sides.iter().try_for_each(|side| side.check(size))?;
         let is_weighted = sides.iter().any(|side| side.weights.is_some());
