@@ -4,10 +4,14 @@
 //! and knows nothing of tags or communicators. Another crate can supply one.
 
 mod bytes;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod fault;
 mod job;
 mod layout;
 pub mod settings;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod transport;
 
 pub use bytes::{RawBytes, RawBytesMut};

@@ -25,6 +25,7 @@ impl Limits {
 }
 
 /// The start of a frame, from which a [`Receiver`] can tell where the rest belongs.
+/// Senders initialise these bytes of every frame that is longer.
 pub type FrameHead = [u8; 24];
 
 /// Where a [`Receiver`] wants the rest of a frame.

@@ -1,0 +1,90 @@
+//! The checks that every transport must pass, in one process.
+//!
+//! Each rank acts as the strictest legal owner would. It retries a refused frame only after a poll
+//! that moved something, and otherwise sleeps until its descriptor is readable, so a lost wake-up
+//! is reported as a stall. It spoils each buffer as soon as the transport has given it back.
+//!
+//! ```
+//! use oxmpi_btl::conformance::Suite;
+//! use oxmpi_btl::sim::{Config, Network};
+//!
+//! Suite::new(|ranks| Network::new(ranks, Config::harsh(7)).transports()).light().run().unwrap();
+//! ```
+
+mod actor;
+mod checks;
+mod driver;
+mod inbox;
+mod pattern;
+mod puts;
+
+use std::time::Duration;
+
+use crate::{Fault, Transport};
+
+/// Says that a check failed.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err($crate::Fault::new(format!($($message)+)).into());
+        }
+    };
+}
+use ensure;
+
+type Maker<'a> = dyn FnMut(u32) -> Vec<Box<dyn Transport>> + 'a;
+
+/// The conformance suite, set up for one kind of transport.
+pub struct Suite<'a> {
+    make: Box<Maker<'a>>,
+    ranks: u32,
+    frames: usize,
+    bytes: usize,
+    patience: Duration,
+}
+
+impl<'a> Suite<'a> {
+    /// A suite that calls `make(n)` for each check, to get the transports of a new job of `n`
+    /// ranks that all reach each other, in order of rank.
+    pub fn new(make: impl FnMut(u32) -> Vec<Box<dyn Transport>> + 'a) -> Self {
+        let patience = Duration::from_secs(30);
+        Self { make: Box::new(make), ranks: 5, frames: 2000, bytes: 16 << 20, patience }
+    }
+
+    /// Uses 3 ranks, 100 frames and 1 MiB in a check, in place of 5, 2,000 and 16 MiB.
+    #[must_use]
+    pub fn light(self) -> Self {
+        Self { ranks: 3, frames: 100, bytes: 1 << 20, ..self }
+    }
+
+    /// Sets how long nothing may move before that is a failure. The default is 30 s.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// The names of the checks.
+    pub fn checks() -> impl Iterator<Item = &'static str> {
+        checks::ALL.iter().map(|(name, _)| *name)
+    }
+
+    /// Runs every check, up to the first that fails.
+    pub fn run(&mut self) -> Result<(), Fault> {
+        Self::checks().try_for_each(|name| self.run_check(name))
+    }
+
+    /// Runs the check of this name.
+    pub fn run_check(&mut self, name: &str) -> Result<(), Fault> {
+        let (_, check) = checks::ALL
+            .iter()
+            .find(|(known, _)| *known == name)
+            .ok_or_else(|| Fault::new(format!("there is no check named {name}")))?;
+        check(self).map_err(|fault| Fault::new(format!("{name}: {fault}")))
+    }
+
+    fn start(&mut self, ranks: u32) -> Result<Vec<actor::Actor>, Fault> {
+        let transports = (self.make)(ranks);
+        ensure!(transports.len() == ranks as usize, "{ranks} transports were asked for");
+        (0..).zip(transports).map(|(rank, it)| actor::Actor::new(rank, ranks, it)).collect()
+    }
+}

@@ -1,0 +1,328 @@
+//! The state that all endpoints share: links, windows, and what happens next to each.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::MaybeUninit;
+
+use super::schedule::Schedule;
+use super::{Config, Random};
+use crate::{Busy, Fault, Landing, Put, Rank, RawBytes, Refusal, Taken, WindowKey};
+
+pub(super) type Frame = Vec<MaybeUninit<u8>>;
+
+/// Memory that a rank has promised to keep for the network.
+#[derive(Clone, Copy)]
+pub(super) struct Loan {
+    pub start: *mut u8,
+    pub len: usize,
+}
+
+// SAFETY: the promise holds whichever thread uses the memory.
+unsafe impl Send for Loan {}
+
+impl Loan {
+    pub const NONE: Self = Self { start: std::ptr::null_mut(), len: 0 };
+
+    /// # Safety
+    /// The loan has not ended.
+    unsafe fn append_to(self, frame: &mut Frame) {
+        // SAFETY: the caller's promise.
+        append(frame, unsafe { RawBytes::new(self.start, self.len) });
+    }
+}
+
+pub(super) fn append(frame: &mut Frame, bytes: RawBytes<'_>) {
+    if !bytes.is_empty() {
+        // SAFETY: `bytes` is readable, and `MaybeUninit` asks no more.
+        let bytes = unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) };
+        frame.extend_from_slice(bytes);
+    }
+}
+
+/// One direction between two ranks. It exists only while it is in use.
+#[derive(Default)]
+struct Link {
+    connecting: bool,
+    /// Frames that leave only when the sender polls, each with its lent tail.
+    held: VecDeque<(Frame, Loan)>,
+    sent: VecDeque<Frame>,
+    /// Where the first of `sent` goes, once the receiver has said.
+    landing: Option<Landing>,
+    sender_waits: bool,
+}
+
+struct Window {
+    writer: Rank,
+    memory: Loan,
+}
+
+enum Event {
+    Wake,
+    Connect { to: Rank },
+    Release { to: Rank },
+    Arrive { from: Rank },
+    Write { to: Rank, window: WindowKey, source: Loan, notice: Frame, token: u64 },
+    Tell(Delivery),
+}
+
+/// What an endpoint passes to its receiver, with the fabric unlocked.
+pub(super) enum Delivery {
+    Frame { from: Rank, frame: Frame },
+    Offer { from: Rank, frame: Frame },
+    Land { from: Rank, frame: Frame, landing: Landing },
+    PutDone { token: u64 },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Running,
+    Ended,
+    Lost,
+}
+
+pub(super) struct Fabric {
+    pub config: Config,
+    random: Random,
+    lives: Vec<Life>,
+    schedule: Schedule<Event>,
+    /// By sender and receiver.
+    links: BTreeMap<(Rank, Rank), Link>,
+    /// By owner and serial number, which is also the key.
+    windows: BTreeMap<[u64; 2], Window>,
+    windows_opened: u64,
+}
+
+impl Fabric {
+    pub fn new(ranks: u32, config: Config) -> Self {
+        Self {
+            config,
+            random: Random::new(config.seed),
+            lives: vec![Life::Running; ranks as usize],
+            schedule: Schedule::new(ranks),
+            links: BTreeMap::new(),
+            windows: BTreeMap::new(),
+            windows_opened: 0,
+        }
+    }
+
+    pub fn ranks(&self) -> u32 {
+        self.lives.len() as u32
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.links.len() + self.windows.len()
+    }
+
+    pub fn pick_ready(&mut self) -> Option<Rank> {
+        self.schedule.pick_ready(&mut self.random)
+    }
+
+    pub fn has_events(&self, rank: Rank) -> bool {
+        self.schedule.has_events(rank)
+    }
+
+    pub fn lose(&mut self, rank: Rank) {
+        self.lives[rank as usize] = Life::Lost;
+    }
+
+    /// Forgets all of a rank's memory, since its endpoint is gone.
+    pub fn end(&mut self, rank: Rank) {
+        if self.lives[rank as usize] == Life::Running {
+            self.lives[rank as usize] = Life::Ended;
+        }
+        self.schedule.clear(rank);
+        let owner = u64::from(rank);
+        self.windows.extract_if([owner, 0]..=[owner, u64::MAX], |_, _| true).for_each(drop);
+    }
+
+    fn later(&mut self, rank: Rank, event: Event) {
+        if self.lives[rank as usize] != Life::Ended {
+            let delay = self.random.below(self.config.max_delay + 1);
+            self.schedule.add(rank, delay, event);
+        }
+    }
+
+    fn link(&mut self, from: Rank, to: Rank) -> &mut Link {
+        self.links.entry((from, to)).or_default()
+    }
+
+    fn check_route(&mut self, from: Rank, to: Rank) -> Result<(), Refusal> {
+        match self.lives.get(to as usize).filter(|_| from != to) {
+            None => Err(Fault::new(format!("rank {from} cannot send to rank {to}")).into()),
+            Some(Life::Lost) => Err(Fault::lost(to, format!("rank {from} lost rank {to}")).into()),
+            Some(_) if self.random.chance(self.config.no_buffers) => {
+                self.later(from, Event::Wake);
+                Err(Busy::NoBuffers.into())
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Decides whether there is room for a frame.
+    pub fn admit(&mut self, from: Rank, to: Rank, len: usize) -> Result<(), Refusal> {
+        let most = self.config.limits.max_frame;
+        if !(1..=most).contains(&len) {
+            return Err(Fault::new(format!("a frame holds 1 to {most} bytes, not {len}")).into());
+        }
+        self.check_route(from, to)?;
+        match self.links.get_mut(&(from, to)) {
+            None if self.random.chance(self.config.connecting) => {
+                self.link(from, to).connecting = true;
+                self.later(from, Event::Connect { to });
+                Err(Busy::Connecting.into())
+            }
+            Some(link) if link.connecting => Err(Busy::Connecting.into()),
+            Some(link) if link.held.len() + link.sent.len() >= self.config.queue => {
+                link.sender_waits = true;
+                Err(Busy::QueueFull.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes an admitted frame.
+    ///
+    /// # Safety
+    /// `tail` lasts for this call or, if the frame is buffered, while the link holds frames and the
+    /// sender polls.
+    pub unsafe fn take(&mut self, from: Rank, to: Rank, mut frame: Frame, tail: Loan) -> Taken {
+        if !self.is_flushed(from, to) || self.random.chance(self.config.buffered) {
+            self.link(from, to).held.push_back((frame, tail));
+            self.later(from, Event::Release { to });
+            return Taken::Buffered;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { tail.append_to(&mut frame) };
+        self.launch(from, to, frame);
+        Taken::Gone
+    }
+
+    fn launch(&mut self, from: Rank, to: Rank, frame: Frame) {
+        if self.lives[to as usize] != Life::Ended {
+            self.link(from, to).sent.push_back(frame);
+            self.later(to, Event::Arrive { from });
+        }
+    }
+
+    pub fn is_flushed(&self, from: Rank, to: Rank) -> bool {
+        self.links.get(&(from, to)).is_none_or(|link| link.held.is_empty())
+    }
+
+    pub fn holds_frames(&self, from: Rank) -> bool {
+        self.links.range((from, 0)..=(from, Rank::MAX)).any(|(_, link)| !link.held.is_empty())
+    }
+
+    fn declines(&mut self) -> bool {
+        self.config.limits.put_from.is_none() || self.random.chance(self.config.declined)
+    }
+
+    pub fn expose(&mut self, owner: Rank, writer: Rank, memory: Loan) -> Option<WindowKey> {
+        if self.declines() {
+            return None;
+        }
+        self.windows_opened += 1;
+        let key = [owner.into(), self.windows_opened];
+        self.windows.insert(key, Window { writer, memory });
+        Some(WindowKey(key))
+    }
+
+    pub fn withdraw(&mut self, window: WindowKey) {
+        assert!(self.windows.remove(&window.0).is_some(), "{window:?} is not open");
+    }
+
+    /// # Safety
+    /// As for [`Transport::put`](crate::Transport::put).
+    pub unsafe fn put(&mut self, from: Rank, to: Rank, put: Put<'_>) -> Result<bool, Refusal> {
+        if put.len == 0 || !(1..=32).contains(&put.notice.len()) {
+            return Err(Fault::new("a put needs data, and a notice of 1 to 32 bytes").into());
+        }
+        self.check_route(from, to)?;
+        if self.declines() {
+            return Ok(false);
+        }
+        let source = Loan { start: put.source.cast_mut(), len: put.len };
+        let notice = put.notice.iter().copied().map(MaybeUninit::new).collect();
+        self.later(from, Event::Write { to, window: put.window, source, notice, token: put.token });
+        Ok(true)
+    }
+
+    fn write(&mut self, from: Rank, to: Rank, key: WindowKey, source: Loan) -> Result<(), Fault> {
+        let fits = |window: &&Window| {
+            key.0[0] == u64::from(to) && window.writer == from && window.memory.len == source.len
+        };
+        let window = self.windows.get(&key.0).filter(fits).ok_or_else(|| {
+            let len = source.len;
+            Fault::new(format!("rank {to} has no window of {len} bytes open for rank {from}"))
+        })?;
+        // SAFETY: the window is open and of this length, and the put is not yet reported done.
+        unsafe { source.start.copy_to_nonoverlapping(window.memory.start, source.len) };
+        Ok(())
+    }
+
+    /// Counts one poll, and says whether anything is under way for `rank`.
+    pub fn begin_poll(&mut self, rank: Rank) -> bool {
+        self.schedule.count_poll(rank);
+        self.schedule.has_events(rank)
+    }
+
+    /// Runs the events of `rank` that are due, up to the first that concerns its receiver.
+    pub fn next_delivery(&mut self, rank: Rank) -> Result<Option<Delivery>, Fault> {
+        while let Some(event) = self.schedule.take_due(rank) {
+            match event {
+                Event::Wake => {}
+                Event::Connect { to } => {
+                    let link = self.link(rank, to);
+                    link.connecting = false;
+                    if link.sent.is_empty() && link.held.is_empty() {
+                        self.links.remove(&(rank, to));
+                    }
+                }
+                Event::Release { to } => {
+                    let held = self.link(rank, to).held.pop_front();
+                    let (mut frame, tail) = held.expect("each held frame has one event");
+                    // SAFETY: the link held the frame until now, and its sender is polling.
+                    unsafe { tail.append_to(&mut frame) };
+                    self.launch(rank, to, frame);
+                }
+                Event::Write { to, window, source, notice, token } => {
+                    self.write(rank, to, window, source)?;
+                    self.later(to, Event::Tell(Delivery::Frame { from: rank, frame: notice }));
+                    self.later(rank, Event::Tell(Delivery::PutDone { token }));
+                }
+                Event::Arrive { from } => return Ok(Some(self.arrive(from, rank))),
+                Event::Tell(delivery) => return Ok(Some(delivery)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn arrive(&mut self, from: Rank, to: Rank) -> Delivery {
+        let link = self.link(from, to);
+        let frame = link.sent.pop_front().expect("each sent frame has one event");
+        let landing = link.landing.take();
+        let sender_waits = std::mem::take(&mut link.sender_waits);
+        if link.sent.is_empty() && link.held.is_empty() {
+            self.links.remove(&(from, to));
+        }
+        if sender_waits {
+            self.later(from, Event::Wake);
+        }
+        match landing {
+            Some(landing) => Delivery::Land { from, frame, landing },
+            None if self.random.chance(self.config.placed) => Delivery::Offer { from, frame },
+            None => Delivery::Frame { from, frame },
+        }
+    }
+
+    /// Puts back an offered frame that the receiver has placed, to land in a later step.
+    pub fn defer(&mut self, from: Rank, to: Rank, frame: Frame, landing: Landing) {
+        let link = self.link(from, to);
+        link.sent.push_front(frame);
+        link.landing = Some(landing);
+        self.later(to, Event::Arrive { from });
+    }
+
+    /// Whether to heed a receiver's hint to pause.
+    pub fn heeds_pause(&mut self) -> bool {
+        self.random.chance(50)
+    }
+}
