@@ -10,6 +10,7 @@ mod discover;
 pub mod env;
 pub mod frame;
 pub mod mapping;
+pub mod report;
 mod socket;
 pub mod wire;
 

@@ -1,0 +1,111 @@
+//! What a rank is doing.
+
+use super::codec::{Codec, record};
+
+record! {
+    /// A rank at one moment, inside an MPI call.
+    pub struct State {
+        /// Whether it has sent [`Stalled`](super::Report::Stalled), and nothing has changed since.
+        pub is_stalled: bool,
+        /// Changes whenever one of its waits begins, moves on or ends.
+        pub spell: u64,
+        /// The frames that it has sent, of every kind.
+        pub frames_sent: u64,
+        /// The frames that it has received.
+        pub frames_received: u64,
+        /// Whether it has work that needs no call by anyone: a frame to send, or a transfer to end.
+        pub is_busy: bool,
+        /// Why it might go on although nothing reaches it, as the rest of "rank 3 ...".
+        pub doubt: Option<String>,
+        /// What each blocked thread waits for. There is none if the rank only polls.
+        pub waits: Vec<Wait>,
+        /// Its other operations that have not ended.
+        pub pending: Listing,
+        /// The messages that it holds and has no receive for.
+        pub unreceived: Listing,
+    }
+
+    /// One blocked thread.
+    pub struct Wait {
+        /// The call that it is in.
+        pub call: String,
+        /// Whether that call is the rank's last.
+        pub is_finalize: bool,
+        /// What the call waits for.
+        pub awaited: Listing,
+    }
+
+    /// The first few of some operations.
+    pub struct Listing {
+        /// Those that are shown.
+        pub shown: Vec<Operation>,
+        /// How many more there are.
+        pub omitted: u64,
+    }
+
+    /// A send, a receive or a message.
+    pub struct Operation {
+        /// Which of them it is.
+        pub action: Action,
+        /// The other side's world rank, or `None` for any.
+        pub peer: Option<u32>,
+        /// The other side's rank in the communicator, if that is another number.
+        pub peer_in_communicator: Option<u32>,
+        /// The tag, or `None` for any. For a collective, its number on the communicator, from 0.
+        pub tag: Option<u32>,
+        /// The message's length, or the receive's room.
+        pub bytes: u64,
+        /// The context that it is matched in, which is the same number on every rank.
+        pub context: u64,
+        /// The communicator, as the user would know it.
+        pub communicator: String,
+        /// If it is a step of a collective: that call's kind and arguments.
+        pub collective: Option<String>,
+    }
+}
+
+/// The kinds of [`Operation`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    /// A receive or a probe.
+    #[default]
+    Receive,
+    /// A send that ends only once it is received: a long one, or a synchronous one.
+    Send,
+    /// A short send that would have been buffered, had the receiver any room left.
+    SendWithoutCredit,
+    /// A message that has arrived.
+    Message,
+}
+
+impl Codec for Action {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(*self as u8);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let all = [Self::Receive, Self::Send, Self::SendWithoutCredit, Self::Message];
+        all.get(usize::from(*bytes.split_off_first()?)).copied()
+    }
+}
+
+impl State {
+    /// The operations that its blocked threads wait for.
+    pub fn awaited(&self) -> impl Iterator<Item = &Operation> {
+        self.waits.iter().flat_map(|wait| &wait.awaited.shown)
+    }
+}
+
+impl Listing {
+    /// The number of operations, shown or not.
+    pub fn total(&self) -> u64 {
+        self.omitted.saturating_add(self.shown.len() as u64)
+    }
+}
+
+impl Operation {
+    /// If it is a step of a collective: what all steps of that call share, on every rank.
+    pub fn collective_id(&self) -> Option<(u64, u32)> {
+        self.collective.as_ref().and(self.tag).map(|number| (self.context, number))
+    }
+}
