@@ -92,3 +92,18 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<oxmpi_datatype::Error> for Error {
+    #[cold]
+    fn from(error: oxmpi_datatype::Error) -> Self {
+        use oxmpi_datatype::ErrorKind as Cause;
+        let kind = match error.kind() {
+            Cause::Overflow => ErrorKind::Count,
+            Cause::Operation => ErrorKind::Operation,
+            Cause::Truncated => ErrorKind::Truncated,
+            Cause::Conversion => ErrorKind::Encoding,
+            _ => ErrorKind::Argument,
+        };
+        Self::new(kind, error.to_string())
+    }
+}

@@ -1,0 +1,181 @@
+//! MPI's portable format: big-endian, unpadded, with one size for each type on every machine.
+
+use std::{iter, ptr};
+
+use oxmpi_btl::{RawBytes, RawBytesMut};
+
+use crate::error::{Error, ErrorKind, Result, check_room};
+use crate::number::{Extended, Quad};
+use crate::pack::Stage;
+use crate::primitive::{Format, Scalar};
+use crate::{Datatype, Primitive};
+
+/// The external size of a type's first number, which is the only one that can shrink.
+const fn width(primitive: Primitive, scalar: Scalar) -> usize {
+    match primitive {
+        Primitive::Long | Primitive::UnsignedLong | Primitive::LongInt => 4,
+        Primitive::Wchar => 2,
+        _ => scalar.size(),
+    }
+}
+
+pub(crate) const fn size(primitive: Primitive) -> usize {
+    match primitive.format() {
+        Format::One(first) | Format::Two(first) | Format::Pair(first, _) => {
+            primitive.size() - first.size() + width(primitive, first)
+        }
+        Format::Marker => 0,
+    }
+}
+
+/// One number of the data.
+#[derive(Clone, Copy)]
+struct Number {
+    primitive: Primitive,
+    scalar: Scalar,
+    width: usize,
+}
+
+fn numbers(primitive: Primitive, count: usize) -> impl Iterator<Item = Number> {
+    let scalars = match primitive.format() {
+        Format::One(scalar) => [Some(scalar), None],
+        Format::Two(part) => [Some(part), Some(part)],
+        Format::Pair(value, index) => [Some(value), Some(index)],
+        Format::Marker => [None, None],
+    };
+    let numbers = scalars.map(|scalar| {
+        scalar.map(|scalar| Number { primitive, scalar, width: width(primitive, scalar) })
+    });
+    iter::repeat_n(numbers, count).flatten().flatten()
+}
+
+impl Number {
+    /// The native bits of the external ones.
+    fn import(self, bits: u128) -> u128 {
+        match self.scalar {
+            Scalar::F80 => Extended::from(Quad(bits)).0,
+            Scalar::I64 if self.width == 4 => i64::from(bits as i32).cast_unsigned().into(),
+            _ => bits,
+        }
+    }
+
+    /// The external bits of the native ones.
+    fn export(self, bits: u128) -> Result<u128> {
+        if self.scalar == Scalar::F80 {
+            return Ok(Quad::from(Extended(bits)).0);
+        }
+        let kept = bits & (u128::MAX >> (128 - 8 * self.width));
+        if self.width < self.scalar.size() && self.import(kept) != bits {
+            let message = format!(
+                "the value {bits:#x} does not fit the {} bytes that external32 gives {}: use a \
+                 type of fixed width, such as MPI_INT64_T",
+                self.width,
+                self.primitive.name()
+            );
+            return Err(Error::new(ErrorKind::Conversion, message));
+        }
+        Ok(kept)
+    }
+}
+
+/// Reads a number of `len` bytes.
+unsafe fn load(from: *const u8, len: usize, big_endian: bool) -> u128 {
+    let mut bytes = [0; 16];
+    // SAFETY: the caller vouches for `len` bytes, and no number has more than 16.
+    unsafe { ptr::copy_nonoverlapping(from, bytes.as_mut_ptr(), len) };
+    if big_endian {
+        u128::from_be_bytes(bytes) >> (128 - 8 * len)
+    } else {
+        u128::from_le_bytes(bytes)
+    }
+}
+
+/// Writes a number of `len` bytes.
+unsafe fn store(bits: u128, to: *mut u8, len: usize, big_endian: bool) {
+    let bytes =
+        if big_endian { (bits << (128 - 8 * len)).to_be_bytes() } else { bits.to_le_bytes() };
+    // SAFETY: the caller vouches for `len` bytes, and no number has more than 16.
+    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to, len) };
+}
+
+const BIG_ENDIAN: bool = cfg!(target_endian = "big");
+
+impl Datatype {
+    /// The bytes that `count` elements take in the external32 format.
+    pub fn external32_len(&self, count: usize) -> Result<usize> {
+        self.packed_len(count)?;
+        Ok(self.shape().external_size * count)
+    }
+
+    /// As [`pack`](Self::pack), in the external32 format. A `long` or `wchar_t` that does not fit
+    /// its narrower external type is an error.
+    ///
+    /// # Safety
+    /// The data is readable and initialised.
+    pub unsafe fn pack_external32(
+        &self,
+        base: *const u8,
+        count: usize,
+        mut out: RawBytesMut<'_>,
+    ) -> Result<usize> {
+        let len = self.external32_len(count)?;
+        check_room(len, out.len())?;
+        let mut to = out.as_mut_ptr();
+        let mut stage = Stage::new();
+        for (offset, primitive, count) in self.stages(count) {
+            // SAFETY: the stages tile the data, for which the caller vouches. Their numbers tile
+            // each stage, and their widths add up to `len`, for which `out` has room.
+            unsafe {
+                let mut from = stage.fill(self, base, offset, count * primitive.size());
+                for number in numbers(primitive, count) {
+                    let bits = number.export(load(from, number.scalar.size(), BIG_ENDIAN))?;
+                    store(bits, to, number.width, true);
+                    (from, to) = (from.add(number.scalar.size()), to.add(number.width));
+                }
+            }
+        }
+        Ok(len)
+    }
+
+    /// As [`unpack`](Self::unpack), from the external32 format.
+    ///
+    /// # Safety
+    /// `packed` is initialised. The data at `base` is writable, and nothing else uses it.
+    pub unsafe fn unpack_external32(
+        &self,
+        packed: RawBytes<'_>,
+        base: *mut u8,
+        count: usize,
+    ) -> Result<usize> {
+        let len = self.external32_len(count)?;
+        check_room(len, packed.len())?;
+        let mut from = packed.as_ptr();
+        let mut stage = [0_u8; Stage::LEN];
+        for (offset, primitive, count) in self.stages(count) {
+            let mut to = stage.as_mut_ptr();
+            // SAFETY: the stages tile the data, for which the caller vouches. Their numbers tile
+            // each stage, and their widths add up to `len`, which `packed` has.
+            unsafe {
+                for number in numbers(primitive, count) {
+                    let bits = number.import(load(from, number.width, true));
+                    store(bits, to, number.scalar.size(), BIG_ENDIAN);
+                    (from, to) = (from.add(number.width), to.add(number.scalar.size()));
+                }
+                self.layout().unpack(base, offset, stage[..count * primitive.size()].into());
+            }
+        }
+        Ok(len)
+    }
+
+    /// Cuts the data into runs of one type that fit a [`Stage`]: each one's offset, type and count.
+    fn stages(&self, count: usize) -> impl Iterator<Item = (usize, Primitive, usize)> {
+        let mut end = 0;
+        self.signature(count).flat_map(move |(primitive, count)| {
+            let (start, size) = (end, primitive.size());
+            end += count * size;
+            let most = Stage::LEN / size;
+            let stage = move |done| (start + done * size, primitive, most.min(count - done));
+            (0..count).step_by(most).map(stage)
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! The loops of the predefined reductions, compiled once for each width of vector.
+//!
+//! Every unsafe function here has the contract of [`Combine`](oxmpi_btl::Combine).
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// A cache line, and the widest vector.
+const BLOCK: usize = 64;
+
+/// Combines two values of a type for which all bits are valid.
+pub(super) trait Operation<T: Copy> {
+    fn combine(left: T, right: T) -> T;
+}
+
+/// One element at a time.
+#[inline(always)]
+pub(super) unsafe fn scalar<T: Copy, O: Operation<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+) {
+    let (left, right, out) = (left.cast::<T>(), right.cast::<T>(), out.cast::<T>());
+    for at in 0..len / size_of::<T>() {
+        // SAFETY: the element lies within `len`, and both inputs are read before it is written.
+        unsafe {
+            let value = O::combine(left.add(at).read_unaligned(), right.add(at).read_unaligned());
+            out.add(at).write_unaligned(value);
+        }
+    }
+}
+
+/// With the widest vectors that this CPU has.
+pub(super) unsafe fn vector<T: Copy, O: Operation<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len == size_of::<T>() {
+            scalar::<T, O>(left, right, out, size_of::<T>());
+        } else {
+            at_width::<T, O>(Width::widest(), left, right, out, len);
+        }
+    }
+}
+
+/// The sets of vector instructions, each implying those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Width {
+    /// What the target always has: SSE2 or NEON.
+    Baseline,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Width {
+    #[inline]
+    fn widest() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            let has_512 =
+                is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512dq");
+            return if has_512 { Self::Avx512 } else { Self::Avx2 };
+        }
+        Self::Baseline
+    }
+}
+
+/// The CPU must have `width`.
+#[inline(always)]
+unsafe fn at_width<T: Copy, O: Operation<T>>(
+    width: Width,
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+) {
+    macro_rules! compiled {
+        ($($attribute:meta),*) => {{
+            $(#[$attribute])*
+            unsafe fn kernel<T: Copy, O: Operation<T>>(
+                left: *const u8,
+                right: *const u8,
+                out: *mut u8,
+                len: usize,
+            ) {
+                // SAFETY: the caller's promise.
+                unsafe { blocks::<T, O>(left, right, out, len) }
+            }
+            // SAFETY: the caller's promise, which covers the instructions too.
+            unsafe { kernel::<T, O>(left, right, out, len) }
+        }};
+    }
+    match width {
+        Width::Baseline => compiled!(inline(never)),
+        #[cfg(target_arch = "x86_64")]
+        Width::Avx2 => compiled!(target_feature(enable = "avx2")),
+        #[cfg(target_arch = "x86_64")]
+        Width::Avx512 => compiled!(target_feature(enable = "avx512bw,avx512dq")),
+    }
+}
+
+/// Reads a whole block before writing any of it, so it can be vectorised though `out` is an input.
+#[inline(always)]
+unsafe fn blocks<T: Copy, O: Operation<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+) {
+    const { assert!(BLOCK.is_multiple_of(size_of::<T>())) };
+    let mut at = 0;
+    // SAFETY: the blocks and the rest tile `len`, and each holds whole elements.
+    unsafe {
+        while len - at >= BLOCK {
+            let mut block = MaybeUninit::<[u8; BLOCK]>::uninit();
+            scalar::<T, O>(left.add(at), right.add(at), block.as_mut_ptr().cast(), BLOCK);
+            ptr::copy_nonoverlapping(block.as_ptr().cast(), out.add(at), BLOCK);
+            at += BLOCK;
+        }
+        scalar::<T, O>(left.add(at), right.add(at), out.add(at), len % BLOCK);
+    }
+}
