@@ -1,1 +1,33 @@
-//! The point-to-point engine of oxmpi.
+//! oxmpi's point-to-point layer: matching, the eager and rendezvous protocols, and flow control.
+//!
+//! An [`Engine`] is one rank's end. It has no globals, threads, I/O or clock of its own, so
+//! thousands can run in one process over a simulated transport.
+//!
+//! # Cost
+//! A small send that finds room writes one frame, and takes no [`Id`]. A small receive takes one
+//! slot of a table, and compares its pattern with the first few of a queue. Neither allocates.
+
+mod config;
+mod data;
+mod engine;
+mod envelope;
+mod flow;
+mod inbound;
+mod matching;
+mod message;
+mod operation;
+mod outbound;
+mod peer;
+mod receive;
+mod report;
+mod send;
+mod wire;
+
+pub use config::{Config, SETTINGS};
+pub use data::{Side, Sink, Source};
+pub use engine::{Effort, Engine};
+pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Label};
+pub use operation::{End, Id, Outcome};
+pub use receive::Claim;
+pub use report::{Pending, PendingKind, Snapshot, Stats, Traffic};
+pub use send::Mode;

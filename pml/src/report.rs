@@ -1,0 +1,160 @@
+//! What an engine can tell about itself, for diagnosis and statistics.
+
+use oxmpi_btl::Busy;
+
+use crate::operation::{Owner, Stage};
+use crate::{Engine, Envelope, Id};
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub(crate) messages_received: u64,
+    /// Frames that are not envelopes.
+    pub(crate) other_frames_received: u64,
+    pub(crate) other_frames_sent: u64,
+    pub(crate) held: u64,
+    pub(crate) stalls: [u64; Busy::ALL.len()],
+    pub(crate) most_unexpected: usize,
+}
+
+/// What an operation waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PendingKind {
+    /// A receive waits for a message to match.
+    Receive,
+    /// A long or synchronous send waits for a receive to match.
+    Send,
+    /// A short send waits for a receive, or for room in its receiver's budget.
+    SendWithoutCredit,
+    /// Frames are on their way, or wait for room. It needs only that both ranks make progress.
+    InTransit,
+    /// Nothing: it has ended, and its owner has not asked yet.
+    Ended,
+}
+
+/// An operation that has not been finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending {
+    /// Its id.
+    pub id: Id,
+    /// What it waits for.
+    pub kind: PendingKind,
+    /// Its message, or what it asks for and has room for.
+    pub envelope: Envelope,
+    /// The token that it is watched with.
+    pub watcher: Option<u32>,
+}
+
+/// An engine's state at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Every operation that has not been finished.
+    pub pending: Vec<Pending>,
+    /// Every message that no receive has matched, in no order.
+    pub unexpected: Vec<Envelope>,
+    /// The frames of every kind that transports have taken.
+    pub frames_sent: u64,
+    /// The frames of every kind that transports have delivered.
+    pub frames_received: u64,
+    /// Whether frames wait for room or a connection.
+    pub has_backlog: bool,
+}
+
+/// What has been sent over one transport.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// The transport's name.
+    pub transport: &'static str,
+    /// The number of messages.
+    pub messages: u64,
+    /// The bytes that went unasked.
+    pub eager_bytes: u64,
+    /// The bytes that went in frames once their receiver had asked.
+    pub rendezvous_bytes: u64,
+    /// The bytes that the transport moved directly.
+    pub direct_bytes: u64,
+    /// The transport's own counts.
+    pub counters: Vec<(&'static str, u64)>,
+}
+
+/// What an engine has done since it began. Messages to the rank itself are not in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    /// What went over each transport.
+    pub traffic: Vec<Traffic>,
+    /// The messages whose envelopes have arrived.
+    pub messages_received: u64,
+    /// The short messages that found no credit.
+    pub held_for_credit: u64,
+    /// How often sending stalled, for each of [`Busy::ALL`].
+    pub stalls: [u64; Busy::ALL.len()],
+    /// The most unexpected messages at one time.
+    pub most_unexpected: usize,
+    /// The most bytes of the budget in use at one time.
+    pub most_unexpected_bytes: usize,
+    /// The most sends and receives in progress at one time.
+    pub most_operations: usize,
+}
+
+impl Engine {
+    /// Its state now. This takes time in proportion to its queues.
+    pub fn snapshot(&self) -> Snapshot {
+        let state = &self.state;
+        let pending = state.operations.iter().map(|(id, operation)| Pending {
+            id: Id(id),
+            kind: match operation.stage {
+                Stage::Posted => PendingKind::Receive,
+                Stage::Offered { held: false } => PendingKind::Send,
+                Stage::Offered { held: true } => PendingKind::SendWithoutCredit,
+                Stage::Ended(_) => PendingKind::Ended,
+                _ => PendingKind::InTransit,
+            },
+            envelope: operation.message,
+            watcher: if let Owner::Watcher(token) = operation.owner { Some(token) } else { None },
+        });
+        let unmatched = state.messages.iter().filter(|(_, message)| !message.is_claimed);
+        Snapshot {
+            pending: pending.collect(),
+            unexpected: unmatched.map(|(_, message)| message.envelope).collect(),
+            frames_sent: self.messages_sent() + state.counts.other_frames_sent,
+            frames_received: state.counts.messages_received + state.counts.other_frames_received,
+            has_backlog: !self.is_drained(),
+        }
+    }
+
+    /// The envelopes sent less those that have arrived. Over a job, it sums to those in flight.
+    pub fn message_balance(&self) -> i64 {
+        self.messages_sent().wrapping_sub(self.state.counts.messages_received) as i64
+    }
+
+    /// What it has done.
+    pub fn stats(&self) -> Stats {
+        let state = &self.state;
+        let mut traffic: Vec<_> = (self.transports.iter())
+            .map(|it| Traffic {
+                transport: it.name(),
+                counters: it.counters(),
+                ..Traffic::default()
+            })
+            .collect();
+        for peer in state.peers.iter().filter(|peer| peer.is_routed) {
+            let total = &mut traffic[peer.route.transport];
+            total.messages += peer.messages_sent;
+            total.eager_bytes += peer.eager_bytes;
+            total.rendezvous_bytes += peer.rendezvous_bytes;
+            total.direct_bytes += peer.direct_bytes;
+        }
+        Stats {
+            traffic,
+            messages_received: state.counts.messages_received,
+            held_for_credit: state.counts.held,
+            stalls: state.counts.stalls,
+            most_unexpected: state.counts.most_unexpected,
+            most_unexpected_bytes: state.budget.most_used,
+            most_operations: state.operations.high_water(),
+        }
+    }
+
+    fn messages_sent(&self) -> u64 {
+        self.state.peers.iter().map(|peer| peer.messages_sent).sum()
+    }
+}
