@@ -183,7 +183,7 @@ impl Datatype {
 
     /// Packs and unpacks arrays of any length. It stays in place as long as any clone lives.
     #[inline]
-    pub fn layout(&self) -> &dyn Layout {
+    pub fn layout(&self) -> &(dyn Layout + 'static) {
         &self.0.array
     }
 

@@ -31,8 +31,9 @@ pub struct Envelope {
 }
 
 impl Label {
+    /// Whether a receive with this label takes a message of this signature.
     #[inline]
-    pub(crate) fn admits(&self, signature: u64) -> bool {
+    pub fn admits(&self, signature: u64) -> bool {
         self.signature == signature || self.signature == 0 || signature == 0
     }
 }

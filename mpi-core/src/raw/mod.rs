@@ -3,15 +3,25 @@
 //! This module is not part of the stable API.
 
 mod attribute;
+mod buffer;
 mod comm;
+mod diagnosis;
 mod group;
 mod info;
+mod p2p;
+mod request;
 mod runtime;
+mod startup;
 mod topology;
 
 pub use attribute::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes};
+pub use buffer::Buffer;
 pub use comm::{Comm, Communicators};
 pub use group::{Comparison, Group, RankRange};
 pub use info::Info;
-pub use runtime::Runtime;
+pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};
+pub use p2p::{ANY_TAG, Address, BSEND_OVERHEAD, MAX_TAG, Message, Mode, Peer, SendBuffer};
+pub use request::{Completion, Generalized, Request, Status};
+pub use runtime::{Runtime, ThreadLevel, Transfer};
+pub use startup::{all_settings, describe_transports};
 pub use topology::{Cartesian, DistGraph, Graph, Neighbors, Topology, TopologyKind, dims_create};

@@ -1,0 +1,64 @@
+//! What the lock is made of. Its model check supplies loom's versions of the same names.
+
+pub(super) use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use rustix::thread::{MembarrierCommand, membarrier};
+
+pub(super) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+pub(super) struct Access<T>(*mut T);
+
+impl<T> UnsafeCell<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    #[inline(always)]
+    pub(super) fn get_mut(&self) -> Access<T> {
+        Access(self.0.get())
+    }
+}
+
+impl<T> Access<T> {
+    #[inline(always)]
+    pub(super) fn with<R>(&self, then: impl FnOnce(*mut T) -> R) -> R {
+        then(self.0)
+    }
+}
+
+/// Says whether [`heavy_fence`] can be used.
+pub(super) fn prepare_fences() -> bool {
+    membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok()
+}
+
+/// Acts as a sequentially consistent fence towards a [`heavy_fence`].
+#[inline(always)]
+pub(super) fn light_fence() {
+    compiler_fence(Ordering::SeqCst);
+}
+
+/// Makes every running thread of this process pass a full fence.
+pub(super) fn heavy_fence() {
+    // Once registered, it fails only while the kernel is short of memory.
+    while membarrier(MembarrierCommand::PrivateExpedited).is_err() {
+        std::thread::yield_now();
+    }
+}
+
+/// A number that no other running thread has, and that is not 0.
+#[inline(always)]
+pub(super) fn thread_id() -> usize {
+    thread_local!(static PLACE: u8 = const { 0 });
+    PLACE.with(|place| std::ptr::from_ref(place).addr())
+}
+
+/// Lets a lock's holder run, which may need this very core.
+pub(super) fn relax(tries: &mut u32) {
+    *tries = tries.saturating_add(1);
+    if *tries < 16 {
+        (0..*tries).for_each(|_| std::hint::spin_loop());
+    } else {
+        std::thread::yield_now();
+    }
+}

@@ -1,0 +1,172 @@
+//! Making progress, and waiting: spin, then yield, then sleep.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use oxmpi_btl::Rank;
+use oxmpi_pml::{Effort, Id, Label};
+
+use super::{Runtime, sleep};
+use crate::raw::Request;
+
+/// Polls before the first yield: some tens of microseconds, which covers a round trip.
+const SPINS: u32 = 4096;
+/// The same where threads share the lock, and so perhaps a core.
+const SHARED_SPINS: u32 = 64;
+/// How long to yield before sleeping. Waking takes some 50 µs, which is little beside this.
+const YIELDING: Duration = Duration::from_millis(2);
+/// A yield this long gave a whole time slice to a process that is not waiting.
+const LOST_SLICE: Duration = Duration::from_micros(700);
+/// After that, this many waits sleep instead, since a sleeper gets its core back when it is woken.
+const WARY_WAITS: u32 = 64;
+
+/// What a thread is blocked in, for diagnosis.
+#[derive(Clone, Copy)]
+pub(in crate::raw) struct Waiting<'a> {
+    /// MPI's name for the call.
+    pub(in crate::raw) call: &'static str,
+    pub(in crate::raw) awaited: Awaited<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::raw) enum Awaited<'a> {
+    /// Each of these operations.
+    Operations(&'a [Id]),
+    /// The operations in this context that are neither requests nor watched.
+    Context(u64),
+    /// Any of these requests.
+    Requests(&'a dyn Fn() -> Vec<Request>),
+    /// A message.
+    Probe(Rank, Label),
+    /// That what has been sent should leave.
+    Departure,
+}
+
+/// What waits have learnt about the machine.
+#[derive(Default)]
+pub(super) struct Pace {
+    wary_waits: AtomicU32,
+}
+
+/// What one look for work found.
+enum Step {
+    Changed,
+    Nothing {
+        is_shared: bool,
+    },
+    /// Another thread sleeps on the transports, so there is nothing to poll.
+    OtherIsAsleep,
+}
+
+impl Runtime {
+    /// Does a bounded amount of pending work, and says whether anything moved.
+    pub fn progress(&self) -> bool {
+        let seen = self.activity.load(Relaxed);
+        matches!(self.step(seen, Effort::Full), Step::Changed)
+    }
+
+    /// As [`progress`](Self::progress), for a program that tests in a loop. Where ranks outnumber
+    /// CPUs, a test that finds nothing lets another rank run.
+    pub fn poll(&self) {
+        if !self.progress() && self.place.is_crowded_here {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Runs a future over [`Transfer`](super::Transfer)s to its end. `call` and `context` say what
+    /// it is, if it hangs.
+    #[inline]
+    pub fn block_on<F: Future>(&self, call: &'static str, context: u64, future: F) -> F::Output {
+        let mut future = pin!(future);
+        self.wait_until(call, Awaited::Context(context), || {
+            match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(output) => Some(output),
+                Poll::Pending => None,
+            }
+        })
+    }
+
+    /// Makes progress until `ready` gives a value. It must not [`enter`](Self::enter) in vain.
+    #[inline(always)]
+    pub(in crate::raw) fn wait_until<T>(
+        &self,
+        call: &'static str,
+        awaited: Awaited<'_>,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> T {
+        let waiting = Waiting { call, awaited };
+        loop {
+            // Read first, so that a change just after `ready` has looked is not slept through.
+            let seen = self.activity.load(Relaxed);
+            if let Some(value) = ready() {
+                return value;
+            }
+            self.await_change(seen, &waiting);
+        }
+    }
+
+    #[inline(never)]
+    fn await_change(&self, seen: u32, waiting: &Waiting<'_>) {
+        let spins = if self.place.is_crowded_here { 1 } else { SPINS };
+        for spin in 0..spins {
+            match self.step(seen, Effort::Quick) {
+                Step::Changed => return,
+                Step::Nothing { is_shared } if !is_shared || spin < SHARED_SPINS => {}
+                _ => break,
+            }
+        }
+        if !self.yield_until_change(seen) {
+            self.sleep_until_change(seen, waiting);
+        }
+    }
+
+    /// Says whether something changed before it was time to sleep.
+    #[inline(never)]
+    fn yield_until_change(&self, seen: u32) -> bool {
+        let wary_waits = self.pace.wary_waits.load(Relaxed);
+        if wary_waits > 0 {
+            self.pace.wary_waits.store(wary_waits - 1, Relaxed);
+            return false;
+        }
+        let start = Instant::now();
+        let mut last = start;
+        loop {
+            std::thread::yield_now();
+            let now = Instant::now();
+            let lost_a_slice = now - last > LOST_SLICE;
+            if lost_a_slice {
+                self.pace.wary_waits.store(WARY_WAITS, Relaxed);
+            }
+            match self.step(seen, Effort::Full) {
+                Step::Changed => return true,
+                Step::OtherIsAsleep => return false,
+                _ if lost_a_slice || now - start > YIELDING => return false,
+                _ => last = now,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn step(&self, seen: u32, effort: Effort) -> Step {
+        let mut core = self.look();
+        if self.activity.load(Relaxed) != seen {
+            return Step::Changed;
+        }
+        if core.sleep == sleep::State::Armed {
+            return Step::OtherIsAsleep;
+        }
+        let moved = self.survive(core.engine.progress(effort));
+        let has_woken = core.engine.has_woken();
+        if !moved && !has_woken {
+            return Step::Nothing { is_shared: core.is_shared() };
+        }
+        self.note_activity();
+        drop(core);
+        if has_woken {
+            self.run_woken();
+        }
+        Step::Changed
+    }
+}
