@@ -4,6 +4,7 @@
 
 mod attribute;
 mod buffer;
+pub mod coll;
 mod comm;
 mod diagnosis;
 mod group;
@@ -11,6 +12,8 @@ mod info;
 mod p2p;
 mod request;
 mod runtime;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod startup;
 mod topology;
 

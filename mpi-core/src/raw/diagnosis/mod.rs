@@ -31,7 +31,8 @@ impl<'a> Blocked<'a> {
 /// The error of a collective's receive, with signature `ours`, that refused `message`.
 pub(super) fn mismatch(runtime: &Runtime, ours: u64, message: &Envelope) -> Error {
     let (rank, peer, theirs) = (runtime.rank(), message.peer, message.label.signature);
-    let text = format!("ranks {rank} and {peer} disagree on a collective: {ours:#x}, {theirs:#x}");
+    let (ours, theirs) = (super::coll::describe(ours), super::coll::describe(theirs));
+    let text = format!("world rank {rank} called {ours}, but world rank {peer} called {theirs}");
     Error::new(ErrorKind::Mismatch, text)
 }
 

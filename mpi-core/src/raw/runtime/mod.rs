@@ -19,6 +19,7 @@ pub(super) use wait::{Awaited, Waiting};
 
 use self::lock::{Guard, Lock};
 use super::Communicators;
+use super::coll::Workspace;
 use super::p2p::SendBuffers;
 use super::request::Requests;
 use super::startup::Launcher;
@@ -52,6 +53,7 @@ pub struct Runtime {
     memory: memory::Memory,
     communicators: Communicators,
     send_buffers: SendBuffers,
+    workspace: Workspace,
 }
 
 /// Where a rank stands in its job.
@@ -110,6 +112,7 @@ impl Runtime {
             memory: memory::Memory::default(),
             communicators: Communicators::default(),
             send_buffers: SendBuffers::default(),
+            workspace: Workspace::default(),
         }
     }
 
@@ -150,6 +153,12 @@ impl Runtime {
     /// Its live communicators.
     pub fn communicators(&self) -> &Communicators {
         &self.communicators
+    }
+
+    /// What the collectives keep between calls.
+    #[inline]
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
     }
 
     /// What its engine and transports have done.
