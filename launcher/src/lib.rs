@@ -1,1 +1,62 @@
-//! The mpirun of oxmpi.
+//! `mpirun`, which starts the ranks of a job and sees them end.
+//!
+//! The process that the user starts is the *head*: it plans the job, owns the terminal and decides
+//! how the job ends. It forks the *daemon* of its own host, which is the root of a tree with one
+//! daemon on every host. Daemons start ranks, serve PMI, and relay for those below them. The head
+//! is no part of the tree's heartbeat, so stopping it or its reader harms nothing.
+
+mod binding;
+mod cli;
+mod daemon;
+mod head;
+mod hosts;
+mod link;
+mod placement;
+mod plan;
+mod protocol;
+mod sys;
+mod watch;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use cli::Request;
+
+/// An error is one line for the user.
+type Result<T> = std::result::Result<T, String>;
+
+/// The status for a job that is refused before anything starts.
+const REFUSED: u8 = 2;
+
+/// Runs the launcher on this process's arguments. `name` is what it calls itself in messages.
+///
+/// It forks and changes signal masks, so it must be called before any thread is started.
+pub fn main(name: &'static str) -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let outcome = if arguments == [daemon::FLAG] { daemon::serve() } else { run(name, arguments) };
+    ExitCode::from(outcome.unwrap_or_else(|message| {
+        let _ = std::io::stderr().write_all(format!("{name}: {message}\n").as_bytes());
+        REFUSED
+    }))
+}
+
+fn run(name: &'static str, arguments: Vec<OsString>) -> Result<u8> {
+    let text = match cli::parse(arguments)? {
+        Request::Help => cli::help(name),
+        Request::Version => format!("{name} (oxmpi) {}\n", env!("CARGO_PKG_VERSION")),
+        Request::Run(options) => {
+            let plan = plan::Plan::new(&options)?;
+            if !options.dry_run {
+                return head::run(name, &options, plan);
+            }
+            plan.describe()
+        }
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write to standard output: {error}"))
+        }
+        _ => Ok(0),
+    }
+}

@@ -1,0 +1,226 @@
+//! Every flag: its spellings, its help and its effect.
+
+use std::fmt::Write;
+
+use super::{Launcher, Parser, Request, Stdin, values};
+use crate::{Result, hosts};
+
+pub struct Flag {
+    /// Each also works with the other number of dashes. The help shows the first.
+    spellings: &'static str,
+    value: &'static str,
+    /// Empty for a flag that is here only so that scripts for other launchers run.
+    help: &'static str,
+    pub apply: fn(&mut Parser) -> Result<()>,
+}
+
+macro_rules! flags {
+    ($($spellings:literal $value:literal $help:literal |$parser:pat_param| $effect:expr;)*) => {
+        &[$(Flag {
+            spellings: $spellings,
+            value: $value,
+            help: $help,
+            apply: |$parser| {
+                $effect;
+                Ok(())
+            },
+        }),*]
+    };
+}
+
+const PROGRAM: &[Flag] = flags! {
+    "-n -np -c" "N" "Start N ranks (default: one for each slot)" |p| p.section.count = p.count()?;
+    "--host -H" "A:N,B:N" "Run on these hosts, with N slots each" |p| {
+        let hosts = hosts::parse_list(&p.text()?)?;
+        p.section.hosts.extend(hosts)
+    };
+    "-env" "NAME VALUE" "Set a variable" |p| {
+        let variable = p.variable()?;
+        p.section.variables.push(variable)
+    };
+    "-wdir -wd" "DIR" "Start in DIR" |p| p.section.directory = p.path()?;
+};
+
+const PLACEMENT: &[Flag] = flags! {
+    "-hosts -hostlist" "A:N,B:N" "As --host, for every program" |p| {
+        let hosts = hosts::parse_list(&p.text()?)?;
+        p.options.hosts.extend(hosts)
+    };
+    "--hostfile -f -machinefile --default-hostfile" "FILE" "Read hosts from FILE"
+        |p| p.options.hostfile = p.path()?;
+    "-ppn -N -npernode -perhost" "N" "Put N ranks on each host"
+        |p| p.options.rules.per_host = p.count()?;
+    "--map-by" "HOW[:PE=N]" "Deal ranks by slot, node, core, numa, package or ppr:N:UNIT" |p| {
+        let text = p.text()?;
+        values::map_by(&mut p.options, &text)?
+    };
+    "--bind-to" "UNIT" "Bind to none, hwthread, core, l2cache, l3cache, numa or package" |p| {
+        let text = p.text()?;
+        values::bind_to(&mut p.options, &text)?
+    };
+    "--use-hwthread-cpus" "" "Count hardware threads as cores"
+        |p| p.options.binding.threads_are_cores = true;
+    "--nooversubscribe" "" "Refuse more ranks than slots"
+        |p| p.options.rules.no_oversubscription = true;
+    "--report-bindings" "" "Print the CPUs of each rank" |p| p.options.report_bindings = true;
+    "--display-map -print-rank-map" "" "Print the host of each rank"
+        |p| p.options.display_map = true;
+    "--dry-run" "" "Print the host of each rank, and start nothing" |p| p.options.dry_run = true;
+    "-pernode" "" "" |p| p.options.rules.per_host = Some(1);
+    "-npersocket" "N" "" |p| {
+        let text = format!("ppr:{}:package", p.text()?);
+        values::map_by(&mut p.options, &text)?
+    };
+    "-cpus-per-proc -cpus-per-rank" "N" "" |p| p.options.binding.width = p.count()?;
+    "-bynode -rr" "" "" |p| values::map_by(&mut p.options, "node")?;
+    "-byslot" "" "" |p| values::map_by(&mut p.options, "slot")?;
+    "-bycore" "" "" |p| values::map_by(&mut p.options, "core")?;
+    "-bysocket" "" "" |p| values::map_by(&mut p.options, "package")?;
+    "-bind-to-core" "" "" |p| values::bind_to(&mut p.options, "core")?;
+    "-bind-to-socket" "" "" |p| values::bind_to(&mut p.options, "package")?;
+    "-bind-to-none" "" "" |p| values::bind_to(&mut p.options, "none")?;
+};
+
+const ENVIRONMENT: &[Flag] = flags! {
+    "-x" "NAME[=VALUE]" "Set or pass on a variable" |p| export(p)?;
+    "-genv" "NAME VALUE" "As -env, for every program" |p| {
+        let variable = p.variable()?;
+        p.options.variables.push(variable)
+    };
+    "-genvlist" "A,B" "Pass on only these variables (default: all)" |p| {
+        let names = p.text()?;
+        p.options.inherited.get_or_insert_default().extend(names.split(',').map(Into::into))
+    };
+    "-genvnone" "" "Pass on no variables" |p| p.options.inherited = Some(Vec::new());
+    "-gwdir" "DIR" "As -wdir, for every program" |p| p.options.directory = p.path()?;
+    "--keep-libmpi" "" "Let programs load the libmpi that they would without mpirun"
+        |p| p.options.keep_libmpi = true;
+    "-iface" "NAME" "" |p| {
+        let name = p.value()?;
+        p.options.variables.push(("OXMPI_TCP_IF".into(), name))
+    };
+    "--mca --gmca --omca --pmixmca --prtemca" "NAME VALUE" "" |p| {
+        let (name, _) = p.variable()?;
+        p.options.ignored.push(name.to_string_lossy().into_owned())
+    };
+    "--oversubscribe --allow-run-as-root -genvall -envall -q --quiet" "" "" |_| {};
+};
+
+const STREAMS: &[Flag] = flags! {
+    "--tag-output -l -prepend-rank" "" "Start each line with its rank"
+        |p| p.options.tag_output = true;
+    "--output-dir --output-filename" "DIR" "Write output to DIR/rank.N.out and DIR/rank.N.err"
+        |p| p.options.output_dir = p.path()?;
+    "--stdin" "RANK|none" "Give standard input to RANK (default: 0)" |p| {
+        p.options.stdin = match p.text()?.as_str() {
+            "none" => Stdin(None),
+            rank => Stdin(Some(rank.parse().map_err(|_| format!("{rank:?} is not a rank or none"))?)),
+        }
+    };
+};
+
+const WATCHING: &[Flag] = flags! {
+    "--timeout" "SECONDS" "Describe and end a job that runs longer"
+        |p| p.options.timeout = p.seconds()?;
+    "--kill-after" "SECONDS" "Let interrupted ranks run this long (default: 3)"
+        |p| p.options.kill_after = p.seconds()?;
+    "--no-deadlock-check" "" "Leave a deadlocked job running"
+        |p| p.options.watch.deadlock_check = false;
+    "--stats" "" "Print waiting times and traffic at the end" |p| p.options.watch.stats = true;
+    "--trace" "FILE" "Write a timeline that Perfetto opens" |p| p.options.watch.trace = p.path()?;
+};
+
+const LAUNCHING: &[Flag] = flags! {
+    "--launcher -bootstrap" "ssh|slurm" "How to reach hosts (default: slurm in an allocation)" |p| {
+        p.options.launcher = Some(match p.text()?.as_str() {
+            "ssh" => Launcher::Ssh,
+            "slurm" => Launcher::Slurm,
+            other => return Err(format!("{other:?} is not ssh or slurm: see --launch-agent")),
+        })
+    };
+    "--launch-agent -launcher-exec -bootstrap-exec" "COMMAND" "Run COMMAND in place of ssh or srun"
+        |p| p.options.launch_agent = Some(p.value()?);
+    "--prefix" "DIR" "Run DIR/bin/mpirun on other hosts (default: this program's path)"
+        |p| p.options.prefix = p.path()?;
+    "--fanout" "N" "Let one host start at most N others (default: 64)"
+        |p| p.options.fanout = p.count()?;
+    "--host-timeout" "SECONDS" "Give up on a silent host after this long (default: 30; 0: never)"
+        |p| p.options.host_timeout = p.seconds()?;
+};
+
+const ABOUT: &[Flag] = flags! {
+    "--help -h" "" "Print this" |p| p.answer = Some(Request::Help);
+    "--version -V" "" "Print the version" |p| p.answer = Some(Request::Version);
+};
+
+const GROUPS: &[(&str, &[Flag])] = &[
+    ("For one program", PROGRAM),
+    ("Placement", PLACEMENT),
+    ("Environment", ENVIRONMENT),
+    ("Input and output", STREAMS),
+    ("Watching the job", WATCHING),
+    ("Reaching other hosts", LAUNCHING),
+    ("About", ABOUT),
+];
+
+/// Before the first program, `-x` holds for all of them.
+fn export(parser: &mut Parser) -> Result<()> {
+    let (name, value) = values::variable(&parser.value()?)?;
+    let variable = value.or_else(|| std::env::var_os(&name)).map(|value| (name, value));
+    if parser.options.sections.is_empty() {
+        parser.options.variables.extend(variable);
+    } else {
+        parser.section.variables.extend(variable);
+    }
+    Ok(())
+}
+
+pub fn spellings() -> impl Iterator<Item = (&'static str, &'static Flag)> {
+    let flags = GROUPS.iter().flat_map(|(_, flags)| *flags);
+    flags.flat_map(|flag| flag.spellings.split(' ').map(move |spelling| (spelling, flag)))
+}
+
+fn undashed(spelling: &str) -> &str {
+    spelling.strip_prefix("--").or(spelling.strip_prefix('-')).unwrap_or(spelling)
+}
+
+pub fn find(given: &str) -> Result<&'static Flag> {
+    let name = undashed(given);
+    if let Some((_, flag)) = spellings().find(|(known, _)| undashed(known) == name) {
+        return Ok(flag);
+    }
+    let near = spellings().map(|(known, _)| (distance(name, undashed(known)), known)).min();
+    Err(match near.filter(|&(edits, _)| edits <= 2 && 3 * edits <= name.len()) {
+        Some((_, known)) => format!("{given:?} is not a flag: did you mean {known}?"),
+        None => format!("{given:?} is not a flag: see --help"),
+    })
+}
+
+/// How many bytes must be added, dropped or changed to turn one into the other.
+fn distance(from: &str, to: &str) -> usize {
+    let mut row: Vec<usize> = (0..=to.len()).collect();
+    for old in from.bytes() {
+        let mut diagonal = row[0];
+        row[0] += 1;
+        for (at, new) in to.bytes().enumerate() {
+            let edits = (diagonal + usize::from(old != new)).min(row[at].min(row[at + 1]) + 1);
+            diagonal = std::mem::replace(&mut row[at + 1], edits);
+        }
+    }
+    row[to.len()]
+}
+
+pub fn help(name: &str) -> String {
+    let mut text = format!(
+        "Starts an MPI job.\n\n\
+         Usage: {name} [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n"
+    );
+    for (title, flags) in GROUPS {
+        let _ = writeln!(text, "\n{title}:");
+        for flag in flags.iter().filter(|flag| !flag.help.is_empty()) {
+            let spelling = flag.spellings.split(' ').next().unwrap_or_default();
+            let _ = writeln!(text, "  {:<24}{}", format!("{spelling} {}", flag.value), flag.help);
+        }
+    }
+    text + "\nA flag takes one dash or two. The usual Open MPI and Hydra spellings also work.\n"
+}

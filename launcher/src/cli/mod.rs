@@ -1,0 +1,166 @@
+//! The command line.
+//!
+//! Job scripts hold long flags with one dash, flags with two values, and several programs with
+//! flags of their own. No general parser takes all three, so [`flags`] is a table of our own.
+
+mod flags;
+mod values;
+
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use flags::help;
+pub use values::seconds;
+
+use crate::hosts::Host;
+use crate::protocol::Variables;
+use crate::{Result, binding, placement, watch};
+
+#[derive(Debug)]
+pub enum Request {
+    Help,
+    Version,
+    Run(Box<Options>),
+}
+
+/// What holds for the whole job.
+#[derive(Debug, Default)]
+pub struct Options {
+    /// There is at least one.
+    pub sections: Vec<Section>,
+    pub hosts: Vec<Host>,
+    pub hostfile: Option<PathBuf>,
+    pub rules: placement::Rules,
+    pub binding: binding::Policy,
+    pub variables: Variables,
+    pub inherited: Option<Vec<OsString>>,
+    pub directory: Option<PathBuf>,
+    pub launcher: Option<Launcher>,
+    pub launch_agent: Option<OsString>,
+    pub prefix: Option<PathBuf>,
+    pub fanout: Option<u32>,
+    pub host_timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
+    pub kill_after: Option<Duration>,
+    pub stdin: Stdin,
+    pub output_dir: Option<PathBuf>,
+    pub tag_output: bool,
+    pub report_bindings: bool,
+    pub display_map: bool,
+    pub dry_run: bool,
+    pub keep_libmpi: bool,
+    pub watch: watch::Options,
+    /// The names of Open MPI's parameters, which mean nothing here.
+    pub ignored: Vec<String>,
+}
+
+/// One program, and what holds for it alone.
+#[derive(Debug, Default)]
+pub struct Section {
+    pub count: Option<u32>,
+    pub hosts: Vec<Host>,
+    pub variables: Variables,
+    pub directory: Option<PathBuf>,
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Launcher {
+    Ssh,
+    Slurm,
+}
+
+/// Who reads standard input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stdin(pub Option<u32>);
+
+impl Default for Stdin {
+    fn default() -> Self {
+        Self(Some(0))
+    }
+}
+
+#[derive(Default)]
+struct Parser {
+    words: VecDeque<OsString>,
+    /// What followed the `=` in the flag that is being read.
+    attached: Option<OsString>,
+    options: Options,
+    section: Section,
+    /// A request that makes the rest of the line needless.
+    answer: Option<Request>,
+}
+
+pub fn parse(words: Vec<OsString>) -> Result<Request> {
+    let mut parser = Parser { words: words.into(), ..Parser::default() };
+    loop {
+        while let Some(flag) = parser.words.pop_front_if(|word| word.as_bytes().starts_with(b"-")) {
+            if flag == "--" {
+                break;
+            }
+            parser.flag(&flag)?;
+            if let Some(answer) = parser.answer {
+                return Ok(answer);
+            }
+        }
+        parser.command()?;
+        if parser.words.pop_front().is_none() {
+            return Ok(Request::Run(Box::new(parser.options)));
+        }
+    }
+}
+
+impl Parser {
+    fn flag(&mut self, word: &OsStr) -> Result<()> {
+        let (spelling, attached) = values::split_assignment(word);
+        self.attached = attached.map(OsStr::to_owned);
+        let spelling = spelling.to_string_lossy();
+        let flag = flags::find(&spelling)?;
+        (flag.apply)(self).map_err(|problem| format!("{spelling}: {problem}"))?;
+        match self.attached.take() {
+            Some(_) => Err(format!("{spelling} takes no value")),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads a program and its arguments, up to a `:` or the end.
+    fn command(&mut self) -> Result<()> {
+        let mut word = || self.words.pop_front_if(|word| word != ":");
+        self.section.program = word().ok_or("no program to run: see --help")?;
+        self.section.arguments = std::iter::from_fn(word).collect();
+        self.options.sections.push(std::mem::take(&mut self.section));
+        Ok(())
+    }
+
+    fn value(&mut self) -> Result<OsString> {
+        self.attached.take().or_else(|| self.words.pop_front()).ok_or("a value must follow".into())
+    }
+
+    fn text(&mut self) -> Result<String> {
+        Ok(self.value()?.to_string_lossy().trim().to_owned())
+    }
+
+    fn path(&mut self) -> Result<Option<PathBuf>> {
+        let path = self.value()?;
+        if path.is_empty() { Err("the path is empty".into()) } else { Ok(Some(path.into())) }
+    }
+
+    fn count(&mut self) -> Result<Option<u32>> {
+        values::count(&self.text()?).map(Some)
+    }
+
+    fn seconds(&mut self) -> Result<Option<Duration>> {
+        values::seconds(&self.text()?).map(Some)
+    }
+
+    /// Reads `NAME=VALUE`, or `NAME` and then `VALUE`.
+    fn variable(&mut self) -> Result<(OsString, OsString)> {
+        let word = self.value()?;
+        let (name, value) = values::variable(&word)?;
+        Ok((name, value.map_or_else(|| self.value(), Ok)?))
+    }
+}

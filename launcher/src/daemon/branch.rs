@@ -1,0 +1,221 @@
+//! A daemon's view of one child in the tree, and of the launch agent that carries it.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::greeting::Chatter;
+use super::spawn::{self, FileLimit};
+use super::{Token, agent};
+use crate::link::Link;
+use crate::protocol::{Assignment, Down, Event, Up};
+use crate::sys::children::Exit;
+use crate::sys::poller::Poller;
+use crate::sys::stream;
+use crate::{Result, sys};
+
+/// How long an agent has to exit, and say why, once its channel has closed.
+const PARTING: Duration = Duration::from_secs(2);
+
+/// Divides `nodes` into at most `fanout` subtrees of even size.
+pub fn subtrees(nodes: Range<usize>, fanout: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = nodes.len().min(fanout.max(1));
+    let bound = move |part: usize| nodes.start + part * nodes.len() / count;
+    (0..count).map(move |part| bound(part)..bound(part + 1))
+}
+
+pub struct Branch {
+    /// The numbers of the child's node and all below it.
+    pub nodes: Range<u32>,
+    host: String,
+    agent_name: String,
+    /// Until it is reaped.
+    agent: Option<Pid>,
+    exit: Option<Exit>,
+    link: Option<Link>,
+    errors: Option<OwnedFd>,
+    banner: Chatter,
+    complaints: Chatter,
+    has_greeted: bool,
+    silence: Duration,
+    /// Set once the link has closed.
+    parting: Option<Parting>,
+}
+
+struct Parting {
+    deadline: Instant,
+    /// Whether a failure is to be reported, once the agent has said why.
+    is_unexplained: bool,
+}
+
+impl Branch {
+    pub fn start(assignment: &Assignment, limit: FileLimit) -> Result<Self> {
+        let host = assignment.nodes[0].name.clone();
+        let mut command = agent::command(&assignment.job, &host);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        spawn::as_if_from_a_shell(&mut command, limit);
+        let program = Path::new(command.get_program()).to_owned();
+        let failed = |error| {
+            format!("cannot start on {host}: cannot run {program:?}: {}", sys::cause(error))
+        };
+        let mut child = command.spawn().map_err(failed)?;
+        let piped = "the stream was piped above";
+        let (reader, writer) =
+            (child.stdout.take().expect(piped), child.stdin.take().expect(piped));
+        let errors = OwnedFd::from(child.stderr.take().expect(piped));
+        stream::never_block(&errors).map_err(failed)?;
+        let mut link = Link::new(reader.into(), writer.into()).map_err(failed)?;
+        link.send(assignment);
+        Ok(Self {
+            nodes: assignment.first..assignment.first + assignment.nodes.len() as u32,
+            host,
+            agent_name: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            agent: Some(Pid::from_child(&child)),
+            exit: None,
+            link: Some(link),
+            errors: Some(errors),
+            banner: Chatter::default(),
+            complaints: Chatter::default(),
+            has_greeted: false,
+            silence: Duration::ZERO,
+            parting: None,
+        })
+    }
+
+    pub fn send(&mut self, message: &Down) {
+        self.link.iter_mut().for_each(|link| link.send(message));
+    }
+
+    /// Nothing is written before the greeting, since a shell profile might read it.
+    pub fn flush(&mut self) {
+        self.link.iter_mut().filter(|_| self.has_greeted).for_each(Link::flush);
+    }
+
+    pub fn watch<'a>(&'a self, poller: &mut Poller<'a, Token>, index: usize) {
+        self.errors.iter().for_each(|errors| poller.readable(errors, Token::Complaint(index)));
+        if let Some(link) = &self.link {
+            link.watch_reading(poller, Token::Branch(index));
+            if self.has_greeted {
+                link.watch_writing(poller, Token::Room);
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.parting.as_ref().map(|parting| parting.deadline)
+    }
+
+    pub fn read_complaints(&mut self) {
+        match self.errors.as_ref().map(stream::read) {
+            Some(Ok(bytes)) => self.complaints.add(&bytes),
+            _ => self.errors = None,
+        }
+    }
+
+    /// Passes on to `up` what the child has sent.
+    pub fn read(&mut self, up: &mut Vec<Up>) {
+        match self.link.as_ref().map(Link::read) {
+            Some(Ok(bytes)) => self.take(bytes, up).unwrap_or_else(|why| self.fail(&why, up)),
+            Some(Err(_)) => self.part(true),
+            None => {}
+        }
+    }
+
+    fn take(&mut self, mut bytes: Vec<u8>, up: &mut Vec<Up>) -> Result<()> {
+        let Some(link) = &mut self.link else { return Ok(()) };
+        if !self.has_greeted {
+            self.banner.add(&bytes);
+            let Some(after) = self.banner.after_greeting()? else { return Ok(()) };
+            (bytes, self.has_greeted, self.silence) = (after, true, Duration::ZERO);
+            // A banner explains nothing that happens from now on.
+            self.complaints = Chatter::default();
+        }
+        link.accept(&bytes);
+        // Only whole messages count, or stray bytes that look like a long one would hang the job.
+        while let Some(message) = link.next()? {
+            self.silence = Duration::ZERO;
+            match message {
+                Up::Beat => {}
+                Up::Done => {
+                    self.part(false);
+                    break;
+                }
+                message => up.push(message),
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a heartbeat, `period` after the last, and fails if the child's have stopped.
+    pub fn beat(&mut self, period: Duration, patience: Option<Duration>, up: &mut Vec<Up>) {
+        let Some(link) = &mut self.link else { return };
+        if link.is_flushed() {
+            link.send(&Down::Beat);
+        }
+        self.silence += period;
+        if let Some(patience) = patience.filter(|&patience| self.silence > patience) {
+            let words = self.last_words().map_or_else(String::new, |words| format!(" ({words})"));
+            let seconds = patience.as_secs_f64();
+            self.fail(&format!("no answer for {seconds} s{words}; see --host-timeout"), up);
+        }
+    }
+
+    /// Gives up on a child that has not started, because the job is ending.
+    pub fn cancel(&mut self) {
+        if !self.has_greeted && self.link.is_some() {
+            self.abandon();
+        }
+    }
+
+    /// Notes the end of `pid`, if that is this branch's agent.
+    pub fn reaped(&mut self, pid: Pid, exit: Exit) {
+        if self.agent.take_if(|agent| *agent == pid).is_some() {
+            self.exit = Some(exit);
+        }
+    }
+
+    /// Whether there is nothing more to wait for. If that is a surprise, `up` is told.
+    pub fn is_over(&mut self, now: Instant, up: &mut Vec<Up>) -> bool {
+        let Some(parting) = &self.parting else { return false };
+        let is_over = self.agent.is_none() || now >= parting.deadline;
+        if is_over && parting.is_unexplained {
+            self.read_complaints();
+            let ending = self.exit.map_or("closed its output".into(), |exit| exit.to_string());
+            let words = self.last_words().map_or_else(String::new, |words| format!(": {words}"));
+            let hint = match self.exit {
+                Some(Exit::Status(126 | 127)) if !self.has_greeted => {
+                    "; install oxmpi at the same path there, or give --prefix"
+                }
+                _ => "",
+            };
+            self.fail(&format!("{} {ending}{words}{hint}", self.agent_name), up);
+        }
+        is_over
+    }
+
+    fn last_words(&self) -> Option<String> {
+        self.complaints.last_words().or_else(|| self.banner.last_words())
+    }
+
+    fn fail(&mut self, why: &str, up: &mut Vec<Up>) {
+        let what = if self.has_greeted { "lost the daemon" } else { "cannot start" };
+        let message = format!("{what} on {}: {why}", self.host);
+        up.push(Up::Node(self.nodes.start, Event::Failed { status: 1, message }));
+        self.abandon();
+    }
+
+    /// ssh closes its connection on `SIGTERM`, and srun cancels its step.
+    fn abandon(&mut self) {
+        self.agent.iter().for_each(|&agent| _ = kill_process(agent, Signal::TERM));
+        self.part(false);
+    }
+
+    fn part(&mut self, is_unexplained: bool) {
+        self.link = None;
+        self.parting = Some(Parting { deadline: Instant::now() + PARTING, is_unexplained });
+    }
+}

@@ -1,0 +1,142 @@
+//! The server's end of PMI-1, for the ranks of one node.
+//!
+//! Values go to the head with a barrier, and come back only to the nodes that ask for them.
+
+use std::collections::HashMap;
+
+use oxmpi_pmi::mapping;
+use oxmpi_pmi::wire::{PORTABLE_LINE, Reply, Request};
+
+use crate::Result;
+use crate::protocol::{Event, Job, RankEvent, Seat, Up};
+
+/// What the server wants sent.
+#[derive(Debug, Default, PartialEq)]
+pub struct Mail {
+    /// Lines for ranks, by their index on this node.
+    pub replies: Vec<(usize, String)>,
+    pub up: Vec<Up>,
+}
+
+#[derive(Debug, Default)]
+pub struct Exchange {
+    node: u32,
+    seats: Vec<Seat>,
+    /// With every rank here, the head need not be asked anything.
+    is_whole_job: bool,
+    universe_size: u32,
+    space: String,
+    /// What this node's ranks have put, and what the launcher offers.
+    own: HashMap<String, Option<String>>,
+    /// The head's answers since the last barrier.
+    fetched: HashMap<String, Option<String>>,
+    unsent: Vec<(String, String)>,
+    asking: HashMap<String, Vec<usize>>,
+    in_barrier: Vec<usize>,
+    pub mail: Mail,
+}
+
+impl Exchange {
+    pub fn new(job: &Job, node: u32, seats: &[Seat]) -> Self {
+        let fits = Reply::Get(Some(&job.mapping)).to_string().len() <= PORTABLE_LINE;
+        let own = [
+            (mapping::KEY.to_owned(), fits.then(|| job.mapping.clone())),
+            (mapping::UNLIMITED_KEY.to_owned(), Some(job.mapping.clone())),
+        ];
+        Self {
+            node,
+            seats: seats.to_vec(),
+            is_whole_job: seats.len() == job.size as usize,
+            universe_size: job.universe_size,
+            space: job.space.clone(),
+            own: own.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Serves one line from the rank at index `local`.
+    pub fn serve(&mut self, local: usize, line: &str) -> Result<()> {
+        let Seat { rank, program } = self.seats[local];
+        let mut tell = |event| self.mail.up.push(Up::Rank(rank, event));
+        let reply = match Request::parse(line).map_err(|error| error.to_string())? {
+            Request::Init { version: 1 } => {
+                tell(RankEvent::Initialized);
+                Reply::Init
+            }
+            Request::Init { version } => {
+                return Err(format!("it speaks PMI-{version}, and mpirun serves only PMI-1"));
+            }
+            Request::Finalize => {
+                tell(RankEvent::Finalized);
+                Reply::Finalize
+            }
+            Request::Abort { status } => {
+                let message = format!("aborted the job with status {status}");
+                tell(RankEvent::Fatal { status, message, lost_peer: None });
+                return Ok(());
+            }
+            Request::Maxes => Reply::Maxes,
+            Request::Appnum => Reply::Appnum(program),
+            Request::UniverseSize => Reply::UniverseSize(self.universe_size),
+            Request::SpaceName => Reply::SpaceName(&self.space),
+            Request::Put { key, value, .. } => {
+                self.own.insert(key.into(), Some(value.into()));
+                if !self.is_whole_job {
+                    self.unsent.push((key.into(), value.into()));
+                }
+                Reply::Put
+            }
+            Request::Get { key, .. } => match self.own.get(key).or(self.fetched.get(key)) {
+                Some(value) => Reply::Get(value.as_deref()),
+                None if self.is_whole_job => Reply::Get(None),
+                None => {
+                    self.fetch(local, key);
+                    return Ok(());
+                }
+            },
+            Request::Barrier => return self.enter_barrier(local),
+        };
+        self.mail.replies.push((local, reply.to_string()));
+        Ok(())
+    }
+
+    /// Takes the head's answer for `key`.
+    pub fn learn(&mut self, key: String, value: Option<String>) {
+        let reply = Reply::Get(value.as_deref()).to_string();
+        let asking = self.asking.remove(&key).unwrap_or_default();
+        self.mail.replies.extend(asking.into_iter().map(|local| (local, reply.clone())));
+        self.fetched.insert(key, value);
+    }
+
+    /// Every rank of the job has reached the barrier.
+    pub fn release(&mut self) {
+        self.fetched.clear();
+        let reply = Reply::Barrier.to_string();
+        self.mail.replies.extend(self.in_barrier.drain(..).map(|local| (local, reply.clone())));
+    }
+
+    fn fetch(&mut self, local: usize, key: &str) {
+        let asking = self.asking.entry(key.into()).or_default();
+        if asking.is_empty() {
+            self.mail.up.push(Up::Node(self.node, Event::Get(key.into())));
+        }
+        asking.push(local);
+    }
+
+    fn enter_barrier(&mut self, local: usize) -> Result<()> {
+        if self.in_barrier.contains(&local) {
+            return Err("two of its processes are in MPI at once: run one at a time".into());
+        }
+        self.in_barrier.push(local);
+        if self.in_barrier.len() < self.seats.len() {
+            return Ok(());
+        }
+        if self.is_whole_job {
+            self.release();
+        } else {
+            let values = std::mem::take(&mut self.unsent);
+            self.mail.up.push(Up::Node(self.node, Event::Barrier(values)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! The process that a launch agent starts. It forks the daemon, and clears up if that is killed.
+//!
+//! On the head's own host, the head does this.
+
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::link::Link;
+use crate::protocol::{Assignment, GREETING, VERSION};
+use crate::sys::children::{self, Exit};
+use crate::sys::poller::Poller;
+use crate::sys::signals::{self, Signals};
+use crate::{Result, sys};
+
+/// How long a daemon has to end by itself once its channel has closed. A stopped one cannot.
+const WIND_UP: Duration = Duration::from_secs(5);
+
+/// Serves the parent daemon at the other end of standard input and output.
+pub fn serve() -> Result<u8> {
+    let signals = Signals::take()?;
+    children::adopt_orphans();
+    let strangers = children::list();
+    let daemon = children::fork(|| match meet_parent() {
+        Ok((link, assignment)) => super::run(link, assignment, &signals),
+        Err(problem) => {
+            let _ = writeln!(std::io::stderr(), "{problem}");
+            1
+        }
+    })?;
+    let exit = wait_for(daemon, &signals);
+    if exit != Exit::Status(0) {
+        // The parent puts this in its message.
+        let _ = writeln!(std::io::stderr(), "the daemon {exit}");
+        children::clear_up_after(daemon, &signals, &strangers);
+    }
+    Ok(exit.status())
+}
+
+fn meet_parent() -> Result<(Link, Assignment)> {
+    let open = || {
+        let (input, mut output) = (std::io::stdin(), std::io::stdout());
+        output.write_all(format!("{GREETING}{VERSION}\n").as_bytes())?;
+        Link::new(input.as_fd().try_clone_to_owned()?, output.as_fd().try_clone_to_owned()?)
+    };
+    let mut link = open().map_err(|error| format!("cannot greet: {}", sys::cause(error)))?;
+    loop {
+        if let Some(assignment) = link.next::<Assignment>()? {
+            return Ok((link, assignment));
+        }
+        let mut poller = Poller::new();
+        link.watch_reading(&mut poller, ());
+        poller.wait(None);
+        let bytes = link.read().or(Err("the channel closed before the job arrived"))?;
+        link.accept(&bytes);
+    }
+}
+
+fn wait_for(daemon: Pid, signals: &Signals) -> Exit {
+    let channel = std::io::stdin();
+    let mut deadline = None;
+    loop {
+        let mut poller = Poller::new();
+        poller.readable(signals, false);
+        if deadline.is_none() {
+            poller.hung_up(&channel, true);
+        }
+        if poller.wait(deadline).contains(&true) {
+            deadline = Some(Instant::now() + WIND_UP);
+        }
+        while let Some(signal) = signals.next() {
+            if let Some(signal) =
+                Signal::from_named_raw(signal).filter(|_| signals::ENDING.contains(&signal))
+            {
+                let _ = kill_process(daemon, signal);
+            }
+        }
+        if let Some((_, exit)) = std::iter::from_fn(children::reap).find(|(pid, _)| *pid == daemon)
+        {
+            return exit;
+        }
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            let _ = kill_process(daemon, Signal::KILL);
+            deadline = Some(Instant::now() + WIND_UP);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The ranks of a daemon's own node, taken together.
+
+use std::ffi::c_int;
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use super::Token;
+use super::exchange::Exchange;
+use super::rank::{Rank, Source};
+use super::spawn::{FileLimit, Refusal, Spawner};
+use crate::protocol::{Event, Job, Node, OUTPUT_WINDOW, Order, RankEvent, Up};
+use crate::sys::children::Exit;
+use crate::sys::poller::Poller;
+
+/// How long ranks are started for before the daemon looks up, to keep its heartbeat.
+const STARTING_SLICE: Duration = Duration::from_millis(100);
+
+pub struct Local {
+    number: u32,
+    host: String,
+    spawner: Option<Spawner>,
+    /// How many ranks are still to start.
+    unstarted: usize,
+    ranks: Vec<Rank>,
+    stdin_rank: Option<u32>,
+    /// Orders for ranks that came before the last had started.
+    early: Vec<Order>,
+    exchange: Exchange,
+    /// Bytes of output that the head has not yet taken.
+    unacknowledged: usize,
+    /// The rank whose output was read last, so that each gets its turn when credit is short.
+    last_read: usize,
+}
+
+impl Local {
+    pub fn new(job: Job, number: u32, node: Node, limit: FileLimit) -> Self {
+        let mut local = Self {
+            number,
+            host: node.name.clone(),
+            spawner: None,
+            unstarted: node.seats.len(),
+            ranks: Vec::new(),
+            stdin_rank: job.stdin_rank,
+            early: Vec::new(),
+            exchange: Exchange::new(&job, number, &node.seats),
+            unacknowledged: 0,
+            last_read: 0,
+        };
+        let reports_bindings = job.report_bindings;
+        match Spawner::new(job, node, number == 0, limit) {
+            Ok(spawner) => {
+                let lines = spawner.bindings().take(if reports_bindings { usize::MAX } else { 0 });
+                lines.for_each(|line| local.tell(Event::Notice(line)));
+                local.spawner = Some(spawner);
+            }
+            Err(refusal) => local.refuse(refusal),
+        }
+        local
+    }
+
+    pub fn tell(&mut self, event: Event) {
+        self.exchange.mail.up.push(Up::Node(self.number, event));
+    }
+
+    fn refuse(&mut self, Refusal { status, cause }: Refusal) {
+        self.stop_starting();
+        let message = format!("cannot start on {}: {cause}", self.host);
+        self.tell(Event::Failed { status, message });
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.unstarted > 0
+    }
+
+    pub fn stop_starting(&mut self) {
+        self.unstarted = 0;
+    }
+
+    pub fn start_some(&mut self) {
+        let until = Instant::now() + STARTING_SLICE;
+        while let Some(spawner) = self.spawner.as_ref().filter(|_| self.is_starting())
+            && Instant::now() < until
+        {
+            self.unstarted -= 1;
+            match spawner.start(self.ranks.len()) {
+                Ok(rank) => self.ranks.push(rank),
+                Err(refusal) => self.refuse(refusal),
+            }
+        }
+        std::mem::take(&mut self.early).into_iter().for_each(|order| self.obey(order));
+    }
+
+    /// Carries out any order but [`Order::End`].
+    pub fn obey(&mut self, order: Order) {
+        match order {
+            Order::Input(_) | Order::Signal(_) if self.is_starting() => self.early.push(order),
+            Order::Input(bytes) => {
+                let reader = self.ranks.iter_mut().find(|r| Some(r.number) == self.stdin_rank);
+                reader.into_iter().for_each(|rank| rank.give_input(&bytes));
+            }
+            Order::Signal(signal) => self.signal(signal),
+            Order::Credit(bytes) => self.unacknowledged = self.unacknowledged.saturating_sub(bytes),
+            Order::Value(key, value) => self.exchange.learn(key, value),
+            Order::BarrierOver => self.exchange.release(),
+            Order::Query(bytes) => self.ranks.iter_mut().for_each(|rank| rank.query(&bytes)),
+            Order::End { .. } => self.stop_starting(),
+        }
+    }
+
+    pub fn signal(&self, signal: c_int) {
+        self.ranks.iter().for_each(|rank| rank.signal(signal));
+    }
+
+    pub fn has_credit(&self) -> bool {
+        self.unacknowledged < OUTPUT_WINDOW
+    }
+
+    /// The ranks that have not been reaped.
+    pub fn living(&self) -> impl Iterator<Item = u32> {
+        self.ranks.iter().filter(|rank| rank.pid.is_some()).map(|rank| rank.number)
+    }
+
+    pub fn is_rank(&self, pid: Pid) -> bool {
+        self.ranks.iter().any(|rank| rank.pid == Some(pid))
+    }
+
+    pub fn has_open_output(&self) -> bool {
+        self.ranks.iter().any(Rank::has_open_output)
+    }
+
+    pub fn watch<'a>(&'a self, poller: &mut Poller<'a, Token>) {
+        let count = self.ranks.len();
+        for local in (1..=count).map(|step| (self.last_read + step) % count) {
+            self.ranks[local].watch(poller, local, self.has_credit());
+        }
+    }
+
+    pub fn read(&mut self, local: usize, source: Source, up: &mut Vec<Up>) {
+        if let Source::Output(_) = source {
+            if !self.has_credit() {
+                return;
+            }
+            self.last_read = local;
+        }
+        self.ranks[local].read(source, local, &mut self.exchange);
+        self.collect(up);
+    }
+
+    /// Notes the end of `pid`, if that is a rank. Its last words go first, with credit or without.
+    pub fn reaped(&mut self, pid: Pid, exit: Exit) {
+        let Some(local) = self.ranks.iter().position(|rank| rank.pid == Some(pid)) else { return };
+        let rank = &mut self.ranks[local];
+        rank.pid = None;
+        rank.drain(local, &mut self.exchange);
+        self.exchange.mail.up.push(Up::Rank(rank.number, RankEvent::Exited(exit)));
+    }
+
+    /// Reads what is left in every stream.
+    pub fn drain(&mut self) {
+        for (local, rank) in self.ranks.iter_mut().enumerate() {
+            rank.drain(local, &mut self.exchange);
+        }
+    }
+
+    /// Writes what fits to the ranks, and moves to `up` all that is for the head.
+    pub fn flush(&mut self, up: &mut Vec<Up>) {
+        for (local, line) in self.exchange.mail.replies.drain(..) {
+            self.ranks[local].reply(&line);
+        }
+        for local in 0..self.ranks.len() {
+            if self.ranks[local].flush() {
+                self.tell(Event::InputTaken);
+            }
+        }
+        self.collect(up);
+    }
+
+    fn collect(&mut self, up: &mut Vec<Up>) {
+        for message in self.exchange.mail.up.drain(..) {
+            if let Up::Rank(_, RankEvent::Output(_, bytes)) = &message {
+                self.unacknowledged += bytes.len();
+            }
+            up.push(message);
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! The daemon of one node: it starts the daemons below it and its own ranks, relays for both, and
+//! leaves no process behind.
+//!
+//! It never blocks but in one `poll`, so its heartbeat stops only if it or the network does.
+
+mod agent;
+mod branch;
+mod environment;
+mod exchange;
+mod greeting;
+mod keeper;
+mod local;
+mod rank;
+mod redirect;
+mod spawn;
+
+use std::ffi::c_int;
+use std::time::{Duration, Instant};
+
+pub use agent::FLAG;
+pub use keeper::serve;
+pub use redirect::own_library;
+
+use self::branch::Branch;
+use self::local::Local;
+use self::rank::Source;
+use self::spawn::FileLimit;
+use crate::link::Link;
+use crate::protocol::{Assignment, Down, Event, Order, Up};
+use crate::sys::children::{self, TIME_TO_DIE};
+use crate::sys::poller::{Poller, earliest};
+use crate::sys::signals::{self, Signals};
+
+const LONGEST_BEAT: Duration = Duration::from_secs(1);
+const SHORTEST_BEAT: Duration = Duration::from_millis(10);
+/// How long a child may be silent once the job has failed.
+const FAILED_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What woke the daemon.
+#[derive(Clone, Copy)]
+enum Token {
+    Parent,
+    Signals,
+    /// Something can be written.
+    Room,
+    Branch(usize),
+    Complaint(usize),
+    Rank(usize, Source),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Running,
+    /// The ranks and their descendants may end by themselves until then.
+    Ending(Instant),
+    /// They have been killed, and are waited for until then.
+    Killing(Instant),
+    /// Only the last words are left to send.
+    Done,
+}
+
+struct Daemon<'a> {
+    number: u32,
+    host: String,
+    signals: &'a Signals,
+    /// Until it is lost.
+    parent: Option<Link>,
+    parent_silence: Duration,
+    up: Vec<Up>,
+    branches: Vec<Branch>,
+    local: Local,
+    stage: Stage,
+    has_failed: bool,
+    patience: Option<Duration>,
+    next_beat: Instant,
+}
+
+/// Runs this process as the daemon for `assignment`, and gives its exit status.
+pub fn run(parent: Link, assignment: Assignment, signals: &Signals) -> u8 {
+    // Under this name, `killall mpirun` leaves it to clear up.
+    let _ = rustix::thread::set_name(c"oxmpi-daemon");
+    children::leave_terminal();
+    children::adopt_orphans();
+    let mut daemon = Daemon::new(parent, assignment, signals);
+    // Orders may have come with the assignment.
+    daemon.obey_parent();
+    while daemon.turn() {}
+    0
+}
+
+impl<'a> Daemon<'a> {
+    fn new(parent: Link, assignment: Assignment, signals: &'a Signals) -> Self {
+        let Assignment { job, first, mut nodes } = assignment;
+        let limit = FileLimit::raise();
+        let (mut branches, mut up) = (Vec::new(), Vec::new());
+        for subtree in branch::subtrees(1..nodes.len(), job.tree.fanout as usize) {
+            let first = first + subtree.start as u32;
+            let share = Assignment { job: job.clone(), first, nodes: nodes[subtree].to_vec() };
+            match Branch::start(&share, limit) {
+                Ok(branch) => branches.push(branch),
+                Err(message) => up.push(Up::Node(first, Event::Failed { status: 1, message })),
+            }
+        }
+        let node = nodes.swap_remove(0);
+        Self {
+            number: first,
+            host: node.name.clone(),
+            signals,
+            parent: Some(parent),
+            parent_silence: Duration::ZERO,
+            up,
+            branches,
+            stage: Stage::Running,
+            has_failed: false,
+            patience: job.tree.patience,
+            next_beat: Instant::now(),
+            local: Local::new(job, first, node, limit),
+        }
+    }
+
+    /// Does what is due, then sleeps until there is more. False when the daemon may exit.
+    fn turn(&mut self) -> bool {
+        self.local.start_some();
+        let now = Instant::now();
+        if now >= self.next_beat {
+            self.beat(now);
+        }
+        self.branches.retain_mut(|branch| !branch.is_over(now, &mut self.up));
+        self.advance(now);
+        self.flush();
+        if self.stage == Stage::Done && self.parent.as_ref().is_none_or(Link::is_flushed) {
+            return false;
+        }
+        for token in self.wait() {
+            match token {
+                Token::Parent => self.read_parent(),
+                Token::Signals => self.read_signals(),
+                Token::Room => {}
+                Token::Branch(index) => self.branches[index].read(&mut self.up),
+                Token::Complaint(index) => self.branches[index].read_complaints(),
+                Token::Rank(local, source) => self.local.read(local, source, &mut self.up),
+            }
+        }
+        true
+    }
+
+    fn flush(&mut self) {
+        self.local.flush(&mut self.up);
+        self.branches.iter_mut().for_each(Branch::flush);
+        if let Some(parent) = &mut self.parent {
+            self.up.iter().for_each(|message| parent.send(message));
+            parent.flush();
+        }
+        self.up.clear();
+    }
+
+    fn wait(&self) -> Vec<Token> {
+        let mut poller = Poller::new();
+        if let Some(parent) = &self.parent {
+            parent.watch_reading(&mut poller, Token::Parent);
+            parent.watch_writing(&mut poller, Token::Room);
+        }
+        if self.stage != Stage::Done {
+            self.local.watch(&mut poller);
+            self.branches.iter().enumerate().for_each(|(at, branch)| branch.watch(&mut poller, at));
+            poller.readable(self.signals, Token::Signals);
+        }
+        let now = Instant::now();
+        let stage = match self.stage {
+            Stage::Ending(until) => Some(until),
+            // The heartbeat is often enough to notice the end of the wait for killed ranks.
+            _ => self.local.is_starting().then_some(now),
+        };
+        let branches = self.branches.iter().map(Branch::deadline);
+        poller.wait(earliest(branches.chain([stage, Some(self.next_beat)])))
+    }
+
+    /// Silence is counted in our own beats, so time for which the whole job is suspended is none.
+    fn beat(&mut self, now: Instant) {
+        let period = self.patience.map_or(LONGEST_BEAT, |patience| patience / 4);
+        let period = period.clamp(SHORTEST_BEAT, LONGEST_BEAT);
+        self.next_beat = now + period;
+        let failed = self.has_failed.then_some(FAILED_PATIENCE);
+        let patience = self.patience.into_iter().chain(failed).min();
+        self.branches.iter_mut().for_each(|branch| branch.beat(period, patience, &mut self.up));
+        if self.stage != Stage::Done && self.parent.as_ref().is_some_and(Link::is_flushed) {
+            self.up.push(Up::Beat);
+        }
+        // The root's parent is the head, for whose life the kernel vouches.
+        self.parent_silence += period;
+        if self.number > 0 && self.patience.is_some_and(|time| self.parent_silence > time) {
+            self.lose_parent();
+        }
+    }
+
+    fn read_parent(&mut self) {
+        let Some(parent) = &mut self.parent else { return };
+        match parent.read() {
+            Ok(bytes) => {
+                parent.accept(&bytes);
+                self.obey_parent();
+            }
+            Err(_) => self.lose_parent(),
+        }
+    }
+
+    fn obey_parent(&mut self) {
+        while let Some(parent) = &mut self.parent {
+            match parent.next() {
+                Ok(Some(message)) => self.route(message),
+                Ok(None) => break,
+                Err(_) => self.lose_parent(),
+            }
+            self.parent_silence = Duration::ZERO;
+        }
+    }
+
+    fn lose_parent(&mut self) {
+        if self.parent.take().is_some() {
+            self.route(Down::All(Order::End {
+                signal: Some(libc::SIGKILL),
+                grace: Duration::ZERO,
+            }));
+        }
+    }
+
+    fn route(&mut self, message: Down) {
+        let is_for = |branch: &&mut Branch| match &message {
+            Down::Beat => false,
+            Down::To(node, _) => branch.nodes.contains(node),
+            Down::All(_) => true,
+        };
+        self.branches.iter_mut().filter(is_for).for_each(|branch| branch.send(&message));
+        match message {
+            Down::All(Order::End { signal, grace }) => self.end(signal, grace),
+            Down::All(order) => self.local.obey(order),
+            Down::To(node, order) if node == self.number => self.local.obey(order),
+            Down::To(..) | Down::Beat => {}
+        }
+    }
+
+    fn read_signals(&mut self) {
+        while let Some(signal) = self.signals.next() {
+            if signals::ENDING.contains(&signal) {
+                self.local.tell(Event::Signalled(signal));
+            }
+        }
+        while let Some((pid, exit)) = children::reap() {
+            self.local.reaped(pid, exit);
+            self.branches.iter_mut().for_each(|branch| branch.reaped(pid, exit));
+        }
+    }
+
+    fn end(&mut self, signal: Option<c_int>, grace: Duration) {
+        self.local.stop_starting();
+        self.branches.iter_mut().for_each(Branch::cancel);
+        if let Some(signal) = signal {
+            self.has_failed = true;
+            self.local.signal(signal);
+            // A stopped rank could not act on it.
+            self.local.signal(libc::SIGCONT);
+        }
+        let until = Instant::now() + grace;
+        self.stage = match self.stage {
+            Stage::Running => Stage::Ending(until),
+            Stage::Ending(before) => Stage::Ending(before.min(until)),
+            later => later,
+        };
+    }
+
+    fn advance(&mut self, now: Instant) {
+        let is_empty = self.local.living().next().is_none();
+        if let Stage::Ending(until) = self.stage {
+            if !self.has_failed && !self.local.has_credit() && self.local.has_open_output() {
+                // What the ranks left running is waiting for us, not we for it.
+                self.stage = Stage::Ending(until.max(now + LONGEST_BEAT));
+            } else if now >= until || is_empty && !self.local.has_open_output() {
+                if !self.has_failed && self.local.has_open_output() {
+                    self.notice("killed what the ranks left running");
+                }
+                self.local.signal(libc::SIGKILL);
+                self.stage = Stage::Killing(now + TIME_TO_DIE);
+            }
+        }
+        if let Stage::Killing(until) = self.stage
+            && self.branches.is_empty()
+            && (is_empty || now >= until)
+        {
+            for rank in self.local.living().collect::<Vec<_>>() {
+                self.notice(&format!("rank {rank} is stuck in the kernel, and outlives the job"));
+            }
+            children::sweep(self.signals, |child| !self.local.is_rank(child.pid));
+            self.local.drain();
+            self.local.flush(&mut self.up);
+            self.up.push(Up::Done);
+            self.stage = Stage::Done;
+        }
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.local.tell(Event::Notice(format!("on {}: {text}", self.host)));
+    }
+}

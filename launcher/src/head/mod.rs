@@ -1,0 +1,398 @@
+//! The process that the user started: it owns the terminal, and decides how the job ends.
+
+mod input;
+mod output;
+mod roster;
+mod screen;
+mod store;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+#[allow(unused_imports, reason = "for watchers")]
+pub use roster::{Phase, Roster};
+
+use self::input::Input;
+use self::output::Output;
+use self::store::Store;
+use crate::cli::{self, Options};
+use crate::link::Link;
+use crate::plan::Plan;
+use crate::protocol::{Assignment, Down, Event, Order, RankEvent, Up};
+use crate::sys::children::{self, Child, Exit, TIME_TO_DIE};
+use crate::sys::poller::{Poller, earliest};
+use crate::sys::signals::{self, Signals};
+use crate::watch::{self, Watcher};
+use crate::{Result, daemon, sys};
+
+/// The status that timeout(1) gives.
+const TIMED_OUT: u8 = 124;
+const KILL_AFTER: Duration = Duration::from_secs(3);
+/// How long a job that is out of time waits for its description.
+const DESCRIBING: Duration = Duration::from_secs(2);
+/// Daemons get no credit while this much output waits to be written.
+const BACKLOG: usize = 1 << 20;
+/// How long an interrupted `mpirun` waits for its output to be read.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+/// Programs such as timeout(1) signal a process and then its group, which is not insisting.
+const ECHO: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+enum Token {
+    Daemon,
+    Room,
+    Signals,
+    Input,
+    Written,
+}
+
+#[derive(Clone, Copy)]
+enum Clock {
+    Unlimited,
+    /// The job may run until then.
+    Running(Instant),
+    /// It is out of time, and its description may take until then.
+    Describing(Instant),
+}
+
+struct Head {
+    signals: Signals,
+    daemon: Pid,
+    daemon_exit: Option<Exit>,
+    /// Until the daemon is done or lost.
+    link: Option<Link>,
+    is_daemon_done: bool,
+    /// When the daemon last spoke, or the job last ran.
+    last_heard: Instant,
+    roster: Roster,
+    store: Store,
+    watcher: Box<dyn Watcher>,
+    input: Input,
+    output: Output,
+    /// Bytes of output for which each node has had no credit.
+    owed: BTreeMap<u32, usize>,
+    timeout: Duration,
+    clock: Clock,
+    kill_after: Duration,
+    /// The first signal that asked the job to end, and when it came.
+    interruption: Option<(c_int, Instant)>,
+}
+
+/// Runs the job, and gives its exit status.
+pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> {
+    let timeout = timeout(options)?;
+    let size = plan.job.size;
+    let watcher = watch::start(&options.watch, size)?;
+    plan.job.programs.iter_mut().for_each(|each| each.variables.extend(watcher.environment()));
+    options.output_dir.iter().try_for_each(|directory| output::prepare(directory, size))?;
+    let mut roster = Roster::new(&plan.nodes);
+    if !options.ignored.is_empty() {
+        let names = options.ignored.join(", ");
+        roster.say(format!("ignoring --mca {names}: oxmpi-info lists the settings of oxmpi"));
+    }
+    if options.display_map {
+        plan.describe().lines().for_each(|line| roster.say(line));
+    }
+    let store = Store::new(&plan.nodes);
+
+    let signals = Signals::take()?;
+    // A shell that replaced itself with us may have left children, such as `>(tee log)`.
+    let strangers = children::list();
+    children::adopt_orphans();
+    let (daemon, link) = start_daemon(plan, &signals)?;
+    let now = Instant::now();
+    let mut head = Head {
+        output: Output::start(name, options, size).map_err(cannot_start)?,
+        input: Input::new(options.stdin.0.map(|rank| roster.node_of(rank))),
+        signals,
+        daemon,
+        daemon_exit: None,
+        link: Some(link),
+        is_daemon_done: false,
+        last_heard: now,
+        roster,
+        store,
+        watcher,
+        owed: BTreeMap::new(),
+        timeout,
+        clock: if timeout.is_zero() { Clock::Unlimited } else { Clock::Running(now + timeout) },
+        kill_after: options.kill_after.unwrap_or(KILL_AFTER),
+        interruption: None,
+    };
+    while head.link.is_some() {
+        head.advance();
+        head.wait();
+    }
+    head.see_daemon_out(&strangers);
+    Ok(head.conclude())
+}
+
+fn timeout(options: &Options) -> Result<Duration> {
+    const DEFAULT: &str = "MPIEXEC_TIMEOUT";
+    match (options.timeout, std::env::var(DEFAULT)) {
+        (None, Ok(text)) if !text.trim().is_empty() => {
+            cli::seconds(text.trim()).map_err(|problem| format!("{DEFAULT}: {problem}"))
+        }
+        (given, _) => Ok(given.unwrap_or_default()),
+    }
+}
+
+fn cannot_start(error: std::io::Error) -> String {
+    format!("cannot start the job: {}", sys::cause(error))
+}
+
+fn start_daemon(Plan { job, nodes }: Plan, signals: &Signals) -> Result<(Pid, Link)> {
+    let (ours, theirs) = UnixStream::pair().map_err(cannot_start)?;
+    let (ours, theirs) =
+        Link::over(ours).and_then(|ours| Ok((ours, Link::over(theirs)?))).map_err(cannot_start)?;
+    let mut ours = Some(ours);
+    let daemon = children::fork(|| {
+        // The daemon learns of the head's death by the closing of this end.
+        drop(ours.take());
+        daemon::run(theirs, Assignment { job, first: 0, nodes }, signals)
+    })?;
+    Ok((daemon, ours.expect("only the child has dropped it")))
+}
+
+impl Head {
+    /// Does all that is due.
+    fn advance(&mut self) {
+        let now = Instant::now();
+        self.roster.advance(now);
+        if !self.roster.is_ending() {
+            self.last_heard = now;
+            if self.watcher.deadline().is_some_and(|deadline| now >= deadline) {
+                self.watcher.tick(&mut self.roster);
+            }
+            self.check_clock(now);
+        }
+        self.check_writer();
+        self.print_messages();
+        self.output.advance(now);
+        if self.output.writer.backlog() < BACKLOG {
+            let owed = std::mem::take(&mut self.owed).into_iter();
+            self.roster
+                .orders
+                .extend(owed.map(|(node, bytes)| Down::To(node, Order::Credit(bytes))));
+        }
+        self.send_orders();
+    }
+
+    fn check_clock(&mut self, now: Instant) {
+        if matches!(self.clock, Clock::Running(until) if now >= until) {
+            self.clock = Clock::Describing(now + DESCRIBING);
+            self.watcher.describe(&mut self.roster);
+        }
+        if matches!(self.clock, Clock::Describing(t) if now >= t || !self.watcher.is_describing()) {
+            let seconds = self.timeout.as_secs_f64();
+            self.roster.end(TIMED_OUT, format!("ended the job at its time limit of {seconds} s"));
+        }
+    }
+
+    fn check_writer(&mut self) {
+        if let Some(failure) = self.output.writer.failure() {
+            self.roster.stop(failure.status, failure.message.clone());
+        }
+    }
+
+    fn print_messages(&mut self) {
+        self.roster.messages.drain(..).for_each(|message| self.output.say(&message));
+    }
+
+    fn send_orders(&mut self) {
+        if let Some(link) = &mut self.link {
+            self.roster.orders.drain(..).for_each(|order| link.send(&order));
+            link.flush();
+        }
+    }
+
+    /// Sleeps until something happens, and takes it in.
+    fn wait(&mut self) {
+        let Some(link) = &self.link else { return };
+        let mut poller = Poller::new();
+        link.watch_reading(&mut poller, Token::Daemon);
+        link.watch_writing(&mut poller, Token::Room);
+        poller.readable(&self.signals, Token::Signals);
+        poller.readable(&self.output.writer, Token::Written);
+        let input = self.input.watch(&mut poller, Token::Input);
+        // A daemon that has been stopped would keep an ending job for ever.
+        let given_up = self.roster.is_ending().then(|| self.last_heard + 2 * TIME_TO_DIE);
+        let (clock, watcher) = match self.clock {
+            _ if self.roster.is_ending() => (None, None),
+            Clock::Unlimited => (None, self.watcher.deadline()),
+            Clock::Running(at) | Clock::Describing(at) => (Some(at), self.watcher.deadline()),
+        };
+        let others = [self.roster.deadline(), self.output.deadline()];
+        let ready = poller.wait(earliest([input, given_up, clock, watcher, earliest(others)]));
+        if ready.is_empty() && given_up.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.link = None;
+        }
+        for token in ready {
+            match token {
+                Token::Daemon => self.read_daemon(),
+                Token::Room => {}
+                Token::Signals => self.read_signals(),
+                Token::Input => self.roster.orders.extend(self.input.read()),
+                Token::Written => self.output.writer.acknowledge(),
+            }
+        }
+    }
+
+    fn read_daemon(&mut self) {
+        self.last_heard = Instant::now();
+        let Some(link) = &mut self.link else { return };
+        match link.read() {
+            Ok(bytes) => link.accept(&bytes),
+            Err(_) => self.link = None,
+        }
+        while let Some(link) = &mut self.link {
+            match link.next() {
+                Ok(None) => break,
+                Ok(Some(Up::Beat)) => {}
+                Ok(Some(Up::Node(node, event))) => self.on_node(node, event),
+                Ok(Some(Up::Rank(rank, event))) if rank < self.roster.size() => {
+                    self.on_rank(rank, event);
+                }
+                Ok(Some(Up::Done)) => (self.link, self.is_daemon_done) = (None, true),
+                Ok(Some(Up::Rank(..))) | Err(_) => self.link = None,
+            }
+            self.print_messages();
+        }
+    }
+
+    fn on_node(&mut self, node: u32, event: Event) {
+        match event {
+            Event::InputTaken => self.input.taken(),
+            Event::Barrier(values) => {
+                if self.store.enter_barrier(values) {
+                    self.roster.orders.push(Down::All(Order::BarrierOver));
+                }
+            }
+            Event::Get(key) => {
+                let value = self.store.get(&key);
+                self.roster.orders.push(Down::To(node, Order::Value(key, value)));
+            }
+            Event::Notice(text) => self.roster.say(text),
+            Event::Failed { status, message } => self.roster.end(status, message),
+            Event::Signalled(signal) => {
+                let whom = format!("the daemon on {}", self.roster.host(node));
+                self.roster.interrupt(signal, &whom, self.kill_after);
+            }
+        }
+    }
+
+    fn on_rank(&mut self, rank: u32, event: RankEvent) {
+        match event {
+            RankEvent::Output(stream, bytes) => {
+                if !bytes.is_empty() {
+                    *self.owed.entry(self.roster.node_of(rank)).or_default() += bytes.len();
+                }
+                self.output.push(rank, stream, bytes.into_vec());
+            }
+            RankEvent::Initialized => self.roster.initialized(rank),
+            RankEvent::Finalized => self.roster.finalized(rank),
+            RankEvent::Fatal { status, message, lost_peer } => {
+                self.roster.gave_up(rank, status, &message, lost_peer.is_some());
+            }
+            RankEvent::Warning(message) => self.roster.warned(rank, message),
+            RankEvent::Report(bytes) => {
+                self.watcher.report(&mut self.roster, rank, bytes.into_vec())
+            }
+            RankEvent::Exited(exit) => self.roster.exited(rank, exit),
+        }
+    }
+
+    fn read_signals(&mut self) {
+        while let Some(signal) = self.signals.next() {
+            match signal {
+                libc::SIGCHLD => {
+                    let ended = std::iter::from_fn(children::reap);
+                    let daemon = ended.filter(|(pid, _)| *pid == self.daemon).last();
+                    self.daemon_exit = self.daemon_exit.or(daemon.map(|(_, exit)| exit));
+                }
+                libc::SIGQUIT if !self.roster.is_ending() => {
+                    self.watcher.describe(&mut self.roster)
+                }
+                libc::SIGTSTP => self.suspend(),
+                _ if signals::ENDING.contains(&signal) => self.interrupt(signal),
+                _ if signals::PASSED_ON.contains(&signal) => self.pass_on(signal),
+                _ => {}
+            }
+        }
+    }
+
+    fn pass_on(&mut self, signal: c_int) {
+        self.roster.orders.push(Down::All(Order::Signal(signal)));
+    }
+
+    /// The daemons run on, so that they keep their heartbeat. `SIGCONT` resumes the ranks.
+    fn suspend(&mut self) {
+        self.pass_on(libc::SIGSTOP);
+        self.send_orders();
+        signals::suffer(libc::SIGSTOP);
+    }
+
+    /// A second interruption does not wait for the ranks.
+    fn interrupt(&mut self, signal: c_int) {
+        let (_, first) = *self.interruption.get_or_insert((signal, Instant::now()));
+        let grace = if first.elapsed() > ECHO { Duration::ZERO } else { self.kill_after };
+        self.roster.interrupt(signal, "it", grace);
+    }
+
+    /// Waits until `is_done`, or until `deadline`, attending to signals and the writer.
+    fn linger(&mut self, deadline: impl Fn(&Self) -> Option<Instant>, is_done: fn(&Self) -> bool) {
+        while !is_done(self) && deadline(self).is_none_or(|deadline| Instant::now() < deadline) {
+            let mut poller = Poller::new();
+            poller.readable(&self.signals, ());
+            poller.readable(&self.output.writer, ());
+            poller.wait(deadline(self));
+            self.output.writer.acknowledge();
+            self.read_signals();
+        }
+    }
+
+    /// Reaps the daemon, and does its clearing up if it could not.
+    fn see_daemon_out(&mut self, strangers: &[Child]) {
+        if !self.is_daemon_done && self.daemon_exit.is_none() {
+            let _ = kill_process(self.daemon, Signal::KILL);
+        }
+        let deadline = Instant::now() + TIME_TO_DIE;
+        self.linger(|_| Some(deadline), |head| head.daemon_exit.is_some());
+        if !self.is_daemon_done {
+            children::clear_up_after(self.daemon, &self.signals, strangers);
+            let fate = self.daemon_exit.map_or("is stuck".into(), |exit| exit.to_string());
+            self.roster.end(1, format!("lost the daemon on {}: it {fate}", self.roster.host(0)));
+        }
+    }
+
+    /// Prints the last of the output and the verdict, and gives the exit status.
+    fn conclude(mut self) -> u8 {
+        self.output.finish();
+        if let Err(message) = self.watcher.finish(&mut self.roster) {
+            self.roster.end(1, message);
+        }
+        self.write_everything();
+        self.check_writer();
+        let verdict = self.roster.verdict().cloned();
+        self.roster.messages.extend(verdict.iter().filter_map(|verdict| verdict.message.clone()));
+        self.write_everything();
+        if matches!(self.interruption, Some((libc::SIGINT, _))) {
+            // A shell ends a script or a loop only if the command died of this signal.
+            signals::suffer(libc::SIGINT);
+        }
+        verdict.map_or(0, |verdict| verdict.status)
+    }
+
+    fn write_everything(&mut self) {
+        self.print_messages();
+        self.output.finish();
+        let start = Instant::now();
+        let deadline = |head: &Self| head.interruption.map(|(_, at)| at.max(start) + LAST_WRITES);
+        self.linger(deadline, |head| head.output.writer.backlog() == 0);
+    }
+}

@@ -1,0 +1,90 @@
+//! Where the output of ranks and the messages of `mpirun` go.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::screen::Screen;
+use super::writer::{Target, Writer};
+use crate::cli::Options;
+use crate::protocol::Stream;
+use crate::sys::poller::earliest;
+use crate::{Result, sys};
+
+pub struct Output {
+    name: &'static str,
+    /// For standard output and standard error, or one for both if they are the same file.
+    screens: Vec<Screen>,
+    directory: Option<PathBuf>,
+    pub writer: Writer,
+}
+
+/// Makes an empty file for each stream of each rank.
+pub fn prepare(directory: &Path, size: u32) -> Result<()> {
+    let files = (0..size).flat_map(|rank| [Stream::Out, Stream::Err].map(|s| (rank, s)));
+    let mut files = files.map(|(rank, stream)| file(directory, rank, stream));
+    fs::create_dir_all(directory)
+        .and_then(|()| files.try_for_each(|file| fs::File::create(file).map(drop)))
+        .map_err(|error| format!("cannot write output in {directory:?}: {}", sys::cause(error)))
+}
+
+fn file(directory: &Path, rank: u32, stream: Stream) -> PathBuf {
+    let extension = if stream == Stream::Out { "out" } else { "err" };
+    directory.join(format!("rank.{rank}.{extension}"))
+}
+
+impl Output {
+    pub fn start(name: &'static str, options: &Options, size: u32) -> std::io::Result<Self> {
+        let identity = |fd| rustix::fs::fstat(fd).ok().map(|file| (file.st_dev, file.st_ino));
+        let is_one_file = identity(rustix::stdio::stdout()) == identity(rustix::stdio::stderr());
+        let screen = |_| Screen::new(size, options.tag_output, options.stdin.0);
+        Ok(Self {
+            name,
+            screens: (0..if is_one_file { 1 } else { 2 }).map(screen).collect(),
+            directory: options.output_dir.clone(),
+            writer: Writer::start()?,
+        })
+    }
+
+    /// No bytes mean that the stream has ended.
+    pub fn push(&mut self, rank: u32, stream: Stream, bytes: Vec<u8>) {
+        match &self.directory {
+            Some(_) if bytes.is_empty() => {}
+            Some(directory) => {
+                self.writer.write(Target::File(file(directory, rank, stream)), bytes)
+            }
+            None => self.screen(stream).push((rank, stream), &bytes, Instant::now()),
+        }
+    }
+
+    /// Prints a message, which may have several lines, under the name of `mpirun`.
+    pub fn say(&mut self, message: &str) {
+        let text = format!("{}: {}\n", self.name, message.trim_end());
+        self.screen(Stream::Err).say(&text);
+    }
+
+    /// Hands the writer all that may be shown by `now`.
+    pub fn advance(&mut self, now: Instant) {
+        for screen in &mut self.screens {
+            screen.advance(now);
+            for (stream, bytes) in screen.take() {
+                self.writer.write(Target::Own(stream), bytes);
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        earliest(self.screens.iter().map(Screen::deadline))
+    }
+
+    /// Lets go of every unfinished line.
+    pub fn finish(&mut self) {
+        self.screens.iter_mut().for_each(Screen::finish);
+        self.advance(Instant::now());
+    }
+
+    fn screen(&mut self, stream: Stream) -> &mut Screen {
+        let last = self.screens.len() - 1;
+        &mut self.screens[(stream as usize).min(last)]
+    }
+}

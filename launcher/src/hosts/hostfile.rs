@@ -1,0 +1,92 @@
+//! Hostfiles, in Open MPI's form (`host slots=4`) and Hydra's (`host:4`).
+
+use std::io::Read;
+use std::path::Path;
+
+use super::{Host, quoted, slot_count};
+use crate::{Result, sys};
+
+const LARGEST: u64 = 64 << 20;
+
+pub fn read(path: &Path) -> Result<Vec<Host>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read the hostfile {path:?}: {}", sys::cause(error)))?;
+    if bytes.len() as u64 > LARGEST {
+        return Err(format!("the hostfile {path:?} is over the limit of {} MiB", LARGEST >> 20));
+    }
+    parse(&bytes).map_err(|problem| format!("the hostfile {path:?} {problem}"))
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Host>> {
+    let text = decode(bytes).replace("\r\n", "\n");
+    let mut hosts = Vec::new();
+    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+        let host = parse_line(line).map_err(|why| format!("is wrong at line {number}: {why}"))?;
+        hosts.extend(host);
+    }
+    if hosts.is_empty() { Err("names no host".into()) } else { Ok(hosts) }
+}
+
+/// Windows tools write UTF-16. Other encodings can differ from UTF-8 only in comments.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+fn parse_line(line: &str) -> Result<Option<Host>> {
+    let words = words(line.split('#').next().unwrap_or_default());
+    let Some((first, fields)) = words.split_first() else { return Ok(None) };
+    let mut host = Host::parse(first)?;
+    for field in fields {
+        let (name, value) = field.split_once('=').unwrap_or_default();
+        let count = match name.to_ascii_lowercase().as_str() {
+            "slots" | "cpu" | "count" => &mut host.slots,
+            "max_slots" | "max-slots" => &mut host.most,
+            "user" | "username" => {
+                host.name = Host::named(&format!("{value}@{}", host.name))?.name;
+                continue;
+            }
+            _ => {
+                return Err(format!(
+                    "{} is not understood: write one host a line, as HOST, HOST:N or HOST slots=N",
+                    quoted(field)
+                ));
+            }
+        };
+        if count.replace(slot_count(value)?).is_some() {
+            return Err(format!("{} gives a count for the second time", quoted(field)));
+        }
+    }
+    match (host.slots, host.most) {
+        (Some(slots), Some(most)) if slots > most => {
+            Err(format!("slots={slots} is more than max_slots={most}"))
+        }
+        _ => Ok(Some(Host { slots: host.slots.or(host.most), ..host })),
+    }
+}
+
+/// Splits at spaces, but not at those around `=` and `:`.
+fn words(line: &str) -> Vec<String> {
+    // Joining files leaves byte order marks inside, and DOS editors a Ctrl-Z at the end.
+    let is_space = |c: char| c.is_whitespace() || ['\u{feff}', '\u{200b}', '\u{1a}'].contains(&c);
+    let mut words: Vec<String> = Vec::new();
+    for piece in line.split(is_space).filter(|piece| !piece.is_empty()) {
+        let continues = |word: &str| {
+            piece.starts_with(['=', ':']) || word.ends_with(['=', ':']) && !word.ends_with("::")
+        };
+        match words.last_mut() {
+            Some(word) if continues(word) => word.push_str(piece),
+            _ => words.push(piece.to_owned()),
+        }
+    }
+    words
+}

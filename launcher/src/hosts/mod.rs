@@ -1,0 +1,90 @@
+//! Lists of hosts, from the command line, a file or Slurm.
+
+pub mod hostfile;
+pub mod slurm;
+
+use std::net::Ipv6Addr;
+
+use crate::Result;
+
+/// The most ranks in a job, and so the most slots on a host.
+pub const MOST_RANKS: u32 = 1 << 22;
+/// The longest name that DNS allows, with room for a user's.
+const LONGEST_NAME: usize = 300;
+
+/// One mention of a host. A list may mention a host many times.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub slots: Option<u32>,
+    /// The most ranks that it may ever be given.
+    pub most: Option<u32>,
+}
+
+impl Host {
+    /// Accepts only what no ssh, srun or shell can take for anything but a host.
+    pub fn named(name: &str) -> Result<Self> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let is_word =
+            |word: &str| !word.is_empty() && !word.starts_with('-') && word.chars().all(is_plain);
+        let (user, host) = name.split_once('@').map_or((None, name), |(u, h)| (Some(u), h));
+        let is_valid = name.len() <= LONGEST_NAME
+            && user.is_none_or(is_word)
+            && (is_word(host) || is_ipv6(host));
+        if !is_valid {
+            return Err(format!(
+                "{} is not a host name: use letters, digits, '.', '_' and '-', with no '-' first",
+                quoted(name)
+            ));
+        }
+        Ok(Self { name: name.to_owned(), slots: None, most: None })
+    }
+
+    /// Reads `name`, `name:slots` or `[address]:slots`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let bracketed = text.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let (name, slots) = match bracketed {
+            Some((address, "")) => (address, None),
+            Some((address, rest)) if rest.starts_with(':') => (address, Some(&rest[1..])),
+            _ if is_ipv6(text.rsplit('@').next().unwrap_or(text)) => (text, None),
+            _ => text.split_once(':').map_or((text, None), |(name, slots)| (name, Some(slots))),
+        };
+        Ok(Self { slots: slots.map(slot_count).transpose()?, ..Self::named(name)? })
+    }
+}
+
+/// Reads `a:2,b:2`.
+pub fn parse_list(text: &str) -> Result<Vec<Host>> {
+    let items = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty());
+    let hosts: Vec<_> = items.map(Host::parse).collect::<Result<_>>()?;
+    if hosts.is_empty() { Err("the list names no host".into()) } else { Ok(hosts) }
+}
+
+/// Whether `name` means the host whose own name is `own`. Nothing is resolved.
+pub fn is_local(name: &str, own: &str) -> bool {
+    // `n1` is `n1.cluster`, but `n1.other` is not.
+    let abbreviates = |short: &str, long: &str| {
+        long.split('.').next().is_some_and(|label| label.eq_ignore_ascii_case(short))
+    };
+    let aliases = [own, "localhost", "localhost.localdomain", "127.0.0.1", "::1"];
+    aliases.iter().any(|alias| alias.eq_ignore_ascii_case(name))
+        || abbreviates(name, own)
+        || abbreviates(own, name)
+}
+
+fn is_ipv6(text: &str) -> bool {
+    let (address, zone) = text.split_once('%').unwrap_or((text, ""));
+    address.parse::<Ipv6Addr>().is_ok()
+        && zone.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+fn slot_count(text: &str) -> Result<u32> {
+    text.parse().ok().filter(|&slots| slots <= MOST_RANKS).ok_or_else(|| {
+        format!("{} is not a number of slots: give a whole number up to {MOST_RANKS}", quoted(text))
+    })
+}
+
+/// As much of `text` as belongs in a message.
+fn quoted(text: &str) -> String {
+    format!("{:?}", &text[..text.floor_char_boundary(60)])
+}

@@ -1,0 +1,178 @@
+//! What passes along the tree of daemons.
+//!
+//! Nodes are numbered so that every subtree is a range. Node 0 is the head's own host, whether or
+//! not it has ranks.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::binding;
+use crate::sys::children::Exit;
+
+/// Starts the line with which a daemon announces itself. [`VERSION`] and a newline follow.
+pub const GREETING: &str = "oxmpi daemon, version ";
+/// Both ends must have the same. The last number counts changes to the types below.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+/// How many bytes of output a daemon may send before the head has taken them.
+pub const OUTPUT_WINDOW: usize = 256 << 10;
+
+/// Names and values, of which a later one wins.
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// What every daemon needs to know.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub size: u32,
+    pub universe_size: u32,
+    /// The name of the PMI key-value space.
+    pub space: String,
+    /// The value of `PMI_process_mapping`.
+    pub mapping: String,
+    pub programs: Vec<Program>,
+    /// The head's environment.
+    pub environment: Variables,
+    /// If set, ranks inherit only these of the head's variables.
+    pub inherited: Option<Vec<OsString>>,
+    /// The head's working directory.
+    pub directory: OsString,
+    pub binding: binding::Policy,
+    pub report_bindings: bool,
+    pub stdin_rank: Option<u32>,
+    /// Whether a rank's standard output should be a terminal.
+    pub terminal: bool,
+    /// Whether ranks load the `libmpi` that is installed beside the daemon.
+    pub own_library: bool,
+    pub tree: Tree,
+}
+
+/// One of the parts of a command line that `:` separates.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub name: OsString,
+    pub arguments: Vec<OsString>,
+    pub variables: Variables,
+    pub directory: OsString,
+}
+
+/// How daemons start and watch one another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tree {
+    pub agent: Agent,
+    /// The path of `mpirun` on other hosts.
+    pub executable: OsString,
+    pub fanout: u32,
+    /// How long a daemon may be silent.
+    pub patience: Option<Duration>,
+}
+
+/// A command, with its first arguments, that starts a program on another host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Agent {
+    Ssh(Vec<OsString>),
+    Srun(Vec<OsString>),
+    /// Takes a host and a shell command, as ssh does, but none of its options.
+    Other(Vec<OsString>),
+}
+
+/// A host and the ranks on it, in ascending order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub name: String,
+    pub seats: Vec<Seat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub rank: u32,
+    pub program: u32,
+}
+
+/// A daemon's share of the job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub job: Job,
+    /// The number of the daemon's own node.
+    pub first: u32,
+    /// Its own node, then all below it.
+    pub nodes: Vec<Node>,
+}
+
+/// Travels away from the head, after the [`Assignment`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Down {
+    Beat,
+    To(u32, Order),
+    All(Order),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// The head has taken this many bytes of output.
+    Credit(usize),
+    /// Standard input, which ends with an empty piece. The next waits for [`Event::InputTaken`].
+    Input(ByteBuf),
+    /// Answers [`Event::Get`].
+    Value(String, Option<String>),
+    BarrierOver,
+    Query(ByteBuf),
+    Signal(i32),
+    /// Sends `signal` to the ranks, and kills what is left of them after `grace`.
+    /// There is no signal if the job has ended well.
+    End {
+        signal: Option<i32>,
+        grace: Duration,
+    },
+}
+
+/// Travels towards the head.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Up {
+    Beat,
+    Node(u32, Event),
+    Rank(u32, RankEvent),
+    /// The last word: no process is left in this subtree.
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    InputTaken,
+    /// Every rank of the node is in the barrier, having put these values since the last.
+    Barrier(Vec<(String, String)>),
+    Get(String),
+    /// Something to tell the user.
+    Notice(String),
+    /// The job cannot go on.
+    Failed {
+        status: u8,
+        message: String,
+    },
+    /// The daemon was asked to end, by this signal.
+    Signalled(i32),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RankEvent {
+    /// The stream ends with an empty piece.
+    Output(Stream, ByteBuf),
+    Initialized,
+    Finalized,
+    Fatal {
+        status: i32,
+        message: String,
+        lost_peer: Option<u32>,
+    },
+    Warning(String),
+    Report(ByteBuf),
+    /// Follows all that the rank wrote.
+    Exited(Exit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Err,
+}
