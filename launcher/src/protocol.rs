@@ -16,8 +16,8 @@ use crate::sys::children::Exit;
 pub const GREETING: &str = "oxmpi daemon, version ";
 /// Both ends must have the same. The last number counts changes to the types below.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
-/// How many bytes of output a daemon may send before the head has taken them.
-pub const OUTPUT_WINDOW: usize = 256 << 10;
+/// How many bytes of one [`Flow`] a daemon may send before the head has taken them.
+pub const WINDOW: usize = 256 << 10;
 
 /// Names and values, of which a later one wins.
 pub type Variables = Vec<(OsString, OsString)>;
@@ -110,8 +110,8 @@ pub enum Down {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
-    /// The head has taken this many bytes of output.
-    Credit(usize),
+    /// The head has taken this many bytes.
+    Credit(Flow, usize),
     /// Standard input, which ends with an empty piece. The next waits for [`Event::InputTaken`].
     Input(ByteBuf),
     /// Answers [`Event::Get`].
@@ -169,6 +169,25 @@ pub enum RankEvent {
     Report(ByteBuf),
     /// Follows all that the rank wrote.
     Exited(Exit),
+}
+
+impl RankEvent {
+    /// The credit that this uses up.
+    pub fn cost(&self) -> Option<(Flow, usize)> {
+        match self {
+            Self::Output(_, bytes) if !bytes.is_empty() => Some((Flow::Output, bytes.len())),
+            Self::Report(bytes) => Some((Flow::Reports, bytes.len())),
+            _ => None,
+        }
+    }
+}
+
+/// Traffic that ranks can make without limit. Each kind has credit of its own, so that reports
+/// pass while nothing reads the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Flow {
+    Output,
+    Reports,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::Token;
 use super::exchange::Exchange;
 use super::rank::{Rank, Source};
 use super::spawn::{FileLimit, Refusal, Spawner};
-use crate::protocol::{Event, Job, Node, OUTPUT_WINDOW, Order, RankEvent, Up};
+use crate::protocol::{Event, Flow, Job, Node, Order, RankEvent, Up, WINDOW};
 use crate::sys::children::Exit;
 use crate::sys::poller::Poller;
 
@@ -27,9 +27,9 @@ pub struct Local {
     /// Orders for ranks that came before the last had started.
     early: Vec<Order>,
     exchange: Exchange,
-    /// Bytes of output that the head has not yet taken.
-    unacknowledged: usize,
-    /// The rank whose output was read last, so that each gets its turn when credit is short.
+    /// Bytes of each flow that the head has not yet taken.
+    untaken: [usize; 2],
+    /// The rank that was read last, so that each gets its turn when credit is short.
     last_read: usize,
 }
 
@@ -44,7 +44,7 @@ impl Local {
             stdin_rank: job.stdin_rank,
             early: Vec::new(),
             exchange: Exchange::new(&job, number, &node.seats),
-            unacknowledged: 0,
+            untaken: [0; 2],
             last_read: 0,
         };
         let reports_bindings = job.report_bindings;
@@ -100,7 +100,10 @@ impl Local {
                 reader.into_iter().for_each(|rank| rank.give_input(&bytes));
             }
             Order::Signal(signal) => self.signal(signal),
-            Order::Credit(bytes) => self.unacknowledged = self.unacknowledged.saturating_sub(bytes),
+            Order::Credit(flow, bytes) => {
+                let untaken = &mut self.untaken[flow as usize];
+                *untaken = untaken.saturating_sub(bytes);
+            }
             Order::Value(key, value) => self.exchange.learn(key, value),
             Order::BarrierOver => self.exchange.release(),
             Order::Query(bytes) => self.ranks.iter_mut().for_each(|rank| rank.query(&bytes)),
@@ -112,8 +115,16 @@ impl Local {
         self.ranks.iter().for_each(|rank| rank.signal(signal));
     }
 
-    pub fn has_credit(&self) -> bool {
-        self.unacknowledged < OUTPUT_WINDOW
+    pub fn has_credit(&self, flow: Flow) -> bool {
+        self.untaken[flow as usize] < WINDOW
+    }
+
+    fn may_read(&self, source: Source) -> bool {
+        match source {
+            Source::Output(_) => self.has_credit(Flow::Output),
+            Source::Control => self.has_credit(Flow::Reports),
+            Source::Pmi => true,
+        }
     }
 
     /// The ranks that have not been reaped.
@@ -132,15 +143,15 @@ impl Local {
     pub fn watch<'a>(&'a self, poller: &mut Poller<'a, Token>) {
         let count = self.ranks.len();
         for local in (1..=count).map(|step| (self.last_read + step) % count) {
-            self.ranks[local].watch(poller, local, self.has_credit());
+            self.ranks[local].watch(poller, local, |source| self.may_read(source));
         }
     }
 
     pub fn read(&mut self, local: usize, source: Source, up: &mut Vec<Up>) {
-        if let Source::Output(_) = source {
-            if !self.has_credit() {
-                return;
-            }
+        if !self.may_read(source) {
+            return;
+        }
+        if source != Source::Pmi {
             self.last_read = local;
         }
         self.ranks[local].read(source, local, &mut self.exchange);
@@ -178,8 +189,10 @@ impl Local {
 
     fn collect(&mut self, up: &mut Vec<Up>) {
         for message in self.exchange.mail.up.drain(..) {
-            if let Up::Rank(_, RankEvent::Output(_, bytes)) = &message {
-                self.unacknowledged += bytes.len();
+            if let Up::Rank(_, event) = &message
+                && let Some((flow, bytes)) = event.cost()
+            {
+                self.untaken[flow as usize] += bytes;
             }
             up.push(message);
         }

@@ -26,7 +26,7 @@ use self::local::Local;
 use self::rank::Source;
 use self::spawn::FileLimit;
 use crate::link::Link;
-use crate::protocol::{Assignment, Down, Event, Order, Up};
+use crate::protocol::{Assignment, Down, Event, Flow, Order, Up};
 use crate::sys::children::{self, TIME_TO_DIE};
 use crate::sys::poller::{Poller, earliest};
 use crate::sys::signals::{self, Signals};
@@ -271,7 +271,10 @@ impl<'a> Daemon<'a> {
     fn advance(&mut self, now: Instant) {
         let is_empty = self.local.living().next().is_none();
         if let Stage::Ending(until) = self.stage {
-            if !self.has_failed && !self.local.has_credit() && self.local.has_open_output() {
+            if !self.has_failed
+                && !self.local.has_credit(Flow::Output)
+                && self.local.has_open_output()
+            {
                 // What the ranks left running is waiting for us, not we for it.
                 self.stage = Stage::Ending(until.max(now + LONGEST_BEAT));
             } else if now >= until || is_empty && !self.local.has_open_output() {

@@ -137,10 +137,14 @@ impl Rank {
         !self.input.outbox.is_empty() && self.input.flush()
     }
 
-    pub fn watch<'a>(&'a self, poller: &mut Poller<'a, Token>, local: usize, has_credit: bool) {
+    pub fn watch<'a>(
+        &'a self,
+        poller: &mut Poller<'a, Token>,
+        local: usize,
+        may_read: impl Fn(Source) -> bool,
+    ) {
         for source in Source::ALL {
-            let is_wanted = has_credit || !matches!(source, Source::Output(_));
-            if let Some(fd) = self.port(source).fd.as_ref().filter(|_| is_wanted) {
+            if let Some(fd) = self.port(source).fd.as_ref().filter(|_| may_read(source)) {
                 poller.readable(fd, Token::Rank(local, source));
             }
         }

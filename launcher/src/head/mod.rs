@@ -23,7 +23,7 @@ use self::store::Store;
 use crate::cli::{self, Options};
 use crate::link::Link;
 use crate::plan::Plan;
-use crate::protocol::{Assignment, Down, Event, Order, RankEvent, Up};
+use crate::protocol::{Assignment, Down, Event, Flow, Order, RankEvent, Up};
 use crate::sys::children::{self, Child, Exit, TIME_TO_DIE};
 use crate::sys::poller::{Poller, earliest};
 use crate::sys::signals::{self, Signals};
@@ -74,8 +74,8 @@ struct Head {
     watcher: Box<dyn Watcher>,
     input: Input,
     output: Output,
-    /// Bytes of output for which each node has had no credit.
-    owed: BTreeMap<u32, usize>,
+    /// Bytes for which each node has had no credit.
+    owed: BTreeMap<(u32, Flow), usize>,
     timeout: Duration,
     clock: Clock,
     kill_after: Duration,
@@ -174,12 +174,11 @@ impl Head {
         self.check_writer();
         self.print_messages();
         self.output.advance(now);
-        if self.output.writer.backlog() < BACKLOG {
-            let owed = std::mem::take(&mut self.owed).into_iter();
-            self.roster
-                .orders
-                .extend(owed.map(|(node, bytes)| Down::To(node, Order::Credit(bytes))));
-        }
+        let has_room = self.output.writer.backlog() < BACKLOG;
+        let repaid = self.owed.extract_if(.., |&(_, flow), _| has_room || flow == Flow::Reports);
+        let credits =
+            repaid.map(|((node, flow), bytes)| Down::To(node, Order::Credit(flow, bytes)));
+        self.roster.orders.extend(credits);
         self.send_orders();
     }
 
@@ -287,13 +286,11 @@ impl Head {
     }
 
     fn on_rank(&mut self, rank: u32, event: RankEvent) {
+        if let Some((flow, bytes)) = event.cost() {
+            *self.owed.entry((self.roster.node_of(rank), flow)).or_default() += bytes;
+        }
         match event {
-            RankEvent::Output(stream, bytes) => {
-                if !bytes.is_empty() {
-                    *self.owed.entry(self.roster.node_of(rank)).or_default() += bytes.len();
-                }
-                self.output.push(rank, stream, bytes.into_vec());
-            }
+            RankEvent::Output(stream, bytes) => self.output.push(rank, stream, bytes.into_vec()),
             RankEvent::Initialized => self.roster.initialized(rank),
             RankEvent::Finalized => self.roster.finalized(rank),
             RankEvent::Fatal { status, message, lost_peer } => {
