@@ -1,6 +1,6 @@
 //! MPI's portable format: big-endian, unpadded, with one size for each type on every machine.
 
-use std::{iter, ptr};
+use std::{iter, mem, ptr};
 
 use oxmpi_btl::{RawBytes, RawBytesMut};
 
@@ -121,18 +121,22 @@ impl Datatype {
         let len = self.external32_len(count)?;
         check_room(len, out.len())?;
         let mut to = out.as_mut_ptr();
+        let total = self.size() * count;
         let mut stage = Stage::new();
-        for (offset, primitive, count) in self.stages(count) {
-            // SAFETY: the stages tile the data, for which the caller vouches. Their numbers tile
-            // each stage, and their widths add up to `len`, for which `out` has room.
+        let (mut offset, mut staged, mut from) = (0, 0, ptr::null_mut());
+        for number in self.numbers(count) {
+            let size = number.scalar.size();
+            // SAFETY: the numbers tile the data, for which the caller vouches, and this one is
+            // staged. Their widths add up to `len`, for which `out` has room.
             unsafe {
-                let mut from = stage.fill(self, base, offset, count * primitive.size());
-                for number in numbers(primitive, count) {
-                    let bits = number.export(load(from, number.scalar.size(), BIG_ENDIAN))?;
-                    store(bits, to, number.width, true);
-                    (from, to) = (from.add(number.scalar.size()), to.add(number.width));
+                if staged < size {
+                    staged = Stage::LEN.min(total - offset);
+                    from = stage.fill(self, base, offset, staged);
                 }
+                store(number.export(load(from, size, BIG_ENDIAN))?, to, number.width, true);
+                (from, to) = (from.add(size), to.add(number.width));
             }
+            (offset, staged) = (offset + size, staged - size);
         }
         Ok(len)
     }
@@ -151,31 +155,30 @@ impl Datatype {
         check_room(len, packed.len())?;
         let mut from = packed.as_ptr();
         let mut stage = [0_u8; Stage::LEN];
-        for (offset, primitive, count) in self.stages(count) {
-            let mut to = stage.as_mut_ptr();
-            // SAFETY: the stages tile the data, for which the caller vouches. Their numbers tile
-            // each stage, and their widths add up to `len`, which `packed` has.
-            unsafe {
-                for number in numbers(primitive, count) {
-                    let bits = number.import(load(from, number.width, true));
-                    store(bits, to, number.scalar.size(), BIG_ENDIAN);
-                    (from, to) = (from.add(number.width), to.add(number.scalar.size()));
-                }
-                self.layout().unpack(base, offset, stage[..count * primitive.size()].into());
+        let (mut offset, mut staged) = (0, 0);
+        let mut flush = |staged: &[u8]| {
+            // SAFETY: the numbers tile the data, for which the caller vouches.
+            unsafe { self.layout().unpack(base, offset, staged.into()) };
+            offset += staged.len();
+        };
+        for number in self.numbers(count) {
+            let size = number.scalar.size();
+            if staged + size > Stage::LEN {
+                flush(&stage[..mem::take(&mut staged)]);
             }
+            // SAFETY: the widths add up to `len`, which `packed` has, and the stage has room.
+            unsafe {
+                let bits = number.import(load(from, number.width, true));
+                store(bits, stage[staged..].as_mut_ptr(), size, BIG_ENDIAN);
+                from = from.add(number.width);
+            }
+            staged += size;
         }
+        flush(&stage[..staged]);
         Ok(len)
     }
 
-    /// Cuts the data into runs of one type that fit a [`Stage`]: each one's offset, type and count.
-    fn stages(&self, count: usize) -> impl Iterator<Item = (usize, Primitive, usize)> {
-        let mut end = 0;
-        self.signature(count).flat_map(move |(primitive, count)| {
-            let (start, size) = (end, primitive.size());
-            end += count * size;
-            let most = Stage::LEN / size;
-            let stage = move |done| (start + done * size, primitive, most.min(count - done));
-            (0..count).step_by(most).map(stage)
-        })
+    fn numbers(&self, count: usize) -> impl Iterator<Item = Number> {
+        self.signature(count).flat_map(|(primitive, count)| numbers(primitive, count))
     }
 }

@@ -127,3 +127,51 @@ unsafe fn blocks<T: Copy, O: Operation<T>>(
         scalar::<T, O>(left.add(at), right.add(at), out.add(at), len % BLOCK);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::number::{BrainHalf, Complex, Half};
+    use crate::op::table::{Lxor, Max, Min, Prod, Sum};
+
+    fn check<T: Copy, O: Operation<T>>() {
+        const LEN: usize = 256 * BLOCK + 48;
+        // Few distinct bytes make for ties, zeros of both signs, infinities and NaNs.
+        let mut rng = fastrand::Rng::with_seed(0);
+        let mut byte = |_| rng.choice([0, 0, 0x80, 0xff, 0x7f, 0x3c]).unwrap();
+        let [left, right]: [[u8; LEN]; 2] = [(); 2].map(|()| std::array::from_fn(&mut byte));
+        let (mut expected, mut out) = ([0; LEN], [0; LEN]);
+        // SAFETY: each buffer has `LEN` bytes.
+        unsafe { scalar::<T, O>(left.as_ptr(), right.as_ptr(), expected.as_mut_ptr(), LEN) };
+        let widths = [
+            Width::Baseline,
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx512,
+        ];
+        for width in widths.into_iter().filter(|&width| width <= Width::widest()) {
+            // SAFETY: likewise, and the CPU has this width.
+            unsafe {
+                at_width::<T, O>(width, left.as_ptr(), right.as_ptr(), out.as_mut_ptr(), LEN)
+            };
+            assert!(out == expected, "{width:?}, {}", std::any::type_name::<(T, O)>());
+        }
+    }
+
+    #[test]
+    fn every_width_that_this_cpu_has_gives_the_scalar_loops_bits() {
+        macro_rules! check {
+            ($($number:ty),*) => {$(
+                check::<$number, Sum>();
+                check::<$number, Prod>();
+                check::<$number, Min>();
+                check::<$number, Max>();
+            )*};
+        }
+        check!(i8, u16, i32, u64, Half, BrainHalf, f32, f64);
+        check::<u32, Lxor>();
+        check::<Complex<f32>, Prod>();
+        check::<Complex<f64>, Prod>();
+    }
+}

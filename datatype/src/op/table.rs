@@ -30,7 +30,7 @@ pub(super) fn kernel(op: Builtin, primitive: Primitive) -> Option<Combine> {
 
 macro_rules! operations {
     ($($name:ident<T: $bound:path> = $combine:expr;)*) => {$(
-        struct $name;
+        pub(super) struct $name;
 
         impl<T: Copy + $bound> Operation<T> for $name {
             #[inline(always)]
