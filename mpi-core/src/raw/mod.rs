@@ -19,7 +19,7 @@ mod topology;
 
 pub use attribute::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes};
 pub use buffer::Buffer;
-pub use comm::{Comm, Communicators};
+pub use comm::{Comm, Communicators, Purpose, SplitType};
 pub use group::{Comparison, Group, RankRange};
 pub use info::Info;
 pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};

@@ -9,7 +9,7 @@ use super::kept::Kept;
 use super::prepare::{self, Driver};
 use super::signature::Kind;
 use crate::Result;
-use crate::raw::{Comm, Request};
+use crate::raw::{Buffer, Comm, Request};
 
 /// Set in the tag of a persistent collective. Those start in any order and keep their tags, so they
 /// must not meet a later call whose number has come round to theirs.
@@ -145,6 +145,20 @@ impl Comm {
 pub async unsafe fn run(comm: &Comm, sequence: i32, call: Call<'_>) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { defer(comm, Some(sequence), call) }?.1.await
+}
+
+/// The allgather of a split, which matches no allgather of the program's.
+///
+/// # Safety
+/// As for [`run`].
+pub(in crate::raw) async unsafe fn run_split(
+    comm: &Comm,
+    sequence: i32,
+    send: Buffer<'_>,
+    recv: Buffer<'_>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::split(comm, send, recv, Deferred(Some(sequence))) }?.1.await
 }
 
 /// `MPI_Reduce_local`: replaces each element of `recv` by `send ∘ recv`.

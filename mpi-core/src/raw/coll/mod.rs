@@ -24,7 +24,9 @@ mod tree;
 mod view;
 
 pub use call::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
+pub(super) use entry::run_split;
 pub use entry::{reduce_local, run};
+pub(super) use signature::CREATION;
 pub use signature::describe;
 #[cfg(feature = "simulation")]
 pub use table::forcing::{Forcing, MOST_ALGORITHMS, algorithm_names};

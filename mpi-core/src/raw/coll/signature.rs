@@ -58,7 +58,12 @@ kinds! {
     NeighborAllgatherv = "neighbor_allgatherv" "Neighbor_allgatherv",
     NeighborAlltoall = "neighbor_alltoall" "Neighbor_alltoall",
     NeighborAlltoallv = "neighbor_alltoallv" "Neighbor_alltoallv",
+    Split = "split" "Comm_split",
+    Creation = "the creation of a communicator" "Comm_create",
 }
+
+/// The signature with which ranks agree on a new communicator.
+pub(in crate::raw) const CREATION: u64 = Signature::new(Kind::Creation).0;
 
 /// Some of a signature's bits.
 #[derive(Clone, Copy)]
@@ -155,7 +160,7 @@ fn write_arguments(text: &mut String, kind: Kind, signature: u64) -> std::fmt::R
         write!(text, " ({})", Op::name_of(OP.of(signature) as u8))?;
     }
     match SIZE.of(signature) {
-        _ if kind == Barrier => {}
+        _ if matches!(kind, Barrier | Split | Creation) => {}
         VARIED => {}
         size @ HUGE.. => write!(text, " of {} GiB or more (size digest {size:x})", HUGE >> 30)?,
         1 => write!(text, " of 1 byte")?,

@@ -1,13 +1,20 @@
 //! Communicators.
 
+mod agree;
+mod arrange;
+mod create;
+mod dup;
+mod inter;
 mod registry;
+mod split;
 
 use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-pub use registry::Communicators;
+pub use registry::{Communicators, Purpose};
+pub use split::SplitType;
 
 use super::{Attributes, Comparison, Group, Info, Runtime, Topology};
 use crate::{Error, ErrorKind, Result};
@@ -15,7 +22,8 @@ use crate::{Error, ErrorKind, Result};
 /// A group of processes, or two, with a context of their own to communicate in.
 pub struct Comm {
     runtime: Arc<Runtime>,
-    context: u64,
+    /// Changes only when a nonblocking duplicate learns it, which its request then publishes.
+    context: AtomicU64,
     rank: usize,
     /// The remote group of an intercommunicator, and otherwise the only one.
     peers: Group,
@@ -26,6 +34,8 @@ pub struct Comm {
     topology: Option<Arc<Topology>>,
     attributes: Attributes,
     labels: Mutex<Labels>,
+    /// The call that made it.
+    origin: &'static str,
     registry_entry: usize,
 }
 
@@ -36,17 +46,17 @@ struct Labels {
 }
 
 /// Everything that makes a communicator but its context.
-#[derive(Clone)]
-pub(super) struct Shape {
-    pub(super) rank: usize,
-    pub(super) group: Group,
-    pub(super) remote: Option<Group>,
-    pub(super) topology: Option<Arc<Topology>>,
+struct Shape {
+    origin: &'static str,
+    rank: usize,
+    group: Group,
+    remote: Option<Group>,
+    topology: Option<Arc<Topology>>,
 }
 
 impl Shape {
-    pub(super) fn intra(group: Group, rank: usize) -> Self {
-        Self { rank, group, remote: None, topology: None }
+    fn intra(origin: &'static str, group: Group, rank: usize) -> Self {
+        Self { origin, rank, group, remote: None, topology: None }
     }
 }
 
@@ -56,7 +66,8 @@ impl Comm {
 
     /// `MPI_COMM_WORLD`. Make only one for each runtime.
     pub fn world(runtime: Arc<Runtime>) -> Arc<Self> {
-        let shape = Shape::intra(Group::consecutive(0, runtime.size()), runtime.rank() as usize);
+        let shape =
+            Shape::intra("init", Group::consecutive(0, runtime.size()), runtime.rank() as usize);
         let world = Self::new(&runtime, registry::WORLD, shape);
         world.set_name("MPI_COMM_WORLD");
         world
@@ -64,24 +75,25 @@ impl Comm {
 
     /// `MPI_COMM_SELF`. Make only one for each runtime.
     pub fn self_(runtime: Arc<Runtime>) -> Arc<Self> {
-        let shape = Shape::intra(Group::consecutive(runtime.rank(), 1), 0);
+        let shape = Shape::intra("init", Group::consecutive(runtime.rank(), 1), 0);
         let alone = Self::new(&runtime, registry::SELF, shape);
         alone.set_name("MPI_COMM_SELF");
         alone
     }
 
-    pub(super) fn new(runtime: &Arc<Runtime>, context: u64, shape: Shape) -> Arc<Self> {
-        let Shape { rank, group, remote, topology } = shape;
+    fn new(runtime: &Arc<Runtime>, context: u64, shape: Shape) -> Arc<Self> {
+        let Shape { origin, rank, group, remote, topology } = shape;
         let (peers, local) = match remote {
             Some(remote) => {
-                let side = Shape::intra(group, rank);
+                let side = Shape::intra(origin, group, rank);
                 (remote, Some(Self::new(runtime, context + registry::LOCAL_SIDE, side)))
             }
             None => (group, None),
         };
         Arc::new_cyclic(|comm| Self {
             runtime: runtime.clone(),
-            context,
+            context: AtomicU64::new(context),
+            origin,
             rank,
             peers,
             local,
@@ -94,6 +106,19 @@ impl Comm {
         })
     }
 
+    /// Gives a nonblocking duplicate its context.
+    fn settle(&self, context: u64) {
+        self.context.store(context, Ordering::Relaxed);
+        self.runtime.communicators().update(self.registry_entry, context);
+        self.local.iter().for_each(|local| local.settle(context + registry::LOCAL_SIDE));
+    }
+
+    /// Waits for a collective creation.
+    #[inline]
+    fn block_on<F: Future>(&self, call: &'static str, creation: F) -> F::Output {
+        self.runtime.block_on(call, self.context() | 1, creation)
+    }
+
     /// The runtime that carries its messages.
     #[inline]
     pub fn runtime(&self) -> &Arc<Runtime> {
@@ -103,7 +128,7 @@ impl Comm {
     /// The context of point-to-point messages. Its low bit is clear, and collectives set it.
     #[inline]
     pub fn context(&self) -> u64 {
-        self.context
+        self.context.load(Ordering::Relaxed)
     }
 
     /// This process's rank in the local group.
@@ -148,7 +173,7 @@ impl Comm {
         self.local.as_ref()
     }
 
-    /// Numbers the collective that is being started, from 0 to `i32::MAX` and round again.
+    /// Numbers the collective that is being started, from 0 to 2^30 - 1 and round again.
     ///
     /// MPI forbids two threads to start collectives on one communicator at once, so this needs no
     /// locked instruction.
@@ -156,7 +181,7 @@ impl Comm {
     pub fn next_collective(&self) -> i32 {
         let sequence = self.collectives.load(Ordering::Relaxed);
         self.collectives.store(sequence.wrapping_add(1), Ordering::Relaxed);
-        sequence as i32 & i32::MAX
+        sequence as i32 & (i32::MAX >> 1)
     }
 
     /// What the collectives keep about this communicator, made by `build` on first use.
@@ -195,6 +220,15 @@ impl Comm {
     /// Its name in this process, which is empty until one is set.
     pub fn name(&self) -> String {
         self.labels().name.clone()
+    }
+
+    /// Its name or, if it has none, words that identify it on all its ranks.
+    pub fn describe(&self) -> String {
+        let name = self.name();
+        if !name.is_empty() {
+            return name;
+        }
+        format!("communicator {} (from {})", registry::number(self.context()), self.origin)
     }
 
     /// Names it, for messages. Trailing spaces, and what is beyond [`Self::MAX_NAME`], are dropped.
@@ -242,7 +276,7 @@ impl fmt::Debug for Comm {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Comm")
             .field("name", &self.name())
-            .field("context", &self.context)
+            .field("context", &self.context())
             .field("rank", &self.rank)
             .field("size", &self.size())
             .finish_non_exhaustive()

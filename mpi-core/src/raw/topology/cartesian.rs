@@ -80,7 +80,7 @@ impl Cartesian {
     }
 
     /// The grid through `rank` along the dimensions that `remain`, and its members in order.
-    pub fn slice(&self, rank: usize, remain: &[bool]) -> Result<(Self, Vec<usize>)> {
+    pub(in crate::raw) fn slice(&self, rank: usize, remain: &[bool]) -> Result<(Self, Vec<usize>)> {
         one_for_each_dimension(remain.len(), "flags", self.dims.len())?;
         let kept: Vec<_> =
             self.axes().zip(remain).filter_map(|(axis, &kept)| kept.then_some(axis)).collect();

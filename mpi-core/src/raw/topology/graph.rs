@@ -59,7 +59,7 @@ pub struct Neighbors<'a> {
 
 impl Neighbors<'_> {
     /// Checks them against a communicator of `size` ranks.
-    pub fn check(self, size: usize) -> Result<()> {
+    pub(in crate::raw) fn check(self, size: usize) -> Result<()> {
         if let Some(weights) = self.weights.filter(|weights| weights.len() != self.ranks.len()) {
             let (weights, edges) = (weights.len(), self.ranks.len());
             let message = format!("{weights} weights were given for {edges} edges");

@@ -15,7 +15,7 @@ use super::algorithm::inter::Sides;
 use super::call::{Call, Root};
 use super::signature::{Kind, Signature};
 use super::team::Team;
-use crate::raw::Comm;
+use crate::raw::{Buffer, Comm};
 use crate::{ErrorKind, Result};
 
 /// What becomes of a call whose arguments are good.
@@ -80,6 +80,19 @@ pub(super) unsafe fn dispatch<'a, D: Driver<'a>>(
             launch(Kind::NeighborAlltoallv).neighbors(Layout::Blocks(send), Layout::Blocks(recv))
         }
     }
+}
+
+/// # Safety
+/// As for [`dispatch`].
+pub(super) unsafe fn split<'a, D: Driver<'a>>(
+    comm: &'a Comm,
+    send: Buffer<'a>,
+    recv: Buffer<'a>,
+    driver: D,
+) -> Result<D::Output> {
+    // SAFETY: the caller's promise.
+    let check = unsafe { Check::new(Kind::Split.name()) };
+    Launch { comm, driver, kind: Kind::Split, check }.allgather(Some(send), recv)
 }
 
 /// One call on its way to its driver.

@@ -1,0 +1,4 @@
+//! Jobs of many ranks in one process, on the real pml and collectives over a simulated network.
+
+mod communicators;
+mod topologies;
