@@ -25,8 +25,13 @@ impl Memory {
 impl Runtime {
     /// `MPI_Alloc_mem`: `len` uninitialised bytes, aligned to 64 or more. It works after finalizing.
     pub fn allocate(&self, len: usize) -> Result<NonNull<u8>> {
+        self.allocate_aligned(len, 1)
+    }
+
+    /// As [`allocate`](Self::allocate), and aligned to `least`, which is a power of two.
+    pub fn allocate_aligned(&self, len: usize, least: usize) -> Result<NonNull<u8>> {
         let lack = || Error::new(ErrorKind::NoMemory, format!("cannot allocate {len} bytes"));
-        let align = if len < PAGE { CACHE_LINE } else { PAGE };
+        let align = least.max(if len < PAGE { CACHE_LINE } else { PAGE });
         let layout = Layout::from_size_align(len.max(1), align).map_err(|_| lack())?;
         // SAFETY: the layout's size is not 0.
         let start = NonNull::new(unsafe { std::alloc::alloc(layout) }).ok_or_else(lack)?;
