@@ -1,0 +1,69 @@
+//! Buffers.
+
+use oxmpi::raw::Buffer;
+
+use super::{Number, Result, fail};
+use crate::abi::{MPI_Datatype, MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_IN_PLACE};
+use crate::objects::datatype::{self, Type};
+
+/// A buffer as C gives it, unchecked because MPI may ignore it: address, count and datatype.
+pub type Elements<N> = (*mut u8, N, MPI_Datatype);
+
+/// A checked buffer.
+pub struct Data {
+    base: *mut u8,
+    count: usize,
+    datatype: Type,
+}
+
+#[inline(always)]
+pub fn is_in_place(base: *mut u8) -> bool {
+    base.addr() == MPI_IN_PLACE as usize
+}
+
+/// The address of a buffer that has to be a real one.
+#[inline(always)]
+pub fn not_in_place(base: *mut u8) -> Result<*mut u8> {
+    if is_in_place(base) {
+        fail!(MPI_ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
+    }
+    Ok(base)
+}
+
+impl Data {
+    #[inline(always)]
+    pub fn new((base, count, datatype): Elements<impl Number>) -> Result<Self> {
+        let data = Self { base, count: count.count()?, datatype: datatype::committed(datatype)? };
+        let (count, size) = (data.count, data.datatype.size());
+        if count.checked_mul(size).is_none_or(|bytes| bytes > isize::MAX as usize) {
+            fail!(MPI_ERR_COUNT, "{count} elements of {size} bytes are more than memory can hold");
+        }
+        if base.is_null() || is_in_place(base) {
+            check_special(data.buffer())?;
+        }
+        Ok(data)
+    }
+
+    /// `None` for `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub fn optional(elements: Elements<impl Number>) -> Result<Option<Self>> {
+        if is_in_place(elements.0) { Ok(None) } else { Self::new(elements).map(Some) }
+    }
+
+    #[inline(always)]
+    pub fn buffer(&self) -> Buffer<'_> {
+        Buffer { base: self.base, count: self.count, datatype: &self.datatype }
+    }
+}
+
+/// A null address is `MPI_BOTTOM`, which only a datatype of absolute addresses can start from.
+#[inline(never)]
+fn check_special(Buffer { base, count, datatype }: Buffer) -> Result {
+    if count > 0 && datatype.size() > 0 {
+        not_in_place(base)?;
+        if datatype.true_lower_bound() == 0 {
+            fail!(MPI_ERR_BUFFER, "the buffer is a null pointer, but its count is {count}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! Collectives. Each body serves the blocking, nonblocking and persistent functions.
+
+mod arguments;
+
+use std::ffi::c_int;
+
+use oxmpi::raw::coll::{Call, Root};
+use oxmpi::raw::{self, Topology};
+
+pub use arguments::{Form, Reducing, Terms};
+use arguments::{Parts, Role, Types, Uneven, Width, when};
+
+use crate::abi::{MPI_BOR, MPI_BYTE, MPI_Datatype};
+use crate::boundary::{Array, Data, Elements, Number, Result};
+use crate::objects::comm::Comm;
+
+#[inline(always)]
+pub fn barrier(comm: Comm, form: Form) -> Result {
+    form.run(&comm, Call::Barrier)
+}
+
+#[inline(always)]
+pub fn bcast(data: Elements<impl Number>, root: c_int, comm: Comm, form: Form) -> Result {
+    let Role { root, .. } = Role::new(root, &comm)?;
+    let data = when(root != Root::Beside, || Data::optional(data))?;
+    form.run(&comm, Call::Bcast { data: buffer(&data), root })
+}
+
+#[inline(always)]
+fn buffer(data: &Option<Data>) -> Option<raw::Buffer<'_>> {
+    data.as_ref().map(Data::buffer)
+}
+
+pub fn gather<N: Number>(
+    send: Elements<N>,
+    recv: Elements<N>,
+    root: c_int,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let Role { root, is_root, takes_part } = Role::new(root, &comm)?;
+    let send = when(takes_part, || Data::optional(send))?;
+    let recv = when(is_root, || Data::optional(recv))?;
+    form.run(&comm, Call::Gather { send: buffer(&send), recv: buffer(&recv), root })
+}
+
+pub fn scatter<N: Number>(
+    send: Elements<N>,
+    recv: Elements<N>,
+    root: c_int,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let Role { root, is_root, takes_part } = Role::new(root, &comm)?;
+    let send = when(is_root, || Data::optional(send))?;
+    let recv = when(takes_part, || Data::optional(recv))?;
+    form.run(&comm, Call::Scatter { send: buffer(&send), recv: buffer(&recv), root })
+}
+
+pub fn gatherv<N: Width>(
+    send: Elements<N>,
+    recv: Uneven<N, impl Width>,
+    root: c_int,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let Role { root, is_root, takes_part } = Role::new(root, &comm)?;
+    let send = when(takes_part, || Data::optional(send))?;
+    let recv = when(is_root, || Parts::optional(&recv, comm.peers().size()))?;
+    let recv = recv.as_ref().map(Parts::blocks);
+    form.run(&comm, Call::Gatherv { send: buffer(&send), recv, root })
+}
+
+pub fn scatterv<N: Width>(
+    send: Uneven<N, impl Width>,
+    recv: Elements<N>,
+    root: c_int,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let Role { root, is_root, takes_part } = Role::new(root, &comm)?;
+    let send = when(is_root, || Parts::optional(&send, comm.peers().size()))?;
+    let recv = when(takes_part, || Data::optional(recv))?;
+    let send = send.as_ref().map(Parts::blocks);
+    form.run(&comm, Call::Scatterv { send, recv: buffer(&recv), root })
+}
+
+pub fn allgather<N: Number>(
+    send: Elements<N>,
+    recv: Elements<N>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let (send, recv) = (Data::optional(send)?, Data::new(recv)?);
+    form.run(&comm, Call::Allgather { send: buffer(&send), recv: recv.buffer() })
+}
+
+pub fn allgatherv<N: Width>(
+    send: Elements<N>,
+    recv: Uneven<N, impl Width>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let (send, recv) = (Data::optional(send)?, Parts::new(&recv, comm.peers().size())?);
+    form.run(&comm, Call::Allgatherv { send: buffer(&send), recv: recv.blocks() })
+}
+
+pub fn alltoall<N: Number>(send: Elements<N>, recv: Elements<N>, comm: Comm, form: Form) -> Result {
+    let (send, recv) = (Data::optional(send)?, Data::new(recv)?);
+    form.run(&comm, Call::Alltoall { send: buffer(&send), recv: recv.buffer() })
+}
+
+/// The datatypes of a `w` function.
+pub type Each = Array<MPI_Datatype>;
+
+pub fn alltoallv<T: Types>(
+    send: Uneven<impl Width, impl Width, T>,
+    recv: Uneven<impl Width, impl Width, T>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let peers = comm.peers().size();
+    let (send, recv) = (Parts::optional(&send, peers)?, Parts::new(&recv, peers)?);
+    form.run(&comm, Call::Alltoallv { send: send.as_ref().map(Parts::blocks), recv: recv.blocks() })
+}
+
+pub fn reduce(terms: Terms<impl Number>, root: c_int, comm: Comm, form: Form) -> Result {
+    let Role { root, .. } = Role::new(root, &comm)?;
+    let (count, data) = match root {
+        Root::Beside => (0, Reducing::new((terms.0, terms.1, 0, MPI_BYTE, MPI_BOR))?),
+        _ => (terms.2.count()?, Reducing::new(terms)?),
+    };
+    form.run(&comm, Call::Reduce { data: data.data(), count, root })
+}
+
+/// Defines reductions that take the same arguments on every rank.
+macro_rules! reductions {
+    ($($(#[$attribute:meta])* $name:ident => $variant:ident,)*) => {$(
+        $(#[$attribute])*
+        pub fn $name(terms: Terms<impl Number>, comm: Comm, form: Form) -> Result {
+            let (count, data) = (terms.2.count()?, Reducing::new(terms)?);
+            form.run(&comm, Call::$variant { data: data.data(), count })
+        }
+    )*};
+}
+
+reductions! {
+    #[inline(always)]
+    allreduce => Allreduce,
+    reduce_scatter_block => ReduceScatterBlock,
+    scan => Scan,
+    exscan => Exscan,
+}
+
+pub fn reduce_scatter(terms: Terms<Array<impl Width>>, comm: Comm, form: Form) -> Result {
+    let (counts, data) = (Width::numbers(terms.2.read(comm.size())?), Reducing::new(terms)?);
+    form.run(&comm, Call::ReduceScatter { data: data.data(), counts })
+}
+
+/// The numbers of destinations and of sources. The raw layer refuses a communicator with neither.
+fn degrees(comm: &raw::Comm) -> (usize, usize) {
+    let of = |topology: &Topology| (topology.destinations().len(), topology.sources().len());
+    comm.topology().map_or((0, 0), of)
+}
+
+/// A rank with no neighbours on one side needs no buffer for them.
+fn for_neighbors<N: Number>((base, count, datatype): Elements<N>, degree: usize) -> Result<Data> {
+    Data::new((base, if degree == 0 { count.wide().min(0) } else { count.wide() }, datatype))
+}
+
+pub fn neighbor_allgather<N: Number>(
+    send: Elements<N>,
+    recv: Elements<N>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let (to, from) = degrees(&comm);
+    let (send, recv) = (for_neighbors(send, to)?, for_neighbors(recv, from)?);
+    form.run(&comm, Call::NeighborAllgather { send: send.buffer(), recv: recv.buffer() })
+}
+
+pub fn neighbor_allgatherv<N: Width>(
+    send: Elements<N>,
+    recv: Uneven<N, impl Width>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let (to, from) = degrees(&comm);
+    let (send, recv) = (for_neighbors(send, to)?, Parts::new(&recv, from)?);
+    form.run(&comm, Call::NeighborAllgatherv { send: send.buffer(), recv: recv.blocks() })
+}
+
+pub fn neighbor_alltoall<N: Number>(
+    send: Elements<N>,
+    recv: Elements<N>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let (to, from) = degrees(&comm);
+    let (send, recv) = (for_neighbors(send, to)?, for_neighbors(recv, from)?);
+    form.run(&comm, Call::NeighborAlltoall { send: send.buffer(), recv: recv.buffer() })
+}
+
+pub fn neighbor_alltoallv<T: Types>(
+    send: Uneven<impl Width, impl Width, T>,
+    recv: Uneven<impl Width, impl Width, T>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let (to, from) = degrees(&comm);
+    let (send, recv) = (Parts::new(&send, to)?, Parts::new(&recv, from)?);
+    form.run(&comm, Call::NeighborAlltoallv { send: send.blocks(), recv: recv.blocks() })
+}

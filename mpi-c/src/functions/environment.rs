@@ -1,0 +1,148 @@
+//! Starting and ending, and what a process can ask about its surroundings.
+
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use oxmpi::raw::{self, Runtime, ThreadLevel};
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+use crate::abi::*;
+use crate::boundary::{Failure, Number, Out, OutText, Result, fail};
+use crate::objects::comm::Communicator;
+use crate::objects::keyval::owner;
+use crate::objects::process::{self, Process};
+use crate::objects::{info, lock};
+
+type Arguments = *mut *mut *mut c_char;
+
+pub fn init(_argc: *mut c_int, _argv: Arguments) -> Result {
+    start(MPI_THREAD_SINGLE)
+}
+
+pub fn init_thread(
+    _argc: *mut c_int,
+    _argv: Arguments,
+    wanted: c_int,
+    given: *mut c_int,
+) -> Result {
+    start(wanted)?;
+    // MPICH lets this be null.
+    crate::boundary::accept(given, "provided").map_or(Ok(()), |given: Out<_>| given.give(wanted))
+}
+
+fn start(thread_level: c_int) -> Result {
+    static CALLED: AtomicBool = AtomicBool::new(false);
+    let (level, level_name) = match thread_level {
+        MPI_THREAD_SINGLE => (ThreadLevel::Single, "MPI_THREAD_SINGLE"),
+        MPI_THREAD_FUNNELED => (ThreadLevel::Funneled, "MPI_THREAD_FUNNELED"),
+        MPI_THREAD_SERIALIZED => (ThreadLevel::Serialized, "MPI_THREAD_SERIALIZED"),
+        MPI_THREAD_MULTIPLE => (ThreadLevel::Multiple, "MPI_THREAD_MULTIPLE"),
+        _ => fail!(MPI_ERR_ARG, "{thread_level} is not a thread level"),
+    };
+    if CALLED.swap(true, Ordering::Relaxed) {
+        fail!(MPI_ERR_OTHER, "a process can initialise MPI only once");
+    }
+    // SAFETY: MPI obliges the program to keep to the level that it is given.
+    let runtime = unsafe { Runtime::start(level) }?;
+    let mut environment = lock(&info::ENVIRONMENT);
+    environment.set("maxprocs", &runtime.size().to_string())?;
+    environment.set("thread_level", level_name)?;
+    let process = Process {
+        world: Communicator::new(raw::Comm::world(runtime.clone()), None),
+        alone: Communicator::new(raw::Comm::self_(runtime.clone()), None),
+        thread_level,
+        main_thread: this_thread(),
+        universe_size: runtime.universe_size().unwrap_or(0).max(runtime.size()) as c_int,
+        application: runtime.appnum().map(|number| number as c_int),
+        runtime,
+    };
+    process.publish();
+    Ok(())
+}
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+pub fn finalize() -> Result {
+    let process = process::running()?;
+    for (comm, handle) in [(&process.alone, MPI_COMM_SELF), (&process.world, MPI_COMM_WORLD)] {
+        comm.attributes().clear(owner(handle))?;
+    }
+    process.runtime.finalize()?;
+    process.withdraw();
+    Ok(())
+}
+
+pub fn initialized(flag: Out<c_int>) -> Result {
+    flag.give(process::is_initialized().into())
+}
+
+pub fn finalized(flag: Out<c_int>) -> Result {
+    flag.give(process::is_finalized().into())
+}
+
+pub fn abort(_comm: MPI_Comm, code: c_int) -> Result {
+    process::abort(code, &format!("the program called MPI_Abort with code {code}"))
+}
+
+pub fn query_thread(level: Out<c_int>) -> Result {
+    level.give(process::running()?.thread_level)
+}
+
+pub fn is_thread_main(flag: Out<c_int>) -> Result {
+    flag.give((process::running()?.main_thread == this_thread()).into())
+}
+
+pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {
+    version.set(4);
+    subversion.give(1)
+}
+
+pub fn get_library_version(version: OutText, length: Out<c_int>) -> Result {
+    let text = concat!("oxmpi ", env!("CARGO_PKG_VERSION"));
+    length.give(version.write(text, MPI_MAX_LIBRARY_VERSION_STRING)?)
+}
+
+pub fn get_processor_name(name: OutText, length: Out<c_int>) -> Result {
+    length.give(name.write(&process::host_name(), MPI_MAX_PROCESSOR_NAME)?)
+}
+
+/// MPI leaves the set of resources to the library, and this one names none.
+pub fn get_hw_resource_info(new: Out<MPI_Info>) -> Result {
+    new.give(info::insert(raw::Info::new())?)
+}
+
+fn seconds(time: Timespec) -> f64 {
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+pub fn wtime() -> f64 {
+    seconds(clock_gettime(ClockId::Monotonic))
+}
+
+pub fn wtick() -> f64 {
+    seconds(clock_getres(ClockId::Monotonic))
+}
+
+pub fn pcontrol(_level: c_int) -> Result {
+    Ok(())
+}
+
+pub fn alloc_mem(size: MPI_Aint, hints: raw::Info, base: Out<u8>) -> Result {
+    let asked =
+        hints.get("mpi_minimum_memory_alignment")?.and_then(|text| text.trim().parse().ok());
+    let alignment = asked.filter(|asked: &usize| asked.is_power_of_two()).unwrap_or(1);
+    let size = size.natural(MPI_ERR_ARG, "size")?;
+    base.for_pointer().give(process::running()?.runtime.allocate_aligned(size, alignment)?.as_ptr())
+}
+
+pub fn free_mem(base: *mut u8) -> Result {
+    if base.is_null() {
+        return Ok(());
+    }
+    // SAFETY: MPI obliges the caller to have finished with the memory.
+    let freed = unsafe { process::running()?.runtime.deallocate(base) };
+    freed.map_err(|error| Failure::new(MPI_ERR_BASE, error.to_string()))
+}

@@ -1,0 +1,18 @@
+//! The body of each exported function, in the sections of `functions/implemented.txt`.
+//!
+//! A parameter's type says how its argument is checked: see [`Argument`](crate::boundary::Argument).
+
+pub mod attributes;
+pub mod buffering;
+pub mod collectives;
+pub mod communicators;
+pub mod conversions;
+pub mod environment;
+pub mod errors;
+pub mod groups;
+pub mod infos;
+pub mod operations;
+pub mod p2p;
+pub mod requests;
+pub mod statuses;
+pub mod topologies;

@@ -1,0 +1,118 @@
+//! Requests. A handle's payload is the raw layer's own number for the request, so there is no table.
+
+mod generalized;
+mod several;
+
+use std::ffi::c_int;
+
+use oxmpi::raw::{Completion, Request, Runtime};
+
+pub use generalized::{grequest_complete, grequest_start};
+pub use several::*;
+
+use super::statuses;
+use crate::abi::*;
+use crate::boundary::{Failure, Out, OutStatus, Result};
+use crate::objects::process;
+
+const _: () = assert!(Request::BITS <= PAYLOAD_BITS);
+
+#[inline(always)]
+pub fn handle(request: Request) -> MPI_Request {
+    MPI_Request::from_payload(request.bits())
+}
+
+#[inline(always)]
+fn resolve(handle: MPI_Request) -> Result<Request> {
+    handle.payload().map(Request::from_bits).ok_or_else(|| Failure::bad_handle(handle))
+}
+
+#[inline(always)]
+fn runtime() -> Result<&'static Runtime> {
+    Ok(&process::running()?.runtime)
+}
+
+/// Writes the status of an operation that has ended, and returns its outcome.
+#[inline(always)]
+pub fn report(completion: Completion, status: OutStatus) -> Result {
+    statuses::write(&completion.status, status);
+    completion.error.map_or(Ok(()), |error| Err(Failure::from(error).on(completion.context)))
+}
+
+/// Ends the request in `place` if `finish` finds it complete, and says how it went.
+#[inline(always)]
+fn conclude(
+    runtime: &Runtime,
+    place: Out<MPI_Request>,
+    status: OutStatus,
+    finish: impl FnOnce(Request) -> Option<Completion>,
+) -> Option<Result> {
+    let request = match resolve(place.get()) {
+        Ok(request) => request,
+        Err(failure) => return Some(Err(failure)),
+    };
+    // Asked first, because another thread may be given this number once the request has ended.
+    let persists = runtime.is_persistent(request);
+    let completion = finish(request)?;
+    if !persists {
+        place.set(MPI_REQUEST_NULL);
+    }
+    Some(report(completion, status))
+}
+
+#[inline(always)]
+fn wait_in(
+    call: &'static str,
+    runtime: &Runtime,
+    place: Out<MPI_Request>,
+    status: OutStatus,
+) -> Result {
+    if place.get() == MPI_REQUEST_NULL {
+        status.set_empty();
+        return Ok(());
+    }
+    conclude(runtime, place, status, |request| Some(runtime.wait_in(call, request)))
+        .unwrap_or(Ok(()))
+}
+
+#[inline(always)]
+pub fn wait(place: Out<MPI_Request>, status: OutStatus) -> Result {
+    wait_in("MPI_Wait", runtime()?, place, status)
+}
+
+#[inline(always)]
+pub fn test(place: Out<MPI_Request>, flag: Out<c_int>, status: OutStatus) -> Result {
+    let runtime = runtime()?;
+    if place.get() == MPI_REQUEST_NULL {
+        status.set_empty();
+        return flag.give(1);
+    }
+    let outcome = conclude(runtime, place, status, |request| runtime.test(request));
+    flag.set(outcome.is_some().into());
+    outcome.unwrap_or(Ok(()))
+}
+
+pub fn request_get_status(handle: MPI_Request, flag: Out<c_int>, status: OutStatus) -> Result {
+    if handle == MPI_REQUEST_NULL {
+        status.set_empty();
+        return flag.give(1);
+    }
+    let completion = runtime()?.peek(resolve(handle)?);
+    flag.set(completion.is_some().into());
+    completion.map_or(Ok(()), |completion| report(completion, status))
+}
+
+pub fn start(place: Out<MPI_Request>) -> Result {
+    Ok(runtime()?.start_request(resolve(place.get())?)?)
+}
+
+pub fn cancel(place: Out<MPI_Request>) -> Result {
+    Ok(runtime()?.cancel(resolve(place.get())?)?)
+}
+
+pub fn request_free(place: Out<MPI_Request>) -> Result {
+    let request = resolve(place.get())?;
+    // A generalized request is gone even if its callback fails.
+    place.set(MPI_REQUEST_NULL);
+    Ok(runtime()?.free(request)?)
+}

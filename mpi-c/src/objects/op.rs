@@ -1,0 +1,98 @@
+//! Reduction operations.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use oxmpi_datatype::{Datatype, Op};
+
+use super::Table;
+use super::datatype::{DERIVED, TypeObject};
+use crate::abi::*;
+use crate::boundary::{Number, Result};
+
+static USER_OPS: Table<MPI_Op, UserOp> = Table::new();
+
+pub struct UserOp {
+    pub commutative: bool,
+    pub function: Function,
+}
+
+#[derive(Clone, Copy)]
+pub enum Function {
+    Ordinary(MPI_User_function),
+    Large(MPI_User_function_c),
+}
+
+pub fn insert(op: UserOp) -> Result<MPI_Op> {
+    USER_OPS.insert(op)
+}
+
+pub fn remove(handle: MPI_Op) -> Result {
+    USER_OPS.remove(handle).map(drop)
+}
+
+/// The operation, for reducing elements of `datatype`, whose handle a user's function is passed.
+#[inline(always)]
+pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
+    Ok(match handle {
+        MPI_MAX => Op::MAX,
+        MPI_MIN => Op::MIN,
+        MPI_SUM => Op::SUM,
+        MPI_PROD => Op::PROD,
+        MPI_LAND => Op::LAND,
+        MPI_BAND => Op::BAND,
+        MPI_LOR => Op::LOR,
+        MPI_BOR => Op::BOR,
+        MPI_LXOR => Op::LXOR,
+        MPI_BXOR => Op::BXOR,
+        MPI_MINLOC => Op::MINLOC,
+        MPI_MAXLOC => Op::MAXLOC,
+        MPI_REPLACE => Op::REPLACE,
+        MPI_NO_OP => Op::NO_OP,
+        _ => bind(handle, datatype)?,
+    })
+}
+
+#[inline(never)]
+fn bind(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
+    let UserOp { commutative, function } = *USER_OPS.get(handle)?;
+    let derived = datatype.payload().and_then(|_| DERIVED.share(datatype).ok());
+    Ok(Op::user(commutative, move |left, right, count, element| {
+        with_live_handle(datatype, derived.as_ref(), |handle| match function {
+            Function::Ordinary(function) => call(function, (left, right), count, element, handle),
+            Function::Large(function) => call(function, (left, right), count, element, handle),
+        });
+    }))
+}
+
+/// The program may free a datatype that a nonblocking reduction is using, and its function may still
+/// ask about it. It is then lent a new handle.
+fn with_live_handle(
+    handle: MPI_Datatype,
+    derived: Option<&Arc<TypeObject>>,
+    then: impl FnOnce(MPI_Datatype),
+) {
+    let freed = derived.filter(|&object| !DERIVED.holds(handle, object));
+    let lent = freed.and_then(|object| DERIVED.insert(object.clone()).ok());
+    then(lent.unwrap_or(handle));
+    drop(lent.map(|lent| DERIVED.remove(lent)));
+}
+
+/// Calls `function` on pieces whose counts fit an `int`.
+fn call<N: Number>(
+    function: UserFunction<N>,
+    (left, right): (*const u8, *mut u8),
+    count: usize,
+    element: &Datatype,
+    handle: MPI_Datatype,
+) {
+    const PIECE: usize = c_int::MAX as usize;
+    for first in (0..count).step_by(PIECE) {
+        let offset = first as isize * element.extent();
+        let (left, right) =
+            (left.wrapping_offset(offset).cast_mut(), right.wrapping_offset(offset));
+        let (mut count, mut handle) = (N::or_undefined(PIECE.min(count - first)), handle);
+        // SAFETY: the program gave this function as an operation, and the raw layer its operands.
+        unsafe { function(left, right, &mut count, &mut handle) }
+    }
+}

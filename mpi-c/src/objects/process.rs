@@ -1,0 +1,92 @@
+//! The state of MPI in this process.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::{process, ptr};
+
+use oxmpi::raw::Runtime;
+
+use super::comm::Communicator;
+use crate::abi::{MPI_ERR_OTHER, MPI_THREAD_MULTIPLE};
+use crate::boundary::{Failure, Result};
+
+/// Set by initialisation, and never dropped.
+static STARTED: OnceLock<Process> = OnceLock::new();
+/// Points at that until finalisation.
+static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+static THREADS_MAY_OVERLAP: AtomicBool = AtomicBool::new(true);
+
+pub struct Process {
+    pub runtime: Arc<Runtime>,
+    pub world: Communicator,
+    pub alone: Communicator,
+    pub thread_level: c_int,
+    pub main_thread: libc::pthread_t,
+    pub universe_size: c_int,
+    pub application: Option<c_int>,
+}
+
+impl Process {
+    pub fn publish(self) {
+        THREADS_MAY_OVERLAP.store(self.thread_level == MPI_THREAD_MULTIPLE, Ordering::Relaxed);
+        // Pairs with the load in `running`.
+        RUNNING.store(ptr::from_ref(STARTED.get_or_init(|| self)).cast_mut(), Ordering::Release);
+    }
+
+    pub fn withdraw(&self) {
+        FINALIZED.store(true, Ordering::Release);
+        RUNNING.store(ptr::null_mut(), Ordering::Release);
+    }
+}
+
+#[inline(always)]
+pub fn running() -> Result<&'static Process> {
+    // SAFETY: the pointer is null, or points into a static that has been set for good.
+    unsafe { RUNNING.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
+}
+
+#[cold]
+#[inline(never)]
+fn not_running() -> Failure {
+    let when = if is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
+    Failure::new(MPI_ERR_OTHER, format!("it cannot be called {when}"))
+}
+
+pub fn is_initialized() -> bool {
+    running().is_ok() || is_finalized()
+}
+
+pub fn is_finalized() -> bool {
+    FINALIZED.load(Ordering::Acquire)
+}
+
+#[inline(always)]
+pub fn threads_may_overlap() -> bool {
+    THREADS_MAY_OVERLAP.load(Ordering::Relaxed)
+}
+
+/// Ends the job, after writing out what the program has printed.
+pub fn abort(status: c_int, message: &str) -> ! {
+    flush_standard_streams();
+    if let Ok(process) = running() {
+        process.runtime.abort(status, message);
+    }
+    eprintln!("oxmpi: {message}");
+    process::exit(status)
+}
+
+/// `fflush(NULL)` would wait for a thread that is blocked reading a stream.
+fn flush_standard_streams() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        static stderr: *mut libc::FILE;
+    }
+    // SAFETY: the C library keeps both streams valid, even once they are closed.
+    unsafe { (libc::fflush(stdout), libc::fflush(stderr)) };
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

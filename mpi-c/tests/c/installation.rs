@@ -1,0 +1,88 @@
+//! The ways that build tools find an installation, and that programs find its library.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::{PREFIX, command, mpirun, scratch, source, succeed};
+
+/// A copy of the installation in a folder of this name.
+fn moved(name: &str) -> PathBuf {
+    let prefix = scratch(name);
+    succeed(command("cp").arg("-al").arg(&*PREFIX).arg(&prefix));
+    prefix
+}
+
+/// Checks that the program loads the library of `prefix` by itself, and runs on it.
+fn runs_on(prefix: &Path, program: &Path) {
+    let loaded = succeed(command("ldd").arg(program));
+    assert!(loaded.contains(&format!("libmpi.so.12 => {}/", prefix.display())), "{loaded}");
+    assert!(succeed(&mut mpirun(prefix, 2, program)).ends_with(" ok\n"));
+}
+
+#[test]
+fn what_mpicc_shows_works_in_a_shell_from_any_folder() {
+    let (prefix, program) = (moved("a \"moved\", `odd` copy"), scratch("shown program"));
+    let mut mpicc = command(prefix.join("bin/mpicc"));
+    let shown = succeed(mpicc.args(["-show", "-o"]).arg(&program).arg(source("profiler.c")));
+    assert!(!program.exists());
+    succeed(command("sh").args(["-c", &shown]));
+    runs_on(&prefix, &program);
+}
+
+#[test]
+fn mpicc_links_only_when_asked_to() {
+    let mpicc = |arguments: &[&str]| succeed(command(PREFIX.join("bin/mpicc")).args(arguments));
+    assert!(mpicc(&["-show"]).ends_with(" -lmpi\n"));
+    assert!(!mpicc(&["-show", "-c", "a.c"]).contains("-lmpi"));
+    assert!(mpicc(&["-show", "-cc=ccache clang"]).starts_with("ccache clang -I"));
+    mpicc(&["-v"]);
+}
+
+#[test]
+fn the_header_is_strict_c_and_cxx() {
+    for (wrapper, language, standard) in [("mpicc", "c", "c89"), ("mpicxx", "c++", "c++11")] {
+        let mut compiler = command(PREFIX.join("bin").join(wrapper));
+        compiler.args(["-Wall", "-Wextra", "-pedantic", "-Wno-long-long", "-Werror"]);
+        compiler.args(["-fsyntax-only", &format!("-std={standard}"), "-x", language]);
+        succeed(compiler.arg(PREFIX.join("include/mpi.h")));
+    }
+}
+
+#[test]
+fn pkg_config_gives_flags_that_work() {
+    let (prefix, program) = (moved("for-pkg-config"), scratch("by-pkg-config"));
+    let mut query = command("pkg-config");
+    query.env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+    let flags = succeed(query.args(["--cflags", "--libs", "oxmpi"]));
+    let mut cc = command("cc");
+    succeed(cc.arg(source("profiler.c")).arg("-o").arg(&program).args(flags.split_whitespace()));
+    runs_on(&prefix, &program);
+}
+
+#[test]
+fn cmake_finds_it_for_c_and_cxx() {
+    let (prefix, build) = (moved("for cmake"), scratch("cmake"));
+    let mut cmake = command("cmake");
+    cmake.arg("-S").arg(source("cmake")).arg("-B").arg(&build).env("MPI_HOME", &prefix);
+    let found = succeed(&mut cmake);
+    assert!(found.contains("(found version \"4.1\")"), "{found}");
+    succeed(command("cmake").arg("--build").arg(&build));
+    for program in ["in_c", "in_cxx"] {
+        runs_on(&prefix, &build.join(program));
+    }
+}
+
+/// The program itself checks that the library is ours.
+#[test]
+fn a_program_built_for_mpich_runs_unchanged() {
+    let program = scratch("for-mpich");
+    let mut mpicc = command("mpicc.mpich");
+    mpicc.arg(source("collectives.c")).arg("-o").arg(&program);
+    succeed(mpicc.args(["-w", "-Wl,--disable-new-dtags,-rpath,/usr/lib"]));
+    assert!(fs::read(&program).unwrap().windows(14).any(|bytes| bytes == b"libmpich.so.12"));
+    assert!(succeed(&mut mpirun(&PREFIX, 3, &program)).ends_with(" ok\n"));
+    // Without our launcher, the library's other name does it.
+    succeed(mpicc.arg("-Wl,--enable-new-dtags"));
+    let alone = succeed(command(&program).env("LD_LIBRARY_PATH", PREFIX.join("lib")));
+    assert!(alone.ends_with(" ok\n"));
+}

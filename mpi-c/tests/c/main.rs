@@ -1,0 +1,6 @@
+//! The C library as its users meet it: installed, compiled against and started by `mpirun`.
+
+mod abi;
+mod installation;
+mod programs;
+mod support;

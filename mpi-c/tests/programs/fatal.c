@@ -1,0 +1,17 @@
+/* Ends the job in the way that its argument names. */
+#include "check.h"
+
+int main(int argc, char **argv) {
+    const char *way = argv[argc - 1];
+    MPI_File file;
+    printf("not flushed yet");
+    if (!strcmp(way, "early")) MPI_Barrier(WORLD);
+    start(MPI_THREAD_SINGLE);
+    if (!strcmp(way, "rank") && rank == 0) MPI_Send(&rank, 1, MPI_INT, 99, 0, WORLD);
+    if (!strcmp(way, "abort") && rank == 0) MPI_Abort(WORLD, 42);
+    if (!strcmp(way, "missing")) MPI_File_open(WORLD, "none", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    MPI_Barrier(WORLD);
+    MPI_Finalize();
+    if (!strcmp(way, "late")) MPI_Barrier(WORLD);
+    return 0;
+}
