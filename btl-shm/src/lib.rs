@@ -1,1 +1,46 @@
-//! The shared-memory transport of oxmpi.
+//! oxmpi's transport between the ranks of one node.
+//!
+//! The node's ranks share one `memfd`, so no crash leaves a file and `/dev/shm` does not matter. In
+//! it each rank has one queue that all others may write, and a few *rings* that it lends to its
+//! busiest senders, so the node's memory grows with ranks and not with pairs.
+//!
+//! # Cost
+//! A frame of up to 56 bytes is one cache line, written by its sender and read by its receiver. On
+//! a ring it takes no read-modify-write, fence or system call.
+
+mod bell;
+mod cma;
+mod handover;
+mod inbox;
+mod outbox;
+mod queue;
+mod segment;
+mod sync;
+mod transport;
+mod wake;
+
+pub use handover::Host;
+pub use transport::{Node, Shm};
+
+use oxmpi_btl::Fault;
+use oxmpi_btl::settings::{Setting, Settings};
+
+/// The settings of this transport.
+pub const SETTINGS: &[Setting] = &[cma::SETTING];
+
+/// Checks the values of [`SETTINGS`].
+pub fn check_settings(settings: &Settings) -> Result<(), Fault> {
+    cma::Policy::from_settings(settings).map(drop)
+}
+
+/// Facts about the transport on this machine, or why it cannot be used.
+pub fn describe(settings: &Settings) -> Result<Vec<String>, Fault> {
+    check_settings(settings)?;
+    Host::new(1)?;
+    let per_rank = segment::Segment::len(1) >> 10;
+    Ok(vec![format!("up to {per_rank} KiB for each rank, touched only as it is used"), cma::describe()])
+}
+
+fn failure(what: &str, cause: impl std::fmt::Display) -> Fault {
+    Fault::new(format!("shared memory: cannot {what}: {cause}. OXMPI_BTL=tcp runs without it"))
+}

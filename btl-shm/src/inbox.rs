@@ -1,0 +1,149 @@
+//! The receiving side: polling the shared queue and the rings that are lent.
+
+use std::sync::atomic::Ordering::Release;
+
+use oxmpi_btl::{Fault, Flow, Rank, RawBytes, Receiver};
+
+use crate::queue::{Arrival, Consumer, Queue};
+use crate::segment::{Mailbox, RINGS, Segment};
+
+/// The most frames that one poll takes from one queue.
+const BATCH: usize = 64;
+
+/// A sender's word, in an empty frame's slot, that its later frames take another queue.
+#[derive(Clone, Copy)]
+pub(crate) enum Switch {
+    Borrow(usize),
+    Return(usize),
+}
+
+impl Switch {
+    /// Says whether there was room.
+    pub(crate) fn send(self, shared: &Queue<'_>, sender: usize) -> bool {
+        let Ok(room) = shared.reserve(sender, 0) else { return false };
+        let code = match self {
+            Self::Borrow(ring) => ring,
+            Self::Return(ring) => RINGS + ring,
+        };
+        // SAFETY: a short frame's room is the whole of its slot.
+        unsafe { room.start.write(code as u8) };
+        room.commit();
+        true
+    }
+
+    fn read(frame: &Arrival) -> Self {
+        // SAFETY: a short frame has the whole of its slot, and shared memory is initialised.
+        match usize::from(unsafe { frame.start.read() }) {
+            ring @ ..RINGS => Self::Borrow(ring),
+            code => Self::Return(code - RINGS),
+        }
+    }
+}
+
+struct Ring {
+    consumer: Consumer<'static>,
+    sender: Rank,
+    index: usize,
+}
+
+pub(crate) struct Inbox {
+    rings: Vec<Ring>,
+    shared: Consumer<'static>,
+    mailbox: &'static Mailbox,
+    me: usize,
+    /// Whether room has been made that sleeping senders have not been told of.
+    pub(crate) has_made_room: bool,
+}
+
+impl Inbox {
+    /// # Safety
+    /// `segment` outlives this.
+    pub(crate) unsafe fn new(segment: &Segment, me: usize) -> Self {
+        // SAFETY: the caller's promise.
+        let (shared, mailbox) = unsafe { (segment.queue(me, None), &segment.mailboxes()[me]) };
+        Self { rings: Vec::new(), shared: Consumer::new(shared), mailbox, me, has_made_room: false }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.is_shared_ready() || self.rings.iter().any(|ring| ring.consumer.is_ready())
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_shared_ready(&self) -> bool {
+        self.shared.is_ready()
+    }
+
+    /// Gives each ring a turn, however the receiver answers, so that none starves.
+    #[inline(always)]
+    pub(crate) fn poll_rings(&mut self, receiver: &mut dyn Receiver) -> bool {
+        let mut moved = false;
+        for ring in &mut self.rings {
+            for _ in 0..BATCH {
+                let Some(frame) = ring.consumer.peek() else { break };
+                let flow = deliver(receiver, ring.sender, &frame);
+                self.has_made_room |= ring.consumer.release(frame);
+                moved = true;
+                if flow == Flow::Pause {
+                    break;
+                }
+            }
+        }
+        moved
+    }
+
+    /// `ranks` gives the world rank of each of the node's ranks.
+    ///
+    /// # Safety
+    /// `segment` is the one that this was made with.
+    #[inline(never)]
+    pub(crate) unsafe fn poll_shared(
+        &mut self,
+        segment: &Segment,
+        ranks: &[Rank],
+        receiver: &mut dyn Receiver,
+    ) -> Result<(), Fault> {
+        for _ in 0..BATCH {
+            let Some(frame) = self.shared.peek() else { break };
+            let &sender = ranks.get(frame.sender).ok_or_else(damaged)?;
+            let flow = match (frame.len == 0).then(|| Switch::read(&frame)) {
+                None => deliver(receiver, sender, &frame),
+                Some(Switch::Borrow(index)) => {
+                    // SAFETY: the segment outlives this.
+                    let consumer = Consumer::new(unsafe { segment.queue(self.me, Some(index)) });
+                    self.rings.push(Ring { consumer, sender, index });
+                    Flow::Continue
+                }
+                Some(Switch::Return(index)) => self.take_back(index, receiver)?,
+            };
+            self.has_made_room |= self.shared.release(frame);
+            if flow == Flow::Pause {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Delivers all that is left in a ring, which its sender wrote before it gave it back.
+    fn take_back(&mut self, index: usize, receiver: &mut dyn Receiver) -> Result<Flow, Fault> {
+        let place = self.rings.iter().position(|ring| ring.index == index).ok_or_else(damaged)?;
+        let mut ring = self.rings.swap_remove(place);
+        while let Some(frame) = ring.consumer.peek() {
+            deliver(receiver, ring.sender, &frame);
+            ring.consumer.release(frame);
+        }
+        ring.consumer.publish();
+        // Acquired by the next borrower.
+        self.mailbox.lent_rings.fetch_and(!(1 << index), Release);
+        Ok(Flow::Continue)
+    }
+}
+
+#[inline(always)]
+fn deliver(receiver: &mut dyn Receiver, sender: Rank, frame: &Arrival) -> Flow {
+    // SAFETY: the frame lies in its queue, and no producer reuses that room before its release.
+    receiver.frame(sender, unsafe { RawBytes::new(frame.start, frame.len) })
+}
+
+fn damaged() -> Fault {
+    Fault::new("this node's shared memory is damaged: a rank has written through a stray pointer")
+}

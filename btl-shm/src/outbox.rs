@@ -1,0 +1,136 @@
+//! The sending side: which queue a frame goes into.
+//!
+//! A sender starts on its receiver's shared queue. Once it has been busy there it borrows a ring,
+//! and it gives back one that it has stopped using. It says both through the shared queue, so the
+//! receiver meets each switch in its place among that sender's frames, and their order holds.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use crate::inbox::Switch;
+use crate::queue::{Full, Position, Producer, Queue, Reservation};
+use crate::segment::{Mailbox, RINGS, Segment};
+
+/// A sender reviews its rings each time that it has sent this much through shared queues.
+const REVIEW_EVERY: u32 = 1024;
+/// A receiver that gets this much of that is busy. A frame counts 1, and 1 more for each page.
+const BUSY: u32 = 32;
+
+/// The way to one receiver.
+pub(crate) struct Link {
+    pub(crate) ring: Option<Producer<'static>>,
+    pub(crate) mailbox: &'static Mailbox,
+    ring_index: usize,
+    /// Where the ring's tail was at the last review.
+    reviewed_tail: Position,
+    recent: u32,
+}
+
+/// A queue that had no room.
+pub(crate) struct Stall {
+    pub(crate) receiver: usize,
+    queue: Queue<'static>,
+    head: Position,
+}
+
+impl Stall {
+    pub(crate) fn is_over(&self) -> bool {
+        self.queue.head() != self.head
+    }
+}
+
+pub(crate) struct Outbox {
+    pub(crate) links: Vec<Link>,
+    pub(crate) stalls: Vec<Stall>,
+    pub(crate) me: usize,
+    recent: u32,
+    pub(crate) shared_frames: u64,
+    pub(crate) rings_borrowed: u64,
+    pub(crate) rings_returned: u64,
+}
+
+impl Outbox {
+    pub(crate) fn new(mailboxes: &'static [Mailbox], me: usize) -> Self {
+        let link = |mailbox| Link { ring: None, mailbox, ring_index: 0, reviewed_tail: Position::default(), recent: 0 };
+        Self {
+            links: mailboxes.iter().map(link).collect(),
+            stalls: Vec::new(),
+            me,
+            recent: 0,
+            shared_frames: 0,
+            rings_borrowed: 0,
+            rings_returned: 0,
+        }
+    }
+
+    /// Reserves room for a frame, or notes a stall. Receivers that are told of a switch need no
+    /// waking for it: the next frame, if there is one, wakes them.
+    ///
+    /// # Safety
+    /// `segment` is the one that the mailboxes are in, and outlives this.
+    pub(crate) unsafe fn reserve(&mut self, segment: &Segment, to: usize, len: usize) -> Option<Reservation<'static>> {
+        // SAFETY: the caller's promise.
+        let queue = |rank, ring| unsafe { segment.queue(rank, ring) };
+        let has_ring_for_all = self.links.len() <= RINGS + 1;
+        if self.links[to].ring.is_none() && (has_ring_for_all || self.links[to].recent >= BUSY) {
+            self.borrow_ring(to, queue);
+        }
+        if self.recent >= REVIEW_EVERY && !has_ring_for_all {
+            self.review(queue);
+        }
+        let link = &mut self.links[to];
+        let (queue, reserved) = match &mut link.ring {
+            Some(ring) => (ring.queue, ring.reserve(self.me, len)),
+            None => {
+                let shared = queue(to, None);
+                let reserved = shared.reserve(self.me, len);
+                if reserved.is_ok() {
+                    let weight = 1 + len as u32 / 4096;
+                    link.recent = link.recent.saturating_add(weight);
+                    self.recent = self.recent.saturating_add(weight);
+                    self.shared_frames += 1;
+                }
+                (shared, reserved)
+            }
+        };
+        reserved.map_err(|Full(head)| self.note(Stall { receiver: to, queue, head })).ok()
+    }
+
+    fn note(&mut self, stall: Stall) {
+        match self.stalls.iter_mut().find(|known| known.receiver == stall.receiver) {
+            Some(known) => *known = stall,
+            None => self.stalls.push(stall),
+        }
+    }
+
+    fn borrow_ring(&mut self, to: usize, queue: impl Fn(usize, Option<usize>) -> Queue<'static>) {
+        let link = &mut self.links[to];
+        link.recent = 0;
+        let with_one_more = |lent: u32| (lent.trailing_ones() < RINGS as u32).then(|| lent | (lent + 1));
+        // Acquires the receiver's release of the ring, and with it the ring's last head.
+        let Ok(lent) = link.mailbox.lent_rings.fetch_update(Acquire, Relaxed, with_one_more) else {
+            return;
+        };
+        let index = lent.trailing_ones() as usize;
+        if Switch::Borrow(index).send(&queue(to, None), self.me) {
+            (link.ring, link.ring_index) = (Some(Producer::new(queue(to, Some(index)))), index);
+            self.rings_borrowed += 1;
+        } else {
+            // A read-modify-write, so it passes the receiver's release on to the next borrower.
+            link.mailbox.lent_rings.fetch_and(!(1 << index), Relaxed);
+        }
+    }
+
+    fn review(&mut self, queue: impl Fn(usize, Option<usize>) -> Queue<'static>) {
+        self.recent = 0;
+        for (to, link) in self.links.iter_mut().enumerate() {
+            link.recent = 0;
+            let Some(ring) = &link.ring else { continue };
+            let is_idle = std::mem::replace(&mut link.reviewed_tail, ring.tail) == ring.tail
+                && self.stalls.iter().all(|stall| stall.receiver != to);
+            if is_idle && Switch::Return(link.ring_index).send(&queue(to, None), self.me) {
+                link.ring = None;
+                self.rings_returned += 1;
+            }
+        }
+    }
+}

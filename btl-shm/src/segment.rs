@@ -1,0 +1,88 @@
+//! The layout of a node's shared memory. All zeros is its first state, and it holds no pointers.
+//!
+//! Every rank's [`Mailbox`] comes first, so that what all ranks touch takes few pages. Each rank's
+//! queues follow: the shared one, and then its rings.
+
+use std::os::fd::OwnedFd;
+use std::ptr::NonNull;
+
+use memmap2::{MmapOptions, MmapRaw};
+use oxmpi_btl::Fault;
+
+use crate::bell::Bell;
+use crate::cma::Badge;
+use crate::failure;
+use crate::queue::{Cursors, LINE, Queue, Slot};
+use crate::sync::{Area, AtomicU32};
+
+/// The rings that a rank can lend. Each that is lent costs its polls one more load.
+pub(crate) const RINGS: usize = 8;
+const SLOTS: usize = 256;
+/// Room for a pipeline of chunks, that leaves most of a core's cache to the program.
+pub(crate) const DATA: usize = 256 << 10;
+const QUEUE: usize = SLOTS * LINE + DATA;
+const PAGE: usize = 4096;
+
+const _: () = assert!(size_of::<Slot>() == LINE && QUEUE.is_multiple_of(PAGE));
+
+#[repr(C)]
+pub(crate) struct Mailbox {
+    pub(crate) bell: Bell,
+    /// A bit for each ring that a sender has.
+    pub(crate) lent_rings: AtomicU32,
+    pub(crate) badge: Badge,
+    cursors: [Cursors; 1 + RINGS],
+}
+
+/// The views that it gives out say `'static`, but are good only while it lives. Their one user, the
+/// transport, owns it.
+pub(crate) struct Segment {
+    map: MmapRaw,
+    ranks: usize,
+}
+
+impl Segment {
+    pub(crate) fn len(ranks: usize) -> usize {
+        Self::first_queue(ranks) + ranks * (1 + RINGS) * QUEUE
+    }
+
+    fn first_queue(ranks: usize) -> usize {
+        (ranks * size_of::<Mailbox>()).next_multiple_of(PAGE)
+    }
+
+    pub(crate) fn map(memory: &OwnedFd, ranks: usize) -> Result<Self, Fault> {
+        let len = Self::len(ranks);
+        if !rustix::fs::fstat(memory).is_ok_and(|facts| facts.st_size as usize == len) {
+            return Err(failure("use the node's segment", "it was made for another job or version"));
+        }
+        let map = MmapOptions::new().len(len).map_raw(memory);
+        let map = map.map_err(|cause| failure(&format!("map {len} bytes"), cause))?;
+        // A core dump would otherwise make every page real. It is only advice.
+        let _ = map.advise(memmap2::Advice::DontDump);
+        Ok(Self { map, ranks })
+    }
+
+    /// # Safety
+    /// The result is not used after this segment has been dropped.
+    pub(crate) unsafe fn mailboxes(&self) -> &'static [Mailbox] {
+        // SAFETY: they start the mapping, which is aligned, and any bytes are valid for atomics.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.ranks) }
+    }
+
+    /// The shared queue of `rank`, or one of its rings.
+    ///
+    /// # Safety
+    /// As for [`mailboxes`](Self::mailboxes).
+    pub(crate) unsafe fn queue(&self, rank: usize, ring: Option<usize>) -> Queue<'static> {
+        let index = ring.map_or(0, |ring| 1 + ring);
+        // SAFETY: indexing checks the rank and the ring, so the queue lies in the mapping, on a
+        // page's start. Slots are all atomics and cells, for which any bytes are valid.
+        unsafe {
+            let cursors = &self.mailboxes()[rank].cursors[index];
+            let offset = Self::first_queue(self.ranks) + (rank * (1 + RINGS) + index) * QUEUE;
+            let start = NonNull::new_unchecked(self.map.as_mut_ptr().add(offset));
+            let slots = std::slice::from_raw_parts(start.as_ptr().cast(), SLOTS);
+            Queue { cursors, slots, data: Area(start.add(SLOTS * LINE)), data_len: DATA as u32 }
+        }
+    }
+}

@@ -1,0 +1,331 @@
+//! The transport: the two sides, the bell and CMA, behind the trait.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use oxmpi_btl::settings::Settings;
+use oxmpi_btl::{
+    Armed, Busy, Fault, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver, Refusal, Taken,
+    Transport, WindowKey,
+};
+
+use crate::cma::{Policy, Process};
+use crate::handover::{self, Host};
+use crate::inbox::Inbox;
+use crate::outbox::Outbox;
+use crate::queue::{INLINE, Queue, Reservation};
+use crate::segment::{DATA, Mailbox, Segment};
+use crate::wake::Waker;
+
+const HEAD: usize = size_of::<FrameHead>();
+const MAX_FRAME: usize = HEAD + (16 << 10);
+const EAGER: usize = 64 << 10;
+const STRANGER: u16 = u16::MAX;
+
+const _: () = assert!(MAX_FRAME <= Queue::longest_frame(DATA));
+
+/// The ranks that share a segment.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    /// Their world ranks, in ascending order. The first is the [`Host`].
+    pub ranks: &'a [Rank],
+    /// This process's world rank.
+    pub me: Rank,
+    /// Whether they outnumber their CPUs.
+    pub is_crowded: bool,
+}
+
+/// A direct transfer whose data has landed, and whose notice has yet to go.
+struct Notice {
+    peer: Rank,
+    frame: Vec<u8>,
+    token: u64,
+}
+
+/// The shared-memory transport of one rank.
+pub struct Shm {
+    inbox: Inbox,
+    outbox: Outbox,
+    /// The place in the node of each world rank from `first` on.
+    places: Vec<u16>,
+    first: Rank,
+    ranks: Vec<Rank>,
+    mailboxes: &'static [Mailbox],
+    reserved: Option<Reservation<'static>>,
+    waker: Waker,
+    notices: VecDeque<Notice>,
+    uses_cma: bool,
+    /// The processes that have been probed, by place.
+    processes: BTreeMap<usize, Option<Process>>,
+    cma_bytes: u64,
+    _badge_secret: Box<u64>,
+    /// What all the `'static` views above are of.
+    segment: Segment,
+}
+
+// SAFETY: its pointers are into the segment, which it owns, and any thread may use that.
+unsafe impl Send for Shm {}
+
+impl Shm {
+    /// The transport's name.
+    pub const NAME: &str = "shm";
+
+    /// Opens the transport as the node's first rank, once every other has joined.
+    pub fn host(host: Host, node: Node<'_>, settings: &Settings) -> Result<Self, Fault> {
+        let card = host.card();
+        Self::open(&host.serve()?, &card, node, settings)
+    }
+
+    /// Opens the transport as any other rank, with the [card](Host::card) of the first.
+    pub fn join(card: &[u8], node: Node<'_>, settings: &Settings) -> Result<Self, Fault> {
+        Self::open(&handover::fetch(card)?, card, node, settings)
+    }
+
+    fn open(memory: &OwnedFd, name: &[u8], node: Node<'_>, settings: &Settings) -> Result<Self, Fault> {
+        let me = node.ranks.binary_search(&node.me);
+        let me = me.map_err(|_| Fault::new(format!("rank {} is not among its node's", node.me)))?;
+        let first = node.ranks[0];
+        let mut places = vec![STRANGER; (node.ranks[node.ranks.len() - 1] - first) as usize + 1];
+        for (place, rank) in node.ranks.iter().enumerate().filter(|&(place, _)| place != me) {
+            places[(rank - first) as usize] = place as u16;
+        }
+        let segment = Segment::map(memory, node.ranks.len())?;
+        // SAFETY: the views are kept beside the segment, and never given out.
+        let (mailboxes, inbox) = unsafe { (segment.mailboxes(), Inbox::new(&segment, me)) };
+        let badge_secret = Box::new(handover::random()?);
+        mailboxes[me].badge.issue(&badge_secret);
+        let policy = Policy::from_settings(settings)?;
+        Ok(Self {
+            inbox,
+            outbox: Outbox::new(mailboxes, me),
+            places,
+            first,
+            ranks: node.ranks.into(),
+            mailboxes,
+            reserved: None,
+            waker: Waker::new(name, me)?,
+            notices: VecDeque::new(),
+            uses_cma: policy == Policy::On || (policy == Policy::Auto && node.is_crowded),
+            processes: BTreeMap::new(),
+            cma_bytes: 0,
+            _badge_secret: badge_secret,
+            segment,
+        })
+    }
+
+    #[inline(always)]
+    fn place(&self, peer: Rank) -> usize {
+        self.places.get(peer.wrapping_sub(self.first) as usize).map_or(STRANGER, |&it| it).into()
+    }
+
+    #[inline(always)]
+    fn room(&mut self, to: usize, len: usize) -> Result<Reservation<'static>, Refusal> {
+        if let Some(link) = self.outbox.links.get_mut(to)
+            && let Some(ring) = &mut link.ring
+            && len <= MAX_FRAME
+            && let Ok(room) = ring.reserve(0, len)
+        {
+            return Ok(room);
+        }
+        self.other_room(to, len)
+    }
+
+    #[inline(never)]
+    fn other_room(&mut self, to: usize, len: usize) -> Result<Reservation<'static>, Refusal> {
+        if to >= self.ranks.len() || !(1..=MAX_FRAME).contains(&len) {
+            return Err(Fault::new(format!("shared memory cannot carry {len} bytes to that rank")).into());
+        }
+        // SAFETY: the outbox was made from this segment, and is kept beside it.
+        unsafe { self.outbox.reserve(&self.segment, to, len) }.ok_or(Busy::QueueFull.into())
+    }
+
+    #[inline(always)]
+    fn dispatch(&mut self, to: usize, room: Reservation<'_>) -> Result<Taken, Fault> {
+        room.commit();
+        if self.mailboxes[to].bell.take_frame_request(self.waker.is_registered) {
+            self.waker.wake(to)?;
+        }
+        Ok(Taken::Gone)
+    }
+
+    #[inline(never)]
+    fn send_any(&mut self, to: usize, header: &[u8], payload: RawBytes<'_>) -> Result<Taken, Refusal> {
+        let len = header.len() + payload.len();
+        let room = self.room(to, len)?;
+        // SAFETY: the reservation is `len` bytes that nothing else uses.
+        let mut frame = unsafe { RawBytesMut::new(room.start, len) };
+        frame.put(header.into());
+        frame.put(payload);
+        Ok(self.dispatch(to, room)?)
+    }
+
+    /// All that a poll does but for reading rings.
+    #[inline(never)]
+    fn attend(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
+        let mut moved = self.inbox.is_shared_ready();
+        // SAFETY: the inbox was made from this segment.
+        unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
+        let bell = &self.mailboxes[self.outbox.me].bell;
+        if std::mem::take(&mut self.inbox.has_made_room) && bell.take_room_requests(self.waker.is_registered) {
+            for (place, mailbox) in self.mailboxes.iter().enumerate() {
+                if mailbox.bell.take_room_request() {
+                    self.waker.wake(place)?;
+                }
+            }
+        }
+        let stalls = self.outbox.stalls.len();
+        self.outbox.stalls.retain(|stall| !stall.is_over());
+        moved |= self.outbox.stalls.len() < stalls;
+        for _ in 0..self.notices.len() {
+            let Some(notice) = self.notices.pop_front() else { break };
+            match self.send_any(self.place(notice.peer), &notice.frame, RawBytes::EMPTY) {
+                Ok(_) => {
+                    receiver.put_done(notice.token);
+                    moved = true;
+                }
+                Err(Refusal::Busy(_)) => self.notices.push_back(notice),
+                Err(Refusal::Fault(fault)) => return Err(fault),
+            }
+        }
+        Ok(moved)
+    }
+}
+
+impl Transport for Shm {
+    fn name(&self) -> &'static str {
+        Self::NAME
+    }
+
+    fn limits(&self) -> Limits {
+        let put_from = self.uses_cma.then_some(EAGER + 1);
+        Limits { max_frame: MAX_FRAME, eager: EAGER, put_from, poll_is_costly: false }
+    }
+
+    fn reaches(&mut self, peer: Rank) -> Result<bool, Fault> {
+        Ok(self.place(peer) < self.ranks.len())
+    }
+
+    fn reserve(&mut self, peer: Rank, len: usize) -> Result<RawBytesMut<'_>, Refusal> {
+        let room = self.room(self.place(peer), len)?;
+        // SAFETY: the reservation is `len` bytes that nothing else uses before it is committed.
+        Ok(unsafe { RawBytesMut::new(self.reserved.insert(room).start, len) })
+    }
+
+    fn commit(&mut self, peer: Rank) -> Result<Taken, Fault> {
+        let room = self.reserved.take().ok_or_else(|| Fault::new("no frame was reserved"))?;
+        self.dispatch(self.place(peer), room)
+    }
+
+    #[inline(always)]
+    fn send(&mut self, peer: Rank, header: &[u8], payload: RawBytes<'_>) -> Result<Taken, Refusal> {
+        let (to, len) = (self.place(peer), HEAD + payload.len());
+        if let Ok(head) = <&FrameHead>::try_from(header)
+            && payload.len() <= INLINE - HEAD
+            && let Some(link) = self.outbox.links.get_mut(to)
+            && let Some(ring) = &mut link.ring
+            && let Ok(room) = ring.reserve(0, len)
+        {
+            prefetch_for_writing(ring.slot_ahead(2));
+            // SAFETY: the reservation is `len` bytes that nothing else uses.
+            let mut frame = unsafe { RawBytesMut::new(room.start, len) };
+            for word in head.as_chunks::<8>().0 {
+                // The caller has just stored these words one by one. A wider load could not be
+                // served from those stores, and would wait for every store before them.
+                frame.put(load_whole(word).as_slice().into());
+            }
+            frame.put(payload);
+            return Ok(self.dispatch(to, room)?);
+        }
+        self.send_any(to, header, payload)
+    }
+
+    fn poll(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
+        let mut moved = self.inbox.poll_rings(receiver);
+        if self.inbox.is_shared_ready()
+            || self.inbox.has_made_room
+            || !self.outbox.stalls.is_empty()
+            || !self.notices.is_empty()
+        {
+            moved |= self.attend(receiver)?;
+        }
+        self.waker.has_napped &= !moved;
+        Ok(moved)
+    }
+
+    unsafe fn expose(&mut self, _: Rank, start: *mut u8, len: usize) -> Option<WindowKey> {
+        self.uses_cma.then(|| WindowKey([start.expose_provenance() as u64, len as u64]))
+    }
+
+    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
+        let (to, WindowKey([target, len])) = (self.place(peer), put.window);
+        let Some(mailbox) = self.mailboxes.get(to).filter(|_| len == put.len as u64) else {
+            return Ok(false);
+        };
+        let process = *self.processes.entry(to).or_insert_with(|| mailbox.badge.probe());
+        // SAFETY: the caller's promise that the window is open.
+        if !process.is_some_and(|it| unsafe { it.write(put.source, target as usize, put.len) }) {
+            return Ok(false);
+        }
+        self.cma_bytes += len;
+        self.notices.push_back(Notice { peer, frame: put.notice.into(), token: put.token });
+        Ok(true)
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.waker.descriptor())
+    }
+
+    fn arm(&mut self) -> Result<Armed, Fault> {
+        let stalls = &self.outbox.stalls;
+        let is_stalled = |peer| stalls.iter().any(|stall| stall.receiver == self.place(peer));
+        if self.notices.iter().any(|notice| !is_stalled(notice.peer)) {
+            return Ok(Armed::Ready);
+        }
+        let stalled_on = stalls.iter().map(|stall| &self.mailboxes[stall.receiver].bell);
+        self.mailboxes[self.outbox.me].bell.arm(stalled_on);
+        let armed = self.waker.sleeper_fence();
+        let is_ready = self.inbox.is_ready() || stalls.iter().any(|stall| stall.is_over());
+        Ok(if is_ready { Armed::Ready } else { armed })
+    }
+
+    fn disarm(&mut self) {
+        self.mailboxes[self.outbox.me].bell.disarm();
+        self.waker.consume();
+    }
+
+    fn close(&mut self) -> Result<bool, Fault> {
+        Ok(self.notices.is_empty())
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        vec![
+            ("shared_queue_frames", self.outbox.shared_frames),
+            ("rings_borrowed", self.outbox.rings_borrowed),
+            ("rings_returned", self.outbox.rings_returned),
+            ("cma_bytes", self.cma_bytes),
+            ("wake_ups_sent", self.waker.wake_ups_sent),
+        ]
+    }
+}
+
+/// Loads a word that the compiler may not merge with its neighbours.
+#[inline(always)]
+fn load_whole(word: &[u8; 8]) -> [u8; 8] {
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Unaligned(u64);
+    // SAFETY: the reference is to 8 readable bytes, and the type needs no alignment.
+    unsafe { word.as_ptr().cast::<Unaligned>().read_volatile() }.0.to_ne_bytes()
+}
+
+/// Starts taking a line from the receiver's cache, so that a later frame need not wait for it.
+#[inline(always)]
+fn prefetch_for_writing<T>(line: &T) {
+    // SAFETY: a prefetch changes nothing that a program can see.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
+    }
+}
