@@ -23,7 +23,8 @@ impl Bell {
     /// Asks to be woken for a frame, or for room in the queues of the owners of `stalled_on`. The
     /// caller then fences, and checks that neither is there already.
     pub(crate) fn arm<'a>(&self, stalled_on: impl ExactSizeIterator<Item = &'a Self>) {
-        self.state.store(if stalled_on.len() == 0 { WANTS_FRAMES } else { WANTS_ROOM_TOO }, Relaxed);
+        self.state
+            .store(if stalled_on.len() == 0 { WANTS_FRAMES } else { WANTS_ROOM_TOO }, Relaxed);
         for receiver in stalled_on {
             // Releases the state, to `take_room_requests`. A swap, so that the releases of other
             // senders that did this before are passed on too.
@@ -47,8 +48,7 @@ impl Bell {
     #[inline]
     pub(crate) fn take_room_requests(&self, is_registered: bool) -> bool {
         waker_fence(is_registered);
-        self.is_room_wanted.load(Relaxed) != 0
-            && self.is_room_wanted.swap(0, Acquire) != 0
+        self.is_room_wanted.load(Relaxed) != 0 && self.is_room_wanted.swap(0, Acquire) != 0
     }
 
     /// Whether the caller must wake this bell's owner, which wants room somewhere.

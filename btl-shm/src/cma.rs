@@ -94,6 +94,8 @@ pub(crate) fn describe() -> String {
     match (badge.probe(), scope.trim()) {
         (None, _) => "CMA is denied, so long messages take the pipelined copy".into(),
         (_, "" | "0") => "CMA is allowed".into(),
-        (_, scope) => format!("CMA needs CAP_SYS_PTRACE, since kernel.yama.ptrace_scope is {scope}"),
+        (_, scope) => {
+            format!("CMA needs CAP_SYS_PTRACE, since kernel.yama.ptrace_scope is {scope}")
+        }
     }
 }

@@ -13,8 +13,8 @@ use oxmpi_btl::Fault;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
 use crate::failure;
@@ -33,7 +33,10 @@ impl Host {
     /// Makes the segment for a node of this many ranks.
     pub fn new(ranks: usize) -> Result<Self, Fault> {
         if ranks > SENDERS {
-            return Err(failure(&format!("serve {ranks} ranks"), format!("a node can have {SENDERS}")));
+            return Err(failure(
+                &format!("serve {ranks} ranks"),
+                format!("a node can have {SENDERS}"),
+            ));
         }
         let memory = memfd_create("oxmpi", MemfdFlags::CLOEXEC)
             .and_then(|memory| ftruncate(&memory, Segment::len(ranks) as u64).map(|()| memory))
@@ -54,7 +57,8 @@ impl Host {
     pub(crate) fn serve(self) -> Result<OwnedFd, Fault> {
         let mut served = 0;
         while served < self.guests {
-            let (guest, _) = self.listener.accept().map_err(|cause| failure("accept a rank", cause))?;
+            let (guest, _) =
+                self.listener.accept().map_err(|cause| failure("accept a rank", cause))?;
             served += usize::from(is_same_user(&guest) && self.give(&guest).is_ok());
         }
         Ok(self.memory)
@@ -80,8 +84,10 @@ pub(crate) fn fetch(card: &[u8]) -> Result<OwnedFd, Fault> {
     }
     let mut space = space();
     let mut rights = RecvAncillaryBuffer::new(&mut space);
-    retry_on_intr(|| recvmsg(&host, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::CMSG_CLOEXEC))
-        .map_err(|cause| failure(WHAT, cause))?;
+    retry_on_intr(|| {
+        recvmsg(&host, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::CMSG_CLOEXEC)
+    })
+    .map_err(|cause| failure(WHAT, cause))?;
     let memory = rights.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
@@ -107,7 +113,13 @@ fn is_same_user(peer: &UnixStream) -> bool {
     // SAFETY: the socket is open, and the kernel writes at most `len` bytes to `who`.
     let status = unsafe {
         let socket = std::os::fd::AsRawFd::as_raw_fd(peer);
-        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut who).cast(), &mut len)
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut who).cast(),
+            &mut len,
+        )
     };
     status == 0 && who.uid == rustix::process::geteuid().as_raw()
 }

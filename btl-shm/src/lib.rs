@@ -38,7 +38,10 @@ pub fn describe(settings: &Settings) -> Result<Vec<String>, Fault> {
     check_settings(settings)?;
     Host::new(1)?;
     let per_rank = segment::Segment::len(1) >> 10;
-    Ok(vec![format!("up to {per_rank} KiB for each rank, touched only as it is used"), cma::describe()])
+    Ok(vec![
+        format!("up to {per_rank} KiB for each rank, touched only as it is used"),
+        cma::describe(),
+    ])
 }
 
 fn failure(what: &str, cause: impl std::fmt::Display) -> Fault {

@@ -41,6 +41,9 @@ impl Stall {
 pub(crate) struct Outbox {
     pub(crate) links: Vec<Link>,
     pub(crate) stalls: Vec<Stall>,
+    /// Receivers that have had a ring back, and must be woken as for a frame: others' frames may
+    /// wait behind that word. A borrowing needs none, since a frame follows it at once.
+    pub(crate) told: Vec<usize>,
     pub(crate) me: usize,
     recent: u32,
     pub(crate) shared_frames: u64,
@@ -50,10 +53,17 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub(crate) fn new(mailboxes: &'static [Mailbox], me: usize) -> Self {
-        let link = |mailbox| Link { ring: None, mailbox, ring_index: 0, reviewed_tail: Position::default(), recent: 0 };
+        let link = |mailbox| Link {
+            ring: None,
+            mailbox,
+            ring_index: 0,
+            reviewed_tail: Position::default(),
+            recent: 0,
+        };
         Self {
             links: mailboxes.iter().map(link).collect(),
             stalls: Vec::new(),
+            told: Vec::new(),
             me,
             recent: 0,
             shared_frames: 0,
@@ -62,12 +72,16 @@ impl Outbox {
         }
     }
 
-    /// Reserves room for a frame, or notes a stall. Receivers that are told of a switch need no
-    /// waking for it: the next frame, if there is one, wakes them.
+    /// Reserves room for a frame, or notes a stall.
     ///
     /// # Safety
     /// `segment` is the one that the mailboxes are in, and outlives this.
-    pub(crate) unsafe fn reserve(&mut self, segment: &Segment, to: usize, len: usize) -> Option<Reservation<'static>> {
+    pub(crate) unsafe fn reserve(
+        &mut self,
+        segment: &Segment,
+        to: usize,
+        len: usize,
+    ) -> Option<Reservation<'static>> {
         // SAFETY: the caller's promise.
         let queue = |rank, ring| unsafe { segment.queue(rank, ring) };
         let has_ring_for_all = self.links.len() <= RINGS + 1;
@@ -105,7 +119,8 @@ impl Outbox {
     fn borrow_ring(&mut self, to: usize, queue: impl Fn(usize, Option<usize>) -> Queue<'static>) {
         let link = &mut self.links[to];
         link.recent = 0;
-        let with_one_more = |lent: u32| (lent.trailing_ones() < RINGS as u32).then(|| lent | (lent + 1));
+        let with_one_more =
+            |lent: u32| (lent.trailing_ones() < RINGS as u32).then(|| lent | (lent + 1));
         // Acquires the receiver's release of the ring, and with it the ring's last head.
         let Ok(lent) = link.mailbox.lent_rings.fetch_update(Acquire, Relaxed, with_one_more) else {
             return;
@@ -129,6 +144,7 @@ impl Outbox {
                 && self.stalls.iter().all(|stall| stall.receiver != to);
             if is_idle && Switch::Return(link.ring_index).send(&queue(to, None), self.me) {
                 link.ring = None;
+                self.told.push(to);
                 self.rings_returned += 1;
             }
         }

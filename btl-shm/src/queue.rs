@@ -134,8 +134,11 @@ impl<'a> Queue<'a> {
         }
         let needed = (SKEW + len).next_multiple_of(LINE) as u32;
         let offset = at.byte & (self.data_len - 1);
-        let (offset, skipped) =
-            if offset + needed <= self.data_len { (offset, 0) } else { (0, self.data_len - offset) };
+        let (offset, skipped) = if offset + needed <= self.data_len {
+            (offset, 0)
+        } else {
+            (0, self.data_len - offset)
+        };
         (offset as usize + SKEW, Position { slot, byte: at.byte.wrapping_add(skipped + needed) })
     }
 
@@ -151,10 +154,19 @@ impl<'a> Queue<'a> {
     }
 
     #[inline(always)]
-    fn reservation(&self, at: Position, offset: usize, sender: usize, len: usize) -> Reservation<'a> {
+    fn reservation(
+        &self,
+        at: Position,
+        offset: usize,
+        sender: usize,
+        len: usize,
+    ) -> Reservation<'a> {
         let slot = self.slot(at.slot);
-        let start =
-            if len <= INLINE { slot.bytes.for_writing().cast() } else { self.data.for_writing(offset, len) };
+        let start = if len <= INLINE {
+            slot.bytes.for_writing().cast()
+        } else {
+            self.data.for_writing(offset, len)
+        };
         let note = (sender as u32) << LEN_BITS | len as u32;
         Reservation { slot, mark: at.slot.wrapping_add(1), note, start }
     }
@@ -253,7 +265,8 @@ impl<'a> Consumer<'a> {
     pub(crate) fn release(&mut self, frame: Arrival) -> bool {
         self.head = frame.next;
         self.watched = self.queue.slot(self.head.slot);
-        let is_due = self.head.slot.wrapping_sub(self.published.slot) as usize >= self.queue.slots.len() / 4
+        let is_due = self.head.slot.wrapping_sub(self.published.slot) as usize
+            >= self.queue.slots.len() / 4
             || self.head.byte.wrapping_sub(self.published.byte) >= self.queue.data_len / 8;
         if is_due {
             self.publish();

@@ -53,7 +53,10 @@ impl Segment {
     pub(crate) fn map(memory: &OwnedFd, ranks: usize) -> Result<Self, Fault> {
         let len = Self::len(ranks);
         if !rustix::fs::fstat(memory).is_ok_and(|facts| facts.st_size as usize == len) {
-            return Err(failure("use the node's segment", "it was made for another job or version"));
+            return Err(failure(
+                "use the node's segment",
+                "it was made for another job or version",
+            ));
         }
         let map = MmapOptions::new().len(len).map_raw(memory);
         let map = map.map_err(|cause| failure(&format!("map {len} bytes"), cause))?;

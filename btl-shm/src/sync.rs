@@ -2,8 +2,8 @@
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::{Ordering, compiler_fence, fence};
 pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{Ordering, compiler_fence, fence};
 
 /// Plain memory that processes take turns at.
 #[repr(transparent)]

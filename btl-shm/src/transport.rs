@@ -5,8 +5,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{
-    Armed, Busy, Fault, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver, Refusal, Taken,
-    Transport, WindowKey,
+    Armed, Busy, Fault, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver, Refusal,
+    Taken, Transport, WindowKey,
 };
 
 use crate::cma::{Policy, Process};
@@ -81,7 +81,12 @@ impl Shm {
         Self::open(&handover::fetch(card)?, card, node, settings)
     }
 
-    fn open(memory: &OwnedFd, name: &[u8], node: Node<'_>, settings: &Settings) -> Result<Self, Fault> {
+    fn open(
+        memory: &OwnedFd,
+        name: &[u8],
+        node: Node<'_>,
+        settings: &Settings,
+    ) -> Result<Self, Fault> {
         let me = node.ranks.binary_search(&node.me);
         let me = me.map_err(|_| Fault::new(format!("rank {} is not among its node's", node.me)))?;
         let first = node.ranks[0];
@@ -133,23 +138,39 @@ impl Shm {
     #[inline(never)]
     fn other_room(&mut self, to: usize, len: usize) -> Result<Reservation<'static>, Refusal> {
         if to >= self.ranks.len() || !(1..=MAX_FRAME).contains(&len) {
-            return Err(Fault::new(format!("shared memory cannot carry {len} bytes to that rank")).into());
+            return Err(
+                Fault::new(format!("shared memory cannot carry {len} bytes to that rank")).into()
+            );
         }
         // SAFETY: the outbox was made from this segment, and is kept beside it.
-        unsafe { self.outbox.reserve(&self.segment, to, len) }.ok_or(Busy::QueueFull.into())
+        let room = unsafe { self.outbox.reserve(&self.segment, to, len) };
+        while let Some(told) = self.outbox.told.pop() {
+            self.ring_bell(told)?;
+        }
+        room.ok_or(Busy::QueueFull.into())
     }
 
     #[inline(always)]
     fn dispatch(&mut self, to: usize, room: Reservation<'_>) -> Result<Taken, Fault> {
         room.commit();
+        self.ring_bell(to).map(|()| Taken::Gone)
+    }
+
+    #[inline(always)]
+    fn ring_bell(&mut self, to: usize) -> Result<(), Fault> {
         if self.mailboxes[to].bell.take_frame_request(self.waker.is_registered) {
             self.waker.wake(to)?;
         }
-        Ok(Taken::Gone)
+        Ok(())
     }
 
     #[inline(never)]
-    fn send_any(&mut self, to: usize, header: &[u8], payload: RawBytes<'_>) -> Result<Taken, Refusal> {
+    fn send_any(
+        &mut self,
+        to: usize,
+        header: &[u8],
+        payload: RawBytes<'_>,
+    ) -> Result<Taken, Refusal> {
         let len = header.len() + payload.len();
         let room = self.room(to, len)?;
         // SAFETY: the reservation is `len` bytes that nothing else uses.
@@ -166,7 +187,9 @@ impl Shm {
         // SAFETY: the inbox was made from this segment.
         unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
         let bell = &self.mailboxes[self.outbox.me].bell;
-        if std::mem::take(&mut self.inbox.has_made_room) && bell.take_room_requests(self.waker.is_registered) {
+        if std::mem::take(&mut self.inbox.has_made_room)
+            && bell.take_room_requests(self.waker.is_registered)
+        {
             for (place, mailbox) in self.mailboxes.iter().enumerate() {
                 if mailbox.bell.take_room_request() {
                     self.waker.wake(place)?;

@@ -55,7 +55,12 @@ impl Waker {
         });
         match sent {
             // It has wake-ups to read already, or it has exited.
-            Err(cause) if !matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionRefused) => {
+            Err(cause)
+                if !matches!(
+                    cause.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::ConnectionRefused
+                ) =>
+            {
                 Err(Fault::new(format!("cannot wake a rank on this node: {cause}")))
             }
             _ => Ok(()),

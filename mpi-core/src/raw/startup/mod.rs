@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use oxmpi_btl::settings::{Setting, Settings};
 use oxmpi_btl::{Directory, Fault, Identity};
+use oxmpi_btl_shm::Node;
 use oxmpi_pml::Config;
 
 pub(super) use launcher::Launcher;
 pub use transports::describe_transports;
 
-use self::transports::Allowed;
+use self::transports::{Allowed, Local};
 use super::runtime::Place;
 use super::{Runtime, ThreadLevel};
 use crate::{Error, ErrorKind, Result};
@@ -65,13 +66,14 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
             .map_err(|cause| Fault::new(format!("cannot get random bytes: {cause}")))?;
         launcher.publish(Charter::TOPIC, &charter.encode())?;
     }
-    let local = transports::prepare_local(allowed, &settings, launcher, &neighbours)?;
+    let node = Node { ranks: &neighbours, me: rank, is_crowded: crowding.is_surely_crowded() };
+    let local = Local::prepare(allowed, node, launcher)?;
     launcher.barrier()?;
     if rank != 0 {
         charter = charter.adopt(launcher.card(Charter::TOPIC, 0)?)?;
     }
 
-    let mut transports = Vec::from_iter(local.open(&settings, launcher, &neighbours)?);
+    let mut transports = Vec::from_iter(local.open(node, &settings, launcher)?);
     if size > 1 && (neighbours.len() < size as usize || !allowed.has_shm()) {
         let identity = Identity { rank, size, secret: charter.secret };
         transports.extend(transports::open_network(allowed, identity, &settings, launcher)?);

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use oxmpi_btl::settings::{Setting, Settings};
-use oxmpi_btl::{Fault, Identity, Rank, Transport};
+use oxmpi_btl::{Directory, Fault, Identity, Transport};
+use oxmpi_btl_shm::{Host, Node, Shm};
 
 use super::Launcher;
 
@@ -13,10 +14,24 @@ const BTL: Setting = Setting {
     help: "The transports that may be used. The best that reaches a peer is, in any order here.",
 };
 
-pub(super) const SETTINGS: &[&[Setting]] = &[&[BTL]];
+pub(super) const SETTINGS: &[&[Setting]] = &[&[BTL], oxmpi_btl_shm::SETTINGS];
 
 const NAMES: [&str; 3] = ["shm", "ibverbs", "tcp"];
-const SHM: u8 = 1;
+
+type Describe = fn(&Settings) -> Result<Vec<String>, Fault>;
+/// A transport and its card.
+type Opened = (Box<dyn Transport>, Vec<u8>);
+
+/// A transport between nodes.
+struct Network {
+    name: &'static str,
+    check_settings: fn(&Settings) -> Result<(), Fault>,
+    describe: Describe,
+    open: fn(Identity, &Settings, Arc<dyn Directory>) -> Result<Opened, Fault>,
+}
+
+/// In order of preference.
+const NETWORKS: &[Network] = &[];
 
 /// A set of [`NAMES`].
 #[derive(Clone, Copy)]
@@ -25,6 +40,8 @@ pub(super) struct Allowed(u8);
 impl Allowed {
     /// Also checks the transports' own settings, used or not.
     pub(super) fn from_settings(settings: &Settings) -> Result<Self, Fault> {
+        oxmpi_btl_shm::check_settings(settings)?;
+        NETWORKS.iter().try_for_each(|network| (network.check_settings)(settings))?;
         let bit = |name: &str| NAMES.iter().position(|it| it.eq_ignore_ascii_case(name.trim()));
         settings.parsed(&BTL, "some of shm, ibverbs and tcp, with commas between", |list| {
             list.split(',').try_fold(0, |bits, name| Some(bits | 1 << bit(name)?)).map(Self)
@@ -36,42 +53,95 @@ impl Allowed {
     }
 
     pub(super) fn has_shm(self) -> bool {
-        self.0 & SHM != 0
+        self.has(Shm::NAME)
+    }
+
+    fn has(self, name: &str) -> bool {
+        NAMES.iter().position(|&it| it == name).is_some_and(|bit| self.0 >> bit & 1 != 0)
     }
 }
 
 /// Each transport, with facts about it on this machine or the reason why it cannot be used.
-pub fn describe_transports(_: &Settings) -> Vec<(&'static str, Result<Vec<String>, Fault>)> {
-    Vec::new()
+pub fn describe_transports(settings: &Settings) -> Vec<(&'static str, Result<Vec<String>, Fault>)> {
+    let allowed = Allowed::from_settings(settings);
+    let describe = |name, describe: Describe| match allowed.clone() {
+        Ok(allowed) if allowed.has(name) => (name, describe(settings)),
+        Ok(_) => (name, Err(Fault::new("OXMPI_BTL leaves it out"))),
+        Err(fault) => (name, Err(fault)),
+    };
+    let networks = NETWORKS.iter().map(|network| describe(network.name, network.describe));
+    [describe(Shm::NAME, oxmpi_btl_shm::describe)].into_iter().chain(networks).collect()
 }
 
-pub(super) struct Local;
-
-pub(super) fn prepare_local(
-    _: Allowed,
-    _: &Settings,
-    _: &Launcher,
-    _: &[Rank],
-) -> Result<Local, Fault> {
-    Ok(Local)
+/// Shared memory, before the barrier after which the node's other ranks can find it.
+pub(super) enum Local {
+    Unused,
+    Host(Host),
+    Guest,
 }
 
 impl Local {
+    pub(super) fn prepare(
+        allowed: Allowed,
+        node: Node<'_>,
+        launcher: &Launcher,
+    ) -> Result<Self, Fault> {
+        if !allowed.has_shm() || node.ranks.len() == 1 {
+            return Ok(Self::Unused);
+        }
+        if node.me != node.ranks[0] {
+            return Ok(Self::Guest);
+        }
+        let host = Host::new(node.ranks.len())?;
+        launcher.publish(Shm::NAME, &host.card())?;
+        Ok(Self::Host(host))
+    }
+
     pub(super) fn open(
         self,
-        _: &Settings,
-        _: &Launcher,
-        _: &[Rank],
+        node: Node<'_>,
+        settings: &Settings,
+        launcher: &Launcher,
     ) -> Result<Option<Box<dyn Transport>>, Fault> {
-        Ok(None)
+        let shm = match self {
+            Self::Unused => return Ok(None),
+            Self::Host(host) => Shm::host(host, node, settings)?,
+            Self::Guest => {
+                let card = launcher.card(Shm::NAME, node.ranks[0])?.ok_or_else(|| {
+                    Fault::new(
+                        "this node's first rank has no shared memory: give all ranks one OXMPI_BTL",
+                    )
+                })?;
+                Shm::join(&card, node, settings)?
+            }
+        };
+        Ok(Some(Box::new(shm)))
     }
 }
 
+/// Opens every allowed network that this host has, and publishes its card. A barrier must follow.
 pub(super) fn open_network(
-    _: Allowed,
-    _: Identity,
-    _: &Settings,
-    _: &Arc<Launcher>,
+    allowed: Allowed,
+    identity: Identity,
+    settings: &Settings,
+    launcher: &Arc<Launcher>,
 ) -> Result<Vec<Box<dyn Transport>>, Fault> {
-    Ok(Vec::new())
+    let (mut opened, mut reasons) = (Vec::new(), Vec::new());
+    for network in NETWORKS.iter().filter(|network| allowed.has(network.name)) {
+        match (network.open)(identity, settings, launcher.clone()) {
+            Ok((transport, card)) => {
+                launcher.publish(network.name, &card)?;
+                opened.push(transport);
+            }
+            Err(fault) => reasons.push(format!("{} cannot be used: {fault}", network.name)),
+        }
+    }
+    if !opened.is_empty() {
+        return Ok(opened);
+    }
+    Err(Fault::new(if reasons.is_empty() {
+        "the job spans nodes, but OXMPI_BTL allows no network: add tcp or ibverbs".into()
+    } else {
+        reasons.join("; ")
+    }))
 }
