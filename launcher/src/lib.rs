@@ -8,6 +8,8 @@
 mod binding;
 mod cli;
 mod daemon;
+#[cfg(test)]
+mod fuzz;
 mod head;
 mod hosts;
 mod link;

@@ -89,3 +89,53 @@ fn decode<T: DeserializeOwned>(frames: &mut Frames) -> Result<Option<T>> {
         _ => Err(DAMAGED.into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+    use crate::protocol::{Assignment, Down, Event, RankEvent, Stream, Up};
+
+    fn messages(bytes: Vec<u8>) -> [Up; 3] {
+        [
+            Up::Rank(70_000, RankEvent::Output(Stream::Err, bytes.into())),
+            Up::Node(3, Event::Barrier(vec![("key".into(), "value".into())])),
+            Up::Done,
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn messages_arrive_whole_however_the_stream_is_cut(bytes: Vec<u8>, piece in 1..40usize) {
+            let sent = messages(bytes);
+            let (mut frames, mut received) = (Frames::default(), Vec::<Up>::new());
+            for bytes in sent.iter().flat_map(encode).collect::<Vec<_>>().chunks(piece) {
+                frames.extend(bytes);
+                received.extend(std::iter::from_fn(|| decode::<Up>(&mut frames).unwrap()));
+            }
+            prop_assert_eq!(received, sent);
+        }
+
+        #[test]
+        fn a_damaged_frame_is_refused_or_read_but_never_awaited(
+            bytes: Vec<u8>,
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
+        ) {
+            for mut frame in messages(bytes).iter().map(encode) {
+                damage.iter().for_each(|(at, byte)| *at.get_mut(&mut frame[4..]) = *byte);
+                let frames = || {
+                    let mut frames = Frames::default();
+                    frames.extend(&frame);
+                    frames
+                };
+                prop_assert!(!matches!(decode::<Up>(&mut frames()), Ok(None)));
+                prop_assert!(!matches!(decode::<Down>(&mut frames()), Ok(None)));
+                prop_assert!(!matches!(decode::<Assignment>(&mut frames()), Ok(None)));
+            }
+        }
+    }
+}

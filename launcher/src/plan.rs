@@ -77,7 +77,9 @@ fn place(options: &Options, listed: Vec<Host>) -> Result<(Vec<Node>, u32)> {
     // Slurm's name for this host may differ from its own.
     let local = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| sys::host_name());
     let mut rules = options.rules;
-    if let (Some(unit), Some(each)) = (options.binding.map, options.binding.per_unit) {
+    if let (None, Some(unit), Some(each)) =
+        (rules.per_host, options.binding.map, options.binding.per_unit)
+    {
         rules.per_host = Some(count_here(unit)?.saturating_mul(each));
     }
     let mut placement = Placement::new(local.clone(), rules);

@@ -139,3 +139,6 @@ pub fn cpu_list(cpus: &[usize]) -> String {
     };
     cpus.chunk_by(|a, b| a + 1 == *b).map(run).collect::<Vec<_>>().join(",")
 }
+
+#[cfg(test)]
+mod tests;

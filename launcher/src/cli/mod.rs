@@ -164,3 +164,93 @@ impl Parser {
         Ok((name, value.map_or_else(|| self.value(), Ok)?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    fn parsed(line: &str) -> Result<Request> {
+        parse(line.split_whitespace().map(Into::into).collect())
+    }
+
+    fn options(line: &str) -> Box<Options> {
+        match parsed(line) {
+            Ok(Request::Run(options)) => options,
+            other => panic!("{line}: {other:?}"),
+        }
+    }
+
+    #[test]
+    fn the_spellings_of_other_launchers_mean_the_same() {
+        let ours =
+            options("-n 4 -ppn 2 --hostfile h --tag-output -x A=b=c -wdir d --bind-to package a");
+        for line in [
+            "--np=4 -N 2 -machinefile h -l -genv A b=c --wd d -bind-to SOCKET --oversubscribe -- a",
+            "-c 4 --map-by ppr:2:node -f h -prepend-rank -genv A=b=c -wdir=d -bind-to-socket --allow-run-as-root a",
+        ] {
+            assert_eq!(format!("{:?}", options(line)), format!("{ours:?}"), "{line}");
+        }
+    }
+
+    #[test]
+    fn flags_after_a_program_are_its_own_until_a_colon() {
+        let options = options("-n 1 a -n 5 --help : -n 2 -x A=1 b");
+        let [first, second] = &options.sections[..] else { panic!("{options:?}") };
+        assert_eq!((first.count, second.count), (Some(1), Some(2)));
+        assert_eq!(first.arguments, ["-n", "5", "--help"]);
+        assert_eq!(second.variables, [("A".into(), "1".into())]);
+        assert_eq!(options.variables, []);
+    }
+
+    #[test]
+    fn a_wrong_line_is_told_what_is_wrong() {
+        let cases = [
+            ("", "no program"),
+            ("a :", "no program"),
+            ("-n", "-n: a value must follow"),
+            ("-n 0 a", "-n: \"0\" is not a whole number from 1"),
+            ("-n a", "-n: \"a\""),
+            ("--timeout nan a", "not a number of seconds"),
+            ("--hostfle h a", "did you mean --hostfile?"),
+            ("--frobnicate a", "see --help"),
+            ("--stats=yes a", "takes no value"),
+            ("--map-by ppr:2 a", "ppr:N:UNIT"),
+            ("--map-by core:PE=0 a", "\"0\""),
+            ("--bind-to cores a", "is not none, hwthread"),
+            ("-x -n 2 a", "does not name a variable"),
+        ];
+        for (line, expected) in cases {
+            let problem = parsed(line).unwrap_err();
+            assert!(problem.contains(expected), "{line}: {problem}");
+        }
+    }
+
+    #[test]
+    fn no_two_flags_share_a_spelling() {
+        let mut seen = HashSet::new();
+        for (spelling, _) in flags::spellings() {
+            assert!(seen.insert(spelling.trim_start_matches('-')), "{spelling}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn any_line_is_read_or_refused_in_one_line(
+            flag in prop::sample::select(Vec::from_iter(flags::spellings().map(|(name, _)| name))),
+            value in fuzz::text(&["ppr", ":", ",", "=", "pe=", "2", "1e99", "-", "core", "node", " "]),
+        ) {
+            match parsed(&format!("{flag} {value} a b")) {
+                Ok(Request::Run(options)) => prop_assert!(!options.sections.is_empty()),
+                Ok(Request::Help | Request::Version) => {}
+                Err(problem) => prop_assert!(!problem.contains('\n')),
+            }
+        }
+    }
+}

@@ -219,3 +219,15 @@ impl Branch {
         self.parting = Some(Parting { deadline: Instant::now() + PARTING, is_unexplained });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subtrees_are_even_and_cover_every_node_once() {
+        assert_eq!(Vec::from_iter(subtrees(1..9, 3)), [1..3, 3..6, 6..9]);
+        assert_eq!(Vec::from_iter(subtrees(1..3, 64)), [1..2, 2..3]);
+        assert_eq!(subtrees(1..1, 64).count(), 0);
+    }
+}

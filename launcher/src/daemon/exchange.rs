@@ -140,3 +140,60 @@ impl Exchange {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    /// One node of several, with ranks 4 and 5.
+    fn node() -> Exchange {
+        let seats = [4, 5].map(|rank| Seat { rank, program: 0 }).into();
+        Exchange { node: 2, seats, ..Exchange::default() }
+    }
+
+    #[test]
+    fn a_value_is_fetched_once_for_a_node_and_again_after_a_barrier() {
+        let mut node = node();
+        let get = "cmd=get kvsname=s key=k";
+        let asked = || Mail { replies: vec![], up: vec![Up::Node(2, Event::Get("k".into()))] };
+        [0, 1].into_iter().try_for_each(|local| node.serve(local, get)).unwrap();
+        assert_eq!(std::mem::take(&mut node.mail), asked());
+
+        node.learn("k".into(), Some("v".into()));
+        node.serve(0, get).unwrap();
+        let replies = [0, 1, 0].map(|local| (local, Reply::Get(Some("v")).to_string())).into();
+        assert_eq!(std::mem::take(&mut node.mail), Mail { replies, up: vec![] });
+
+        node.release();
+        node.serve(0, get).unwrap();
+        assert_eq!(node.mail, asked());
+    }
+
+    #[test]
+    fn a_node_enters_the_barrier_with_its_last_rank_and_their_values() {
+        let mut node = node();
+        node.serve(0, "cmd=put kvsname=s key=k value=v").unwrap();
+        node.serve(0, "cmd=barrier_in").unwrap();
+        assert_eq!(node.mail.up, []);
+        node.serve(1, "cmd=barrier_in").unwrap();
+        assert_eq!(node.mail.up, [Up::Node(2, Event::Barrier(vec![("k".into(), "v".into())]))]);
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn any_request_is_answered_in_one_line_or_refused(
+            command in prop::sample::select(&["init", "put", "get", "abort", "barrier_in", "spawn", ""][..]),
+            fields in fuzz::text(&[" kvsname=", " key=", " value=", " pmi_version=", " exitcode=", "1", "-", "="]),
+        ) {
+            let mut node = node();
+            let outcome = node.serve(0, &format!("cmd={command}{}", fields.replace('\n', "")));
+            let mut lines = node.mail.replies.into_iter().map(|(_, line)| line).chain(outcome.err());
+            prop_assert!(lines.all(|line| !line.trim_end().contains('\n')));
+        }
+    }
+}

@@ -46,3 +46,26 @@ impl Chatter {
         (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(3)..].join("; "))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn the_greeting_is_found_after_any_banner(banner: Vec<u8>, times in 0..200usize, piece in 16..9000usize) {
+            let stream = [&banner.repeat(times), format!("{GREETING}{VERSION}\n").as_bytes()].concat();
+            let mut chatter = Chatter::default();
+            let found: Vec<_> = stream.chunks(piece).filter_map(|bytes| {
+                chatter.add(bytes);
+                chatter.after_greeting().unwrap()
+            }).collect();
+            prop_assert_eq!(found, [[]]);
+        }
+    }
+}

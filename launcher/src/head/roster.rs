@@ -269,3 +269,6 @@ impl Roster {
         self.orders.push(Down::All(Order::End { signal, grace }));
     }
 }
+
+#[cfg(test)]
+mod tests;

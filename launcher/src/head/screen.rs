@@ -198,3 +198,6 @@ impl Owner {
         Some((since.max(self.last_wrote) + WAIT_FOR_SILENT).min(since + WAIT_FOR_BUSY))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -90,3 +90,66 @@ fn words(line: &str) -> Vec<String> {
     }
     words
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+    use crate::hosts::tests::shown;
+
+    #[test]
+    fn files_as_people_type_them_read_as_a_clean_one() {
+        let clean = "a slots=4\nb:2\nc\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            format!("\u{feff}{clean}").encode_utf16().flat_map(unit).collect()
+        };
+        let files: [&[u8]; _] = [
+            clean.as_bytes(),
+            b"\xef\xbb\xbfa slots=4\r\nb:2\r\nc\r\n\x1a",
+            b"a slots=4\rb:2\rc",
+            b"# caf\xe9\n\n  a\tSLOTS = 4 # big\n\t\nb : 2\nc#\n",
+            "a\u{a0}max-slots=4\n\u{feff}b cpu=2 max_slots=8\nc".as_bytes(),
+            &utf16(u16::to_le_bytes),
+            &utf16(u16::to_be_bytes),
+        ];
+        for file in files {
+            assert_eq!(shown(&parse(file).unwrap()), "a*4 b*2 c*1", "{file:?}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_line_is_named() {
+        for line in
+            ["b 4", "b slots=x", "b:2 slots=3", "b slots=3 max_slots=2", "-b", "b:-1", "b,c"]
+        {
+            let problem = parse(format!("a\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();
+            assert!(problem.contains("line 3"), "{line}: {problem}");
+        }
+        assert_eq!(parse(b"# nothing\n").unwrap_err(), "names no host");
+    }
+
+    #[test]
+    fn an_endless_file_is_refused() {
+        assert!(read(Path::new("/dev/zero")).unwrap_err().contains("over the limit"));
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn any_file_gives_safe_names_or_one_line(text in fuzz::text(&[
+            "a", "-", ":", "::", "[", "]", "@", "%", " ", "\n", "\r", "#", "4", "99999999999", " slots=",
+            " max_slots=", " user=", "=",
+        ])) {
+            match parse(text.as_bytes()) {
+                Ok(hosts) => for Host { name, .. } in hosts {
+                    prop_assert!(!name.starts_with('-') && !name.contains("@-"));
+                    prop_assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:%".contains(c)));
+                },
+                Err(problem) => prop_assert!(!problem.contains(['\n', '\r'])),
+            }
+        }
+    }
+}

@@ -88,3 +88,47 @@ fn slot_count(text: &str) -> Result<u32> {
 fn quoted(text: &str) -> String {
     format!("{:?}", &text[..text.floor_char_boundary(60)])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Writes `hosts` as a list with every count shown.
+    pub fn shown(hosts: &[Host]) -> String {
+        let show = |host: &Host| format!("{}*{}", host.name, host.slots.unwrap_or(1));
+        hosts.iter().map(show).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn lists_take_counts_users_and_addresses() {
+        let hosts = parse_list("a:2, me@b,10.0.0.1:3,fe80::1%eth0,[::2]:4,").unwrap();
+        assert_eq!(shown(&hosts), "a*2 me@b*1 10.0.0.1*3 fe80::1%eth0*1 ::2*4");
+    }
+
+    #[test]
+    fn no_name_can_be_an_option_or_a_command() {
+        for name in [
+            "-oProxyCommand=x",
+            "-v",
+            "-l@a",
+            "me@-v",
+            "a;b",
+            "$(a)",
+            "a/b",
+            "@a",
+            ":2",
+            "[-v]:2",
+            "[::1%$a]",
+        ] {
+            assert!(parse_list(name).unwrap_err().contains("not a host name"), "{name}");
+        }
+    }
+
+    #[test]
+    fn this_host_is_known_by_its_short_and_long_names() {
+        assert!(
+            is_local("N1", "n1.cluster") && is_local("n1.cluster", "n1") && is_local("::1", "n1")
+        );
+        assert!(!is_local("n1.other", "n1.cluster") && !is_local("n10", "n1"));
+    }
+}

@@ -96,3 +96,63 @@ fn counts(text: &str) -> Result<Vec<u32>> {
 fn too_many() -> String {
     format!("it has more than {MOST_HOSTS} hosts")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+    use crate::hosts::tests::shown;
+
+    fn read(list: &str, tasks: &str, cpus: &str) -> Result<String> {
+        let variable = |name: &str| match name {
+            "SLURM_JOB_ID" => Some("7".into()),
+            "SLURM_JOB_NODELIST" => Some(list.into()),
+            "SLURM_TASKS_PER_NODE" => Some(tasks.into()),
+            "SLURM_JOB_CPUS_PER_NODE" => Some(cpus.into()),
+            _ => None,
+        };
+        allocation(variable).map(|hosts| shown(&hosts.unwrap()))
+    }
+
+    #[test]
+    fn ranges_keep_their_width_and_multiply() {
+        let hosts = read("a,n[09-10,007],r[1-2]x[8-9]b", "2(x3),1,3(x4)", "").unwrap();
+        assert_eq!(hosts, "a*2 n09*2 n10*2 n007*1 r1x8b*3 r1x9b*3 r2x8b*3 r2x9b*3");
+    }
+
+    #[test]
+    fn inside_a_step_the_slots_are_the_cpus_of_the_job() {
+        assert_eq!(read("n[1-2]", "1", "8(x2)").unwrap(), "n1*8 n2*8");
+        assert!(read("n[1-2]", "1", "8").unwrap_err().contains("a count for each host"));
+    }
+
+    #[test]
+    fn a_huge_or_broken_list_is_refused_by_name() {
+        for list in ["n[0-4000000000]", "n[1-999][1-999][1-999]", "n[1-2", "n[2-1]", "n[]", "-n"] {
+            assert!(
+                read(list, "1", "1").unwrap_err().contains("cannot read SLURM_JOB_NODELIST"),
+                "{list}"
+            );
+        }
+        assert!(read("n", "1(x4000000)", "1").unwrap_err().contains("SLURM_TASKS_PER_NODE"));
+    }
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn any_list_gives_a_bounded_number_of_hosts_or_one_line(
+            list in fuzz::text(&["n", "[", "]", "[1-3]", "-", ",", "0", "9", "4294967295"]),
+            tasks in fuzz::text(&["1", "(x", ")", "(x3)", ",", "4294967295"]),
+        ) {
+            for outcome in [expand(&list).map(|hosts| hosts.len()), counts(&tasks).map(|all| all.len())] {
+                match outcome {
+                    Ok(len) => prop_assert!(len <= MOST_HOSTS),
+                    Err(problem) => prop_assert!(!problem.contains('\n')),
+                }
+            }
+        }
+    }
+}

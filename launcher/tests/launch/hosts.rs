@@ -1,0 +1,119 @@
+//! Where ranks go, and hosts that cannot be started.
+
+use std::fs;
+use std::process::Command;
+
+use crate::harness::{Scratch, host_name, run, text};
+
+/// The host of each rank, with `.` for this one. No agent exists, so nothing can have started.
+fn placed(command: &mut Command) -> String {
+    let lines = text(run(command.env("OXMPI_LAUNCH_AGENT", "/nonexistent")).output());
+    let hosts = lines.lines().enumerate().map(|(rank, line)| {
+        let host = line.strip_prefix(&format!("rank {rank} on ")).unwrap();
+        if host == host_name() { "." } else { host }
+    });
+    hosts.collect()
+}
+
+#[test]
+fn a_dry_run_shows_where_each_flag_puts_ranks() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("hosts"), "a slots=3\nb:1\nc slots=0\n").unwrap();
+    fs::write(scratch.path("capped"), "a slots=1 max_slots=2\nb\n").unwrap();
+    let cases = [
+        ("-n 3 x", "..."),
+        ("--host a:2,b:2 x", "aabb"),
+        ("--host a:2,b -n 7 x", "aabaaba"),
+        ("-hosts a,b,A,localhost x", "aba."),
+        ("-hosts a,b,a -ppn 2 x", "aabb"),
+        ("-hosts a,b --map-by ppr:3:node -n 4 x", "aaab"),
+        ("-f hosts x", "aaab"),
+        ("-f hosts --map-by node x", "abaa"),
+        ("-f hosts -N 1 x", "ab"),
+        ("-f hosts --host b:2,a x", "bbaaa"),
+        ("-f capped -n 6 x", "ababbb"),
+        ("-f hosts -n 2 x : -n 2 y", "aaab"),
+        ("-f hosts -n 1 -host b x : -n 2 y", "baa"),
+        ("-host a:2 x : -host b:3 y", "aabbb"),
+        ("-host a,b -n 1 x : y", "ab"),
+    ];
+    for (words, expected) in cases {
+        assert_eq!(placed(&mut scratch.mpirun(&format!("--dry-run {words}"))), expected, "{words}");
+    }
+}
+
+#[test]
+fn ranks_for_each_unit_follow_the_shape_of_this_host() {
+    let scratch = Scratch::new();
+    let mut command = scratch.mpirun("--dry-run --host a,b --map-by ppr:3:package x");
+    let cpu = rustix::thread::sched_getaffinity(None).unwrap().count();
+    command.env("HWLOC_SYNTHETIC", "pack:1 core:1024 pu:1");
+    assert_eq!(placed(&mut command), "aaabbb");
+    let mut command = scratch.mpirun("--dry-run x");
+    command.env("HWLOC_SYNTHETIC", "pack:1 core:1024 pu:1");
+    assert_eq!(placed(&mut command).len(), cpu as usize);
+}
+
+#[test]
+fn an_allocation_gives_the_hosts_and_slots() {
+    let scratch = Scratch::new();
+    let slurm =
+        [("SLURM_JOB_ID", "1"), ("SLURM_JOB_NODELIST", "n[1-2]"), ("SLURM_TASKS_PER_NODE", "2,1")];
+    assert_eq!(placed(scratch.mpirun("--dry-run x").envs(slurm)), "n1n1n2");
+    assert_eq!(placed(scratch.mpirun("--dry-run -H n1 x").envs(slurm)), "n1n1");
+}
+
+#[test]
+fn a_placement_that_cannot_be_made_is_refused() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("capped"), "a max_slots=2\n").unwrap();
+    let cases = [
+        ("--host a:2 -n 3 --nooversubscribe", "3 ranks do not fit in 2 slots"),
+        ("-f capped -n 3", "room for only 2 ranks"),
+        ("-f absent", "cannot read the hostfile \"absent\""),
+        ("--host a:0", "no slots"),
+        ("--host a:4000000,b:4000000", "over the limit"),
+        ("--host -oProxyCommand=true", "not a host name"),
+        ("--host a --launcher slurm", "only in an allocation"),
+    ];
+    for (flags, expected) in cases {
+        run(&mut scratch.mpirun(&format!("{flags} true"))).failed(2, &[expected]);
+    }
+}
+
+#[test]
+fn a_tree_starts_each_host_from_its_parent() {
+    let scratch = Scratch::new();
+    scratch.script("agent", r#"TEST_PATH=$TEST_PATH/$1 exec sh -c "$2""#);
+    let lines =
+        run(&mut scratch.shell("--host a,b,c,d,e,f,g --fanout 2", "echo $TEST_PATH")).lines();
+    assert_eq!(lines, ["/a", "/a/b", "/a/c", "/d", "/d/e", "/d/f", "/d/f/g"]);
+}
+
+#[test]
+fn a_host_that_cannot_start_is_named_with_the_reason() {
+    let cases = [
+        ("echo 'no way in' >&2; exit 255", "", "agent exited with status 255: no way in"),
+        ("echo oxmpi daemon, version 0.0.0/0; cat", "", "it has oxmpi 0.0.0/0"),
+        ("sh -c \"$(echo \"$2\" | sed s,/,/absent/,)\"", "", "--prefix"),
+        ("exec sleep 100", "--host-timeout 2", "no answer for 2 s"),
+        ("sh -c \"$2\" | { head -1; echo stray words; cat; }", "", "something else wrote"),
+    ];
+    for (misdeed, flags, expected) in cases {
+        let scratch = Scratch::new();
+        scratch.script("agent", &format!("test $1 = c || exec sh -c \"$2\"\n{misdeed}"));
+        let hosts = if flags.is_empty() { "localhost,a,b,c" } else { "localhost,c" };
+        let line = format!("--host {hosts} --fanout 2 {flags} sleep 100");
+        run(&mut scratch.mpirun(&line)).failed(1, &[" on c: ", expected]);
+    }
+    let line = "--host a --launch-agent ./absent true";
+    run(&mut Scratch::new().mpirun(line)).failed(1, &["cannot start on a: cannot run", "absent"]);
+}
+
+#[test]
+fn a_profile_may_print_anything_and_try_its_input() {
+    let scratch = Scratch::new();
+    let profile = "head -c 100000 /dev/urandom; echo hello >&2; timeout 0.1 cat >/dev/null";
+    scratch.script("agent", &format!("{profile}\nexec sh -c \"$2\""));
+    assert_eq!(run(&mut scratch.mpirun("--host a,b echo ran")).lines(), ["ran", "ran"]);
+}

@@ -1,0 +1,56 @@
+//! Which `libmpi` a rank loads. The libraries here only say whose they are.
+
+use std::fs;
+
+use crate::harness::{MPIRUN, Scratch, run};
+
+const LINKED: &str =
+    "int puts(const char *); const char *whose(void); int main(void) { puts(whose()); }";
+const OPENING: &str = r#"
+    #include <dlfcn.h>
+    #include <stdio.h>
+    int main(void) {
+        const char *(*whose)(void) = dlsym(dlopen("libmpi.so.12", RTLD_NOW), "whose");
+        puts(whose());
+    }"#;
+
+/// An installation in a folder with an awkward name, and programs tied to another library.
+fn installed() -> Scratch {
+    let scratch = Scratch::new();
+    for folder in ["our: mpi/bin", "our: mpi/lib", "other"] {
+        fs::create_dir_all(scratch.path(folder)).unwrap();
+    }
+    run(scratch.command("cp").args([MPIRUN, "our: mpi/bin"])).output();
+    let compile = |source: &str, output: &str, flags: &str| {
+        fs::write(scratch.path("source.c"), source).unwrap();
+        run(scratch.command("cc").args(["source.c", "-o", output]).args(flags.split(' '))).output();
+    };
+    for (folder, whose, name) in [
+        ("our: mpi/lib", "ours", "libmpi.so.12"),
+        ("other", "theirs", "libmpi.so.12"),
+        ("other", "theirs", "libmpich.so.12"),
+        ("other", "theirs", "libmpi.so.40"),
+    ] {
+        let source = format!("const char *whose(void) {{ return \"{whose}\"; }}");
+        compile(&source, &format!("{folder}/{name}"), &format!("-shared -fPIC -Wl,-soname,{name}"));
+    }
+    let rpath = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/other";
+    compile(LINKED, "conda", &format!("other/libmpi.so.12 {rpath}"));
+    compile(LINKED, "debian", &format!("other/libmpich.so.12 {rpath}"));
+    compile(LINKED, "open-mpi", &format!("other/libmpi.so.40 {rpath}"));
+    compile(OPENING, "python", &format!("-ldl {rpath}"));
+    scratch
+}
+
+#[test]
+fn only_programs_with_our_interface_load_our_library_and_a_flag_turns_that_off() {
+    let scratch = installed();
+    let script =
+        "echo $(./conda) $(./debian) $(./python) $(./open-mpi) $(grep -c libmpi /proc/self/maps)";
+    let job = |flags: &str| {
+        let mut command = scratch.command(scratch.path("our: mpi/bin/mpirun"));
+        run(command.args(flags.split(' ')).args(["sh", "-c", script])).lines()
+    };
+    assert_eq!(job("--host localhost,a"), ["ours ours ours theirs 0"; 2]);
+    assert_eq!(job("--host localhost,a --keep-libmpi"), ["theirs theirs theirs theirs 0"; 2]);
+}
