@@ -1,0 +1,125 @@
+use oxmpi_btl::sim::Random;
+
+use super::*;
+
+const SECRET: [u8; 16] = [5; 16];
+const START: Duration = Duration::ZERO;
+
+fn connector(rank: Rank) -> Connector {
+    Connector::new(Identity { rank, size: 3, secret: SECRET })
+}
+
+fn address(port: u16) -> SocketAddr {
+    ([10, 0, 0, 1], port).into()
+}
+
+fn actions(connector: &mut Connector) -> Vec<Action> {
+    connector.actions.drain(..).collect()
+}
+
+fn hello(from: Rank, to: Rank, secret: &[u8; 16]) -> record::Bytes {
+    Record { kind: Kind::Hello, from, to, number: 1 }.seal(secret, 0)
+}
+
+#[test]
+fn a_hello_from_another_job_or_for_another_rank_gets_no_answer() {
+    for bytes in
+        [hello(1, 0, &[6; 16]), hello(1, 2, &SECRET), hello(0, 0, &SECRET), hello(3, 0, &SECRET)]
+    {
+        let mut listener = connector(0);
+        let call = listener.accepted(START);
+        listener.received(call, &bytes, START);
+        assert_eq!(actions(&mut listener), [Action::Close(call)]);
+        assert!(!listener.is_busy());
+    }
+}
+
+#[test]
+fn a_replayed_handshake_makes_no_connection() {
+    let mut listener = connector(1);
+    let first = listener.accepted(START);
+    let choice = Record { kind: Kind::Choice, from: 0, to: 1, number: 1 }.seal(&SECRET, first);
+    let second = listener.accepted(START);
+    for (call, is_genuine) in [(second, false), (first, true)] {
+        listener.received(call, &hello(0, 1, &SECRET), START);
+        listener.received(call, &choice, START);
+        assert_eq!(listener.is_settled(0), is_genuine);
+    }
+}
+
+#[test]
+fn silent_callers_are_dropped_by_number_and_by_age() {
+    let mut listener = connector(0);
+    for _ in 0..1000 {
+        listener.accepted(START);
+    }
+    assert_eq!(listener.calls.len(), MAX_NAMELESS);
+    assert_eq!(listener.deadline(), Some(NAMELESS_FOR));
+    listener.tick(NAMELESS_FOR);
+    assert_eq!((listener.calls.len(), listener.strangers(), listener.deadline()), (0, 1000, None));
+}
+
+#[test]
+fn random_and_damaged_handshakes_connect_nothing_and_hold_bounded_memory() {
+    let mut random = Random::new(4);
+    let mut listener = connector(1);
+    listener.dial(2, &[address(1), address(2)], START);
+    for step in 0..50_000 {
+        let now = Duration::from_millis(step);
+        let call = listener.last_id.saturating_sub(random.below(3) as u64);
+        let mut bytes = random.pick(&[hello(0, 1, &SECRET), hello(2, 1, &SECRET), CALL_AGAIN]);
+        if random.chance(50) {
+            bytes[random.below(record::LEN)] = random.bits() as u8;
+        }
+        match random.below(8) {
+            0 | 1 => _ = listener.accepted(now),
+            2 => listener.connected(call),
+            3 => listener.tick(now),
+            4 if random.chance(10) => listener.broken(call, "reset", now),
+            _ => {
+                let rest = &bytes[record::LEN - listener.room(call)..];
+                listener.received(call, &rest[..rest.len().min(random.pick(&[3, 40, 40]))], now);
+            }
+        }
+        assert!(!actions(&mut listener).iter().any(|action| matches!(action, Action::Live { .. })));
+        assert!(listener.calls.len() <= MAX_NAMELESS + 2 * 2 * MAX_ADDRESSES + 2);
+    }
+}
+
+#[test]
+fn the_next_address_is_tried_beside_a_silent_one_and_failure_lists_each() {
+    let mut dialler = connector(0);
+    dialler.dial(1, &[address(1), address(2)], START);
+    assert_eq!(actions(&mut dialler), [Action::Dial(1, address(1))]);
+    assert_eq!(dialler.deadline(), Some(STAGGER));
+    dialler.tick(STAGGER);
+    assert_eq!(actions(&mut dialler), [Action::Dial(2, address(2))]);
+
+    dialler.broken(2, "refused", STAGGER);
+    dialler.broken(1, "timed out", STAGGER);
+    let tried = vec![(address(2), "refused".into()), (address(1), "timed out".into())];
+    assert_eq!(actions(&mut dialler).pop(), Some(Action::Fail { peer: 1, tried }));
+}
+
+#[test]
+fn a_peer_that_has_picked_up_is_awaited_for_as_long_as_it_computes() {
+    let mut dialler = connector(0);
+    dialler.dial(1, &[address(1)], START);
+    dialler.connected(1);
+    actions(&mut dialler);
+    dialler.tick(Duration::from_secs(3600));
+    assert_eq!((actions(&mut dialler), dialler.deadline()), (vec![], None));
+    assert!(dialler.is_dialling(1));
+}
+
+#[test]
+fn an_address_that_keeps_hanging_up_is_given_up() {
+    let mut dialler = connector(0);
+    dialler.dial(1, &[address(1)], START);
+    for call in 1..=u64::from(TRIES) {
+        assert_eq!(actions(&mut dialler).pop(), Some(Action::Dial(call, address(1))));
+        dialler.connected(call);
+        dialler.broken(call, "closed", START);
+    }
+    assert!(matches!(actions(&mut dialler).pop(), Some(Action::Fail { peer: 1, .. })));
+}

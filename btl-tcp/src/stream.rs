@@ -1,0 +1,169 @@
+//! The chosen connection to one peer.
+
+use std::io;
+use std::mem::MaybeUninit;
+
+use oxmpi_btl::{Fault, Rank, RawBytes, RawBytesMut, Taken};
+
+use crate::decoder::{Buffer, Decoder, Outlet, PREFIX, Spares, Violation};
+use crate::poller::{Interest, Poller, Token, Watched};
+use crate::socket::Socket;
+
+/// How far to read past the end of a long frame: enough for the next one's head, and so little of
+/// its payload that nearly all can go straight to its place.
+const LOOK_AHEAD: usize = 128;
+
+/// The most reads of one socket in one poll.
+const READS: usize = 8;
+
+/// What is left of a frame that the socket had no room for.
+struct Remainder {
+    copied: Buffer,
+    lent: RawBytes<'static>,
+    written: usize,
+}
+
+// SAFETY: lent bytes stay readable and unchanged whichever thread writes them out.
+unsafe impl Send for Remainder {}
+
+pub struct Stream {
+    peer: Rank,
+    pub watched: Watched,
+    decoder: Decoder,
+    remainder: Option<Remainder>,
+    said_goodbye: bool,
+    /// Whether it is polled directly, and so kept out of the poller.
+    pub is_hot: bool,
+    /// Whether the peer's kernel may not have acknowledged all that was written.
+    pub in_doubt: bool,
+}
+
+/// What is left of two runs of bytes after the first `count`.
+fn skip<'a>(first: RawBytes<'a>, second: RawBytes<'a>, count: usize) -> [RawBytes<'a>; 2] {
+    let rest =
+        |bytes: RawBytes<'a>, at| bytes.split_at(at).map_or(RawBytes::EMPTY, |(_, rest)| rest);
+    [rest(first, count), rest(second, count.saturating_sub(first.len()))]
+}
+
+impl Stream {
+    pub fn new(peer: Rank, socket: Socket) -> Self {
+        Self {
+            peer,
+            watched: socket.into(),
+            decoder: Decoder::new(peer),
+            remainder: None,
+            said_goodbye: false,
+            is_hot: false,
+            in_doubt: false,
+        }
+    }
+
+    #[inline]
+    pub fn is_flushed(&self) -> bool {
+        self.remainder.is_none()
+    }
+
+    /// Whether nothing more will pass either way, so that closing the socket loses nothing.
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        self.said_goodbye && self.decoder.heard_goodbye() && self.is_flushed()
+    }
+
+    /// Brings the poller up to date with what the stream waits for.
+    pub fn register(&mut self, poller: &Poller) -> Result<(), Fault> {
+        let interest = match (self.is_hot, self.is_flushed()) {
+            (true, _) => Interest::empty(),
+            (false, true) => Interest::IN,
+            (false, false) => Interest::IN | Interest::OUT,
+        };
+        poller.watch(&mut self.watched, Token::Stream(self.peer), interest)
+    }
+
+    /// Writes one frame, prefix included, to a flushed stream. What does not fit is copied, but
+    /// for `second` if it `is_lent`.
+    ///
+    /// # Safety
+    /// A lent `second` stays readable and unchanged until the stream is flushed or last used.
+    #[inline]
+    pub unsafe fn write(
+        &mut self,
+        [first, second]: [RawBytes<'_>; 2],
+        is_lent: bool,
+        spares: &mut Spares,
+    ) -> io::Result<Taken> {
+        let written = self.watched.socket.write(first, second)?;
+        if written == first.len() + second.len() {
+            return Ok(Taken::Gone);
+        }
+        let [first, second] = skip(first, second, written);
+        let (second, lent) =
+            if is_lent { (RawBytes::EMPTY, second) } else { (second, RawBytes::EMPTY) };
+        let mut copied = spares.take(first.len() + second.len());
+        let mut room = RawBytesMut::from(&mut copied[..]);
+        room.put(first);
+        room.put(second);
+        // SAFETY: the caller's promise.
+        let lent = unsafe { RawBytes::new(lent.as_ptr(), lent.len()) };
+        self.remainder = Some(Remainder { copied, lent, written: 0 });
+        Ok(Taken::Buffered)
+    }
+
+    /// Writes more of the remainder, and says whether any went.
+    #[inline]
+    pub fn flush(&mut self, spares: &mut Spares) -> io::Result<bool> {
+        let Some(remainder) = &mut self.remainder else { return Ok(false) };
+        let [first, second] = skip(remainder.copied[..].into(), remainder.lent, remainder.written);
+        let left = first.len() + second.len();
+        let written = self.watched.socket.write(first, second)?;
+        remainder.written += written;
+        if let Some(remainder) = self.remainder.take_if(|_| written == left) {
+            spares.give(remainder.copied);
+        }
+        Ok(written > 0)
+    }
+
+    /// Tells the peer, once all else has gone, that no more frames follow. Says whether it wrote.
+    pub fn say_goodbye(&mut self, spares: &mut Spares) -> io::Result<bool> {
+        if self.said_goodbye || !self.is_flushed() {
+            return Ok(false);
+        }
+        self.said_goodbye = true;
+        // SAFETY: nothing is lent.
+        unsafe { self.write([[0_u8; PREFIX][..].into(), RawBytes::EMPTY], false, spares) }?;
+        Ok(true)
+    }
+
+    /// Reads and delivers what has come, and says whether anything had.
+    #[inline]
+    pub fn read(
+        &mut self,
+        staging: &mut [MaybeUninit<u8>],
+        outlet: &mut Outlet<'_>,
+    ) -> io::Result<bool> {
+        for turn in 0..READS {
+            let gap = self.decoder.gap();
+            let is_long = gap.as_ref().is_some_and(|gap| gap.len() > staging.len());
+            let room = if is_long { LOOK_AHEAD } else { staging.len() };
+            let Some((in_gap, bytes)) = self.watched.socket.read(gap, &mut staging[..room])? else {
+                return Ok(turn > 0);
+            };
+            if in_gap > 0 {
+                self.decoder.filled(in_gap, outlet);
+            }
+            self.decoder.feed(bytes, outlet).map_err(describe)?;
+            // A read that left room has emptied the socket, so another would be wasted.
+            if bytes.len() < room || outlet.paused || self.decoder.heard_goodbye() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}
+
+#[cold]
+fn describe(violation: Violation) -> io::Error {
+    io::Error::other(match violation {
+        Violation::TooLong(len) => format!("the data is corrupt, with a frame of {len} bytes"),
+        Violation::AfterGoodbye => "the data is corrupt, with bytes after its end".into(),
+    })
+}
