@@ -24,8 +24,18 @@ pub fn try_until(
 ) -> Result<bool, Fault> {
     let mut state = progress(actors);
     let mut deadline = Instant::now() + patience;
+    let mut lively = true;
     while !done(actors)? {
-        let mut lively = false;
+        if !lively && actors.iter().all(|actor| actor.is_asleep() || actor.has_left()) {
+            // With nothing to sleep on, and no one else to run, nothing more can happen.
+            if actors.iter().all(|actor| actor.descriptor().is_none()) {
+                return Ok(false);
+            }
+            let wake = actors.iter().filter_map(Actor::alarm).fold(deadline, Instant::min);
+            let descriptors = actors.iter().filter_map(Actor::descriptor);
+            any_readable(descriptors, wake.saturating_duration_since(Instant::now()));
+        }
+        lively = false;
         for actor in &mut *actors {
             lively |= actor.step()?;
         }
@@ -34,14 +44,6 @@ pub fn try_until(
             deadline = now + patience;
         } else if now > deadline {
             return Ok(false);
-        } else if !lively {
-            // With nothing to sleep on, and no one else to run, nothing more can happen.
-            if actors.iter().all(|actor| actor.descriptor().is_none()) {
-                return done(actors);
-            }
-            let wake = actors.iter().filter_map(Actor::alarm).fold(deadline, Instant::min);
-            let descriptors = actors.iter().filter_map(Actor::descriptor);
-            any_readable(descriptors, wake.saturating_duration_since(now));
         }
     }
     Ok(true)
