@@ -5,6 +5,7 @@ use std::sync::Arc;
 use oxmpi_btl::settings::{Setting, Settings};
 use oxmpi_btl::{Directory, Fault, Identity, Transport};
 use oxmpi_btl_shm::{Host, Node, Shm};
+use oxmpi_btl_tcp::Tcp;
 
 use super::Launcher;
 
@@ -14,7 +15,8 @@ const BTL: Setting = Setting {
     help: "The transports that may be used. The best that reaches a peer is, in any order here.",
 };
 
-pub(super) const SETTINGS: &[&[Setting]] = &[&[BTL], oxmpi_btl_shm::SETTINGS];
+pub(super) const SETTINGS: &[&[Setting]] =
+    &[&[BTL], oxmpi_btl_shm::SETTINGS, oxmpi_btl_tcp::SETTINGS];
 
 const NAMES: [&str; 3] = ["shm", "ibverbs", "tcp"];
 
@@ -31,7 +33,16 @@ struct Network {
 }
 
 /// In order of preference.
-const NETWORKS: &[Network] = &[];
+const NETWORKS: &[Network] = &[Network {
+    name: Tcp::NAME,
+    check_settings: oxmpi_btl_tcp::check_settings,
+    describe: oxmpi_btl_tcp::describe,
+    open: |identity, settings, directory| {
+        let tcp = Tcp::open(identity, settings, directory)?;
+        let card = tcp.card();
+        Ok((Box::new(tcp), card))
+    },
+}];
 
 /// A set of [`NAMES`].
 #[derive(Clone, Copy)]
