@@ -191,6 +191,22 @@ impl Primitive {
         &DATATYPES[self as usize]
     }
 
+    /// The predefined pair of such a value and such an index, if there is one.
+    pub fn pair(value: Self, index: Self) -> Option<Self> {
+        Some(match (value, index) {
+            (Self::Short, Self::Int) => Self::ShortInt,
+            (Self::Int, Self::Int) => Self::TwoInt,
+            (Self::Long, Self::Int) => Self::LongInt,
+            (Self::Float, Self::Int) => Self::FloatInt,
+            (Self::Double, Self::Int) => Self::DoubleInt,
+            (Self::LongDouble, Self::Int) => Self::LongDoubleInt,
+            (Self::Integer, Self::Integer) => Self::TwoInteger,
+            (Self::Real, Self::Real) => Self::TwoReal,
+            (Self::DoublePrecision, Self::DoublePrecision) => Self::TwoDoublePrecision,
+            _ => return None,
+        })
+    }
+
     /// Its bytes of data, padding aside.
     #[inline]
     pub const fn size(self) -> usize {

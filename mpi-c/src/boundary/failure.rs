@@ -99,6 +99,7 @@ impl From<oxmpi::Error> for Failure {
             ErrorKind::InfoNoKey => MPI_ERR_INFO_NOKEY,
             ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
             ErrorKind::NoMemory => MPI_ERR_NO_MEM,
+            ErrorKind::Encoding => MPI_ERR_CONVERSION,
             ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
             ErrorKind::Callback(code) => code,
             _ => MPI_ERR_OTHER,

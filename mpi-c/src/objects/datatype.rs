@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use oxmpi::raw::Attributes;
-use oxmpi_datatype::{Datatype, Primitive};
+use oxmpi_datatype::{Datatype, FortranKind, Primitive, Recipe};
 
-use super::{Held, Table};
+use super::{Held, Table, lock};
 use crate::abi::{self, Handle, MPI_Datatype, MPI_ERR_TYPE};
 use crate::boundary::{Argument, Result, fail};
 
@@ -74,6 +74,34 @@ fn predefined(handle: MPI_Datatype) -> Option<Type> {
 
 pub fn handle_of(primitive: Primitive) -> MPI_Datatype {
     abi::datatype_named(primitive.name()).unwrap_or(MPI_Datatype::NULL)
+}
+
+/// A handle for a part of another type: a predefined one's own, or else a new one.
+pub fn handle_for(datatype: &Datatype) -> Result<MPI_Datatype> {
+    match *datatype.recipe() {
+        Recipe::Named(primitive) => Ok(handle_of(primitive)),
+        Recipe::Fortran { kind, precision, range } => fortran(kind, precision, range),
+        // Committing costs nothing, and programs count on it where the original was committed.
+        _ => DERIVED.insert(TypeObject::new(datatype.clone(), true)),
+    }
+}
+
+/// MPI counts these as predefined: each has one handle, which is never freed.
+pub fn fortran(
+    kind: FortranKind,
+    precision: Option<u32>,
+    range: Option<u32>,
+) -> Result<MPI_Datatype> {
+    type Key = (FortranKind, Option<u32>, Option<u32>);
+    static MADE: Mutex<Vec<(Key, MPI_Datatype)>> = Mutex::new(Vec::new());
+    let (key, mut made) = ((kind, precision, range), lock(&MADE));
+    if let Some(&(_, handle)) = made.iter().find(|entry| entry.0 == key) {
+        return Ok(handle);
+    }
+    let datatype = Datatype::new(Recipe::Fortran { kind, precision, range })?;
+    let handle = DERIVED.insert(TypeObject::new(datatype, true))?;
+    made.push((key, handle));
+    Ok(handle)
 }
 
 #[inline(always)]

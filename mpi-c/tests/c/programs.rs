@@ -36,6 +36,11 @@ fn objects_are_made_described_and_freed() {
 }
 
 #[test]
+fn datatypes_are_built_decoded_packed_and_reduced() {
+    passes_at_each_size("datatypes");
+}
+
+#[test]
 fn mistakes_reach_the_right_handler_with_the_right_class() {
     passes_at_each_size("errors");
 }
