@@ -8,6 +8,7 @@
 mod binding;
 mod cli;
 mod daemon;
+mod diagnosis;
 #[cfg(test)]
 mod fuzz;
 mod head;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use crate::Result;
+use crate::diagnosis::Diagnosis;
 use crate::head::Roster;
 use crate::protocol::Variables;
 
@@ -54,8 +55,6 @@ pub trait Watcher {
 }
 
 /// The watcher for a job of `size` ranks.
-pub fn start(_options: &Options, _size: u32) -> Result<Box<dyn Watcher>> {
-    struct Idle;
-    impl Watcher for Idle {}
-    Ok(Box::new(Idle))
+pub fn start(options: &Options, size: u32) -> Result<Box<dyn Watcher>> {
+    Ok(Box::new(Diagnosis::new(options, size)?))
 }

@@ -12,12 +12,18 @@ pub const LOCAL_SIZE: &str = "OXMPI_LOCAL_SIZE";
 pub const LOCAL_CPUS: &str = "OXMPI_LOCAL_CPUS";
 /// The descriptor of the [control channel](crate::control).
 pub const CONTROL_FD: &str = "OXMPI_CONTROL_FD";
+/// What ranks record for `mpirun`: [`RECORD_STATS`], [`RECORD_TRACE`] or nothing.
+pub const RECORD: &str = "OXMPI_RECORD";
+/// The totals for `--stats`.
+pub const RECORD_STATS: &str = "stats";
+/// The timeline for `--trace`, and the totals too.
+pub const RECORD_TRACE: &str = "trace";
 /// Read by `mpirun`: the default of `--launch-agent`.
 pub const LAUNCH_AGENT: &str = "OXMPI_LAUNCH_AGENT";
 
 /// Every `OXMPI_*` name that the launcher sets or reads, none of which is a misspelt setting.
 pub const LAUNCHER_NAMES: &[&str] =
-    &[RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LOCAL_CPUS, CONTROL_FD, LAUNCH_AGENT];
+    &[RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LOCAL_CPUS, CONTROL_FD, RECORD, LAUNCH_AGENT];
 
 /// The descriptor of the PMI connection.
 pub const PMI_FD: &str = "PMI_FD";

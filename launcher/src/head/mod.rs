@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-#[allow(unused_imports, reason = "for watchers")]
 pub use roster::{Phase, Roster};
 
 use self::input::Input;

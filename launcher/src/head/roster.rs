@@ -111,7 +111,6 @@ impl Roster {
     }
 
     /// Sends `bytes` to every rank. One that is not reading gets them late, or not at all.
-    #[allow(dead_code, reason = "for watchers")]
     pub fn query_all(&mut self, bytes: Vec<u8>) {
         self.orders.push(Down::All(Order::Query(bytes.into())));
     }

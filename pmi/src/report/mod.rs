@@ -25,13 +25,15 @@ pub struct Query {
 pub enum Report {
     /// It has been blocked for a while, and nothing has moved. Sent once for each such spell.
     Stalled,
-    /// The answer to a [`Query`], which the rank gives only after it has looked for work once more.
+    /// The answer to a [`Query`].
     State {
         /// The query's round.
         round: u64,
         /// What the rank is doing.
         state: State,
     },
+    /// The requests and messages that it still has when it finalizes, if there are any.
+    Leftovers(State),
     /// Its totals, sent when it finalizes.
     Stats(Stats),
     /// More of its timeline.
@@ -77,6 +79,7 @@ const STALLED: u8 = 2;
 const STATE: u8 = 3;
 const STATS: u8 = 4;
 const TRACE: u8 = 5;
+const LEFTOVERS: u8 = 6;
 
 impl Query {
     /// Its bytes.
@@ -97,6 +100,7 @@ impl Report {
         match self {
             Self::Stalled => message(STALLED, &[]),
             Self::State { round, state } => message(STATE, &[round, state]),
+            Self::Leftovers(state) => message(LEFTOVERS, &[state]),
             Self::Stats(stats) => message(STATS, &[stats]),
             Self::Trace(spans) => message(TRACE, &[spans]),
         }
@@ -109,6 +113,7 @@ impl Report {
         let report = match kind {
             STALLED => Self::Stalled,
             STATE => Self::State { round: Codec::take(body)?, state: Codec::take(body)? },
+            LEFTOVERS => Self::Leftovers(Codec::take(body)?),
             STATS => Self::Stats(Codec::take(body)?),
             TRACE => Self::Trace(Codec::take(body)?),
             _ => return None,

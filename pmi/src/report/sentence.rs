@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Action, Listing, Operation, Wait};
+use super::{Action, Listing, Operation, State, Wait};
 
 /// What is said of a rank, without its subject.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,9 +70,15 @@ impl Sentence {
         if wait.awaited.shown.is_empty() { start } else { start.text(" for ").list(&wait.awaited) }
     }
 
-    /// "has 2 requests pending, for ..."
-    pub fn of_pending(pending: &Listing) -> Self {
-        Self::verb("has", "have").text(" requests pending, for ").list(pending)
+    /// "has 2 requests pending, for ...", if it has any.
+    pub fn of_pending(pending: &Listing) -> Option<Self> {
+        let start = Self::verb("has ", "have ");
+        let start = match pending.total() {
+            0 => return None,
+            1 => start.text("a request pending"),
+            total => start.with(Piece::Number(total)).text(" requests pending"),
+        };
+        Some(if pending.shown.is_empty() { start } else { start.text(", for ").list(pending) })
     }
 
     /// "holds an unreceived message from rank 0 with tag 8 on ...", and `others` more.
@@ -92,15 +98,17 @@ impl Sentence {
         }
     }
 
+    /// Adds "collective call 3 on ...", counting from 1.
+    pub fn collective_call(self, step: &Operation) -> Self {
+        let number = Piece::Number(step.tag.map_or(0, |number| u64::from(number) + 1));
+        let communicator = Piece::Name(step.communicator.clone());
+        self.text("collective call ").with(number).text(" on ").with(communicator)
+    }
+
     /// Adds "collective call 3 on ... (barrier)".
     pub fn collective(self, step: &Operation) -> Self {
-        let number = step.tag.map_or(0, |number| u64::from(number) + 1);
         let what = step.collective.as_deref().unwrap_or_default();
-        self.text("collective call ")
-            .with(Piece::Number(number))
-            .text(" on ")
-            .with(Piece::Name(step.communicator.clone()))
-            .text(format!(" ({what})"))
+        self.collective_call(step).text(format!(" ({what})"))
     }
 
     /// Adds "rank 5" or "any rank".
@@ -146,16 +154,31 @@ impl Sentence {
         if operation.collective.is_some() {
             return self.collective(operation);
         }
-        if matches!(operation.action, Action::Receive | Action::Message) {
-            return self.text("a message from ").peer(operation).label(operation);
-        }
-        let size = Piece::Number(operation.bytes);
-        let send = self.peer(operation).text(" to receive ").with(size);
-        let send =
-            send.text(if operation.bytes == 1 { " byte" } else { " bytes" }).label(operation);
-        match operation.action {
-            Action::SendWithoutCredit => send.text(" (stalled for credit)"),
-            _ => send,
-        }
+        let start = match operation.action {
+            Action::Receive | Action::Message => self.text("a message from ").peer(operation),
+            Action::Matched => self.text("a transfer with ").peer(operation),
+            Action::Send | Action::SendWithoutCredit => (self.peer(operation).text(" to receive "))
+                .with(Piece::Number(operation.bytes))
+                .text(if operation.bytes == 1 { " byte" } else { " bytes" }),
+        };
+        let credit =
+            (operation.action == Action::SendWithoutCredit).then_some("stalled for credit");
+        let notes = operation.started_by.as_deref().into_iter().chain(credit);
+        notes.fold(start.label(operation), |sentence, note| sentence.text(format!(" ({note})")))
+    }
+}
+
+impl State {
+    /// All of it in one line, without its subject, for a rank that has no `mpirun` to tell.
+    pub fn describe_alone(&self) -> String {
+        let steps = self.awaited().filter(|step| step.collective.is_some()).take(1);
+        let needs =
+            steps.map(|step| Sentence::default().text("needs ").peer(step).text(" for that"));
+        let unreceived = (self.unreceived.shown.first())
+            .map(|message| Sentence::of_unreceived(message, self.unreceived.total() - 1));
+        let sentences = (self.waits.iter().map(Sentence::of_wait).chain(needs))
+            .chain(Sentence::of_pending(&self.pending))
+            .chain(unreceived);
+        sentences.map(|sentence| sentence.render(false)).collect::<Vec<_>>().join("; it ")
     }
 }

@@ -15,7 +15,7 @@ record! {
         pub frames_received: u64,
         /// Whether it has work that needs no call by anyone: a frame to send, or a transfer to end.
         pub is_busy: bool,
-        /// Why it might go on although nothing reaches it, as the rest of "rank 3 ...".
+        /// Why it might go on although nothing reaches it, if it might.
         pub doubt: Option<String>,
         /// What each blocked thread waits for. There is none if the rank only polls.
         pub waits: Vec<Wait>,
@@ -61,6 +61,8 @@ record! {
         pub communicator: String,
         /// If it is a step of a collective: that call's kind and arguments.
         pub collective: Option<String>,
+        /// The call that started it, if that is more than a plain send or receive.
+        pub started_by: Option<String>,
     }
 }
 
@@ -76,6 +78,8 @@ pub enum Action {
     SendWithoutCredit,
     /// A message that has arrived.
     Message,
+    /// A send or receive that has met its match.
+    Matched,
 }
 
 impl Codec for Action {
@@ -84,12 +88,18 @@ impl Codec for Action {
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        let all = [Self::Receive, Self::Send, Self::SendWithoutCredit, Self::Message];
+        let all =
+            [Self::Receive, Self::Send, Self::SendWithoutCredit, Self::Message, Self::Matched];
         all.get(usize::from(*bytes.split_off_first()?)).copied()
     }
 }
 
 impl State {
+    /// Whether a thread is blocked, and the rank has nothing to get on with.
+    pub fn is_blocked(&self) -> bool {
+        !self.is_busy && !self.waits.is_empty()
+    }
+
     /// The operations that its blocked threads wait for.
     pub fn awaited(&self) -> impl Iterator<Item = &Operation> {
         self.waits.iter().flat_map(|wait| &wait.awaited.shown)
@@ -104,6 +114,20 @@ impl Listing {
 }
 
 impl Operation {
+    /// In how many of source, context and tag a message differs from what this receive asks for.
+    pub fn differences(&self, source: Option<u32>, context: u64, tag: Option<u32>) -> u8 {
+        let differs = |asked: Option<u32>, given| u8::from(asked.is_some() && asked != given);
+        differs(self.peer, source) + differs(self.tag, tag) + u8::from(self.context != context)
+    }
+
+    /// Whether this is a receive that would take `message`, but for one difference.
+    pub fn nearly_takes(&self, message: &Self) -> bool {
+        self.action == Action::Receive
+            && self.collective.is_none()
+            && message.collective.is_none()
+            && self.differences(message.peer, message.context, message.tag) == 1
+    }
+
     /// If it is a step of a collective: what all steps of that call share, on every rank.
     pub fn collective_id(&self) -> Option<(u64, u32)> {
         self.collective.as_ref().and(self.tag).map(|number| (self.context, number))

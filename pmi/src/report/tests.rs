@@ -14,6 +14,7 @@ fn operation(action: Action) -> Operation {
         context: u64::MAX,
         communicator: "row\n".into(),
         collective: None,
+        started_by: None,
     }
 }
 
@@ -21,8 +22,14 @@ fn wait(shown: Vec<Operation>, omitted: u64) -> Wait {
     Wait { call: "wait_all".into(), is_finalize: false, awaited: Listing { shown, omitted } }
 }
 
-fn samples() -> [Report; 4] {
-    let actions = [Action::Receive, Action::Send, Action::SendWithoutCredit, Action::Message];
+fn samples() -> [Report; 5] {
+    let actions = [
+        Action::Receive,
+        Action::Send,
+        Action::SendWithoutCredit,
+        Action::Message,
+        Action::Matched,
+    ];
     let state = State {
         is_stalled: true,
         frames_sent: 128,
@@ -33,6 +40,7 @@ fn samples() -> [Report; 4] {
     let peaks = vec![Counter { name: "größe".into(), value: 127 }];
     [
         Report::Stalled,
+        Report::Leftovers(state.clone()),
         Report::State { round: 3, state },
         Report::Stats(Stats { elapsed: 1, peaks, ..Stats::default() }),
         Report::Trace(vec![Span { call: "recv".into(), thread: 1, start: 1 << 61, duration: 0 }]),
@@ -74,7 +82,7 @@ proptest! {
 
     #[test]
     fn a_damaged_message_is_refused_or_is_a_message(
-        sample in 0..4usize,
+        sample in 0..5usize,
         damage in vec(any::<(usize, u8)>(), 1..4),
     ) {
         let mut bytes = samples()[sample].encode();

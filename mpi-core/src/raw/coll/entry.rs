@@ -15,6 +15,11 @@ use crate::raw::{Buffer, Comm, Request};
 /// must not meet a later call whose number has come round to theirs.
 const PERSISTENT: i32 = 1 << 30;
 
+/// The number of the call whose messages have this tag.
+pub(in crate::raw) fn call_number(tag: i32) -> i32 {
+    tag & !PERSISTENT
+}
+
 fn next_tag(comm: &Comm) -> i32 {
     comm.next_collective() & !PERSISTENT
 }

@@ -24,7 +24,7 @@ mod tree;
 mod view;
 
 pub use call::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
-pub(super) use entry::run_split;
+pub(super) use entry::{call_number, run_split};
 pub use entry::{reduce_local, run};
 pub(super) use signature::CREATION;
 pub use signature::describe;

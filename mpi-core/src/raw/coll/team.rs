@@ -34,6 +34,7 @@ impl<'a> Team<'a> {
     pub(super) fn new(comm: &'a Comm, tag: i32, signature: Signature) -> Self {
         let label = Label { context: comm.context() | 1, tag, signature: signature.0 };
         let (runtime, members) = (&**comm.runtime(), comm.peers());
+        runtime.diagnosis().history.remember(label);
         Self { runtime, members, rank: comm.rank(), nodes: Nodes::of(comm), label }
     }
 

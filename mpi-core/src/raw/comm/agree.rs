@@ -62,6 +62,7 @@ impl Comm {
         rank: usize,
     ) -> Meeting<'a> {
         let label = Label { context: self.context() | 1, tag: sequence, signature: coll::CREATION };
+        self.runtime.diagnosis().history.remember(label);
         Meeting { runtime: &self.runtime, group, rank, label }
     }
 }

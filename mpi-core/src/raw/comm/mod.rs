@@ -184,6 +184,11 @@ impl Comm {
         sequence as i32 & (i32::MAX >> 1)
     }
 
+    /// The number that the next collective will get.
+    pub(super) fn collectives_started(&self) -> i32 {
+        self.collectives.load(Ordering::Relaxed) as i32 & (i32::MAX >> 1)
+    }
+
     /// What the collectives keep about this communicator, made by `build` on first use.
     ///
     /// # Panics

@@ -1,42 +1,65 @@
-//! A rank's part in explaining a job that is stuck or wrong.
+//! A rank's part in explaining a job that is stuck, slow or wrong.
+//!
+//! Nearly all of it runs on the way to sleep, or in finalize. A call that does not wait meets none
+//! of it, except that a collective leaves two words in the [`History`].
 
+mod attendant;
+mod history;
+mod leftovers;
+mod process;
+mod sleepers;
+mod state;
+mod timing;
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use oxmpi_btl::Fault;
-use oxmpi_pml::Envelope;
+use oxmpi_btl::settings::{Setting, Settings};
+use oxmpi_pmi::control::FromRank;
+use oxmpi_pmi::report::Report;
+
+use attendant::Attendant;
+pub(super) use attendant::polled_in_vain;
+use history::History;
+pub(super) use leftovers::{at_finalize, mismatch};
+pub(super) use sleepers::Blocked;
+use sleepers::Sleepers;
+use timing::Timing;
 
 use super::Runtime;
-use super::runtime::Waiting;
-use crate::{Error, ErrorKind, Result};
 
-/// A thread that has waited long enough to sleep, until something changes. It holds no lock.
-pub(super) struct Blocked<'a> {
-    runtime: &'a Runtime,
+const REPORT_AFTER: Setting = Setting {
+    name: "OXMPI_REPORT_AFTER",
+    default: "0",
+    help: "The seconds after which a blocked rank prints what it waits for, or 0 for never.",
+};
+
+pub(super) const SETTINGS: &[Setting] = &[REPORT_AFTER];
+
+/// What diagnosis keeps for one runtime.
+#[derive(Default)]
+pub(super) struct Diagnosis {
+    /// Present if `mpirun` wants statistics or a trace.
+    pub(super) timing: Option<Box<Timing>>,
+    pub(super) history: History,
+    report_after: Option<Duration>,
+    vain_polls: AtomicU32,
+    sleepers: Sleepers,
+    attendant: Mutex<Attendant>,
 }
 
-impl<'a> Blocked<'a> {
-    pub(super) fn new(runtime: &'a Runtime, _: &'a Waiting<'a>) -> Self {
-        Self { runtime }
+impl Diagnosis {
+    pub(super) fn from_settings(settings: &Settings) -> Result<Self, Fault> {
+        let seconds = settings.number(&REPORT_AFTER, 0, u32::MAX.into())?;
+        let report_after = (seconds > 0).then(|| Duration::from_secs(seconds));
+        Ok(Self { timing: Timing::from_settings(settings), report_after, ..Self::default() })
     }
-
-    /// Reads the control channel, and says how long the thread may sleep, if there is a limit.
-    pub(super) fn before_sleep(&mut self) -> Option<Duration> {
-        let channel = self.runtime.launcher()?.channel()?;
-        let lost = |cause: oxmpi_pmi::Error| Fault::new(cause.to_string());
-        while self.runtime.survive(channel.try_receive().map_err(lost)).is_some() {}
-        None
-    }
 }
 
-/// The error of a collective's receive, with signature `ours`, that refused `message`.
-pub(super) fn mismatch(runtime: &Runtime, ours: u64, message: &Envelope) -> Error {
-    let (rank, peer, theirs) = (runtime.rank(), message.peer, message.label.signature);
-    let (ours, theirs) = (super::coll::describe(ours), super::coll::describe(theirs));
-    let text = format!("world rank {rank} called {ours}, but world rank {peer} called {theirs}");
-    Error::new(ErrorKind::Mismatch, text)
-}
-
-/// Judges what is left once every message of the job has arrived.
-pub(super) fn at_finalize(_: &Runtime) -> Result<()> {
-    Ok(())
+/// Sends `report` if there is an `mpirun`, and says whether that worked. Its loss shows elsewhere.
+fn tell(runtime: &Runtime, report: &Report) -> bool {
+    let channel = runtime.launcher().and_then(|launcher| launcher.channel());
+    channel.is_some_and(|channel| channel.send(&FromRank::Report(report.encode())).is_ok())
 }

@@ -147,6 +147,6 @@ impl Comm {
             Completion::of(&outcome, comm.sender(from.peer, outcome.message.peer))
         };
         // SAFETY: all that the future holds is `Send`.
-        Ok(unsafe { runtime.spawn_with_status("MPI_Isendrecv", self.context(), both) })
+        Ok(unsafe { runtime.spawn_with_status("MPI_Isendrecv", both) })
     }
 }

@@ -4,6 +4,7 @@
 //! entry, and a send that ends at once costs none at all. Everything else is a *chore*.
 
 mod chore;
+mod inspect;
 mod status;
 mod task;
 
@@ -13,6 +14,7 @@ use slab::Slab;
 
 pub use chore::Generalized;
 pub(super) use chore::Kind;
+pub(super) use inspect::Work;
 pub use status::{Completion, Status};
 pub(super) use task::task_of;
 

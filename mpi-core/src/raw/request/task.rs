@@ -23,7 +23,6 @@ pub(in crate::raw) struct Task {
     is_due: bool,
     /// MPI's name for the call that started it.
     pub(in crate::raw) call: &'static str,
-    pub(in crate::raw) context: u64,
 }
 
 static INERT: RawWakerVTable =
@@ -49,7 +48,7 @@ impl Runtime {
     ) -> Request {
         let future = async move { Completion::from_result(context, future.await) };
         // SAFETY: the caller's promise.
-        unsafe { self.spawn_with_status(call, context, future) }
+        unsafe { self.spawn_with_status(call, future) }
     }
 
     /// # Safety
@@ -57,10 +56,9 @@ impl Runtime {
     pub(in crate::raw) unsafe fn spawn_with_status(
         &self,
         call: &'static str,
-        context: u64,
         future: impl Future<Output = Completion> + 'static,
     ) -> Request {
-        let task = Task { future: Some(Box::pin(future)), is_due: false, call, context };
+        let task = Task { future: Some(Box::pin(future)), is_due: false, call };
         let request = self.add_chore(Kind::Task(task));
         self.run_task((request.0 - FIRST_CHORE) as usize);
         request

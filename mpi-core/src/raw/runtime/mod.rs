@@ -20,6 +20,7 @@ pub(super) use wait::{Awaited, Waiting};
 use self::lock::{Guard, Lock};
 use super::Communicators;
 use super::coll::Workspace;
+use super::diagnosis::Diagnosis;
 use super::p2p::SendBuffers;
 use super::request::Requests;
 use super::startup::Launcher;
@@ -54,6 +55,7 @@ pub struct Runtime {
     communicators: Communicators,
     send_buffers: SendBuffers,
     workspace: Workspace,
+    diagnosis: Diagnosis,
 }
 
 /// Where a rank stands in its job.
@@ -113,6 +115,7 @@ impl Runtime {
             communicators: Communicators::default(),
             send_buffers: SendBuffers::default(),
             workspace: Workspace::default(),
+            diagnosis: Diagnosis::default(),
         }
     }
 
@@ -205,6 +208,19 @@ impl Runtime {
 
     pub(super) fn launcher(&self) -> Option<&Launcher> {
         self.launcher.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn diagnosis(&self) -> &Diagnosis {
+        &self.diagnosis
+    }
+
+    pub(super) fn with_diagnosis(self, diagnosis: Diagnosis) -> Self {
+        Self { diagnosis, ..self }
+    }
+
+    pub(super) fn activity(&self) -> u32 {
+        self.activity.load(Ordering::Relaxed)
     }
 
     pub(super) fn send_buffers(&self) -> &SendBuffers {

@@ -63,7 +63,7 @@ impl Runtime {
 
     #[cold]
     pub(super) fn sleep_until_change(&self, seen: u32, waiting: &Waiting<'_>) {
-        let mut blocked = Blocked::new(self, waiting);
+        let blocked = Blocked::new(self, seen, waiting);
         while !self.progress() && self.activity.load(Relaxed) == seen {
             let patience = blocked.before_sleep();
             self.sleep(seen, patience);

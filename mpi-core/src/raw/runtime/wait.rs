@@ -9,7 +9,7 @@ use oxmpi_btl::Rank;
 use oxmpi_pml::{Effort, Id, Label};
 
 use super::{Runtime, sleep};
-use crate::raw::Request;
+use crate::raw::{Request, diagnosis};
 
 /// Polls before the first yield: some tens of microseconds, which covers a round trip.
 const SPINS: u32 = 4096;
@@ -28,6 +28,8 @@ pub(in crate::raw) struct Waiting<'a> {
     /// MPI's name for the call.
     pub(in crate::raw) call: &'static str,
     pub(in crate::raw) awaited: Awaited<'a>,
+    /// Whether a part of this wait is in the trace already.
+    is_traced: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -70,9 +72,13 @@ impl Runtime {
     /// As [`progress`](Self::progress), for a program that tests in a loop. Where ranks outnumber
     /// CPUs, a test that finds nothing lets another rank run.
     pub fn poll(&self) {
-        if !self.progress() && self.place.is_crowded_here {
+        if self.progress() {
+            return;
+        }
+        if self.place.is_crowded_here {
             std::thread::yield_now();
         }
+        diagnosis::polled_in_vain(self, self.place.is_crowded_here);
     }
 
     /// Runs a future over [`Transfer`](super::Transfer)s to its end. `call` and `context` say what
@@ -96,19 +102,29 @@ impl Runtime {
         awaited: Awaited<'_>,
         mut ready: impl FnMut() -> Option<T>,
     ) -> T {
-        let waiting = Waiting { call, awaited };
+        let mut waiting = Waiting { call, awaited, is_traced: false };
         loop {
             // Read first, so that a change just after `ready` has looked is not slept through.
             let seen = self.activity.load(Relaxed);
             if let Some(value) = ready() {
                 return value;
             }
-            self.await_change(seen, &waiting);
+            self.await_change(seen, &mut waiting);
         }
     }
 
     #[inline(never)]
-    fn await_change(&self, seen: u32, waiting: &Waiting<'_>) {
+    fn await_change(&self, seen: u32, waiting: &mut Waiting<'_>) {
+        let timer = self.diagnosis.timing.as_ref().map(|timing| (timing, Instant::now()));
+        self.spin_until_change(seen, waiting);
+        if let Some((timing, start)) = timer {
+            let continues = std::mem::replace(&mut waiting.is_traced, true);
+            timing.record(self, waiting.call, start, continues);
+        }
+    }
+
+    #[inline(always)]
+    fn spin_until_change(&self, seen: u32, waiting: &Waiting<'_>) {
         let spins = if self.place.is_crowded_here { 1 } else { SPINS };
         for spin in 0..spins {
             match self.step(seen, Effort::Quick) {

@@ -15,13 +15,14 @@ pub(super) use launcher::Launcher;
 pub use transports::describe_transports;
 
 use self::transports::{Allowed, Local};
+use super::diagnosis::{self, Diagnosis};
 use super::runtime::Place;
 use super::{Runtime, ThreadLevel};
 use crate::{Error, ErrorKind, Result};
 
 /// Every setting of the library.
 pub fn all_settings() -> Vec<Setting> {
-    [transports::SETTINGS, &[oxmpi_pml::SETTINGS]].concat().concat()
+    [transports::SETTINGS, &[oxmpi_pml::SETTINGS, diagnosis::SETTINGS]].concat().concat()
 }
 
 impl Runtime {
@@ -48,6 +49,7 @@ impl Runtime {
 unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, Fault> {
     let settings = Settings::from_env();
     let (allowed, config) = (Allowed::from_settings(&settings)?, Config::from_settings(&settings)?);
+    let diagnosis = Diagnosis::from_settings(&settings)?;
     let (rank, size) = (launcher.rank(), launcher.size());
     let nodes: Arc<[u32]> = launcher.nodes()?.into();
     let neighbours: Vec<_> =
@@ -83,7 +85,8 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
     let is_crowded_here = crowding.finish(launcher, &neighbours)?;
     let place = Place { rank, nodes, is_crowded_here, is_crowded: charter.is_crowded };
     // SAFETY: the caller's promise.
-    Ok(unsafe { Runtime::new(place, transports, config, level, Some(launcher.clone())) })
+    let runtime = unsafe { Runtime::new(place, transports, config, level, Some(launcher.clone())) };
+    Ok(runtime.with_diagnosis(diagnosis))
 }
 
 /// What rank 0 lays down for the whole job.

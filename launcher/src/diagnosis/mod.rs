@@ -1,0 +1,181 @@
+//! `mpirun`'s part in explaining a job that is stuck, slow or wrong.
+//!
+//! It asks nothing of a job that moves. A rank says once when it has stalled; only when all have is
+//! there a `survey`, whose answers `explain` puts into words.
+
+mod cycle;
+mod explain;
+mod grouping;
+mod stats;
+mod survey;
+mod trace;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use oxmpi_pmi::env;
+use oxmpi_pmi::report::{Piece, Report, Sentence, State};
+
+use self::stats::Summary;
+use self::survey::{Finding, Survey};
+use self::trace::Trace;
+use crate::Result;
+use crate::head::{Phase, Roster};
+use crate::protocol::Variables;
+use crate::watch::{Options, Watcher};
+
+/// The exit status of a job that has deadlocked.
+const DEADLOCKED: u8 = 1;
+/// How long a description waits for ranks that do not answer.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Diagnosis {
+    survey: Survey,
+    checks_for_deadlock: bool,
+    has_told_of_standstill: bool,
+    /// When the description that the user has asked for is due.
+    describing: Option<Instant>,
+    leftovers: BTreeMap<u32, State>,
+    stats: Option<Summary>,
+    /// The trace, or why it could not be written.
+    trace: Option<(PathBuf, io::Result<Trace<File>>)>,
+}
+
+impl Diagnosis {
+    pub fn new(options: &Options, size: u32) -> Result<Self> {
+        let origin = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let trace = options.trace.as_ref().map(|path| {
+            let trace = File::create(path).and_then(|file| Trace::new(file, size as usize, origin));
+            trace.map(|trace| (path.clone(), Ok(trace))).map_err(|cause| unwritable(path, cause))
+        });
+        Ok(Self {
+            survey: Survey::new(size as usize),
+            checks_for_deadlock: options.deadlock_check,
+            has_told_of_standstill: false,
+            describing: None,
+            leftovers: BTreeMap::new(),
+            stats: options.stats.then(Summary::default),
+            trace: trace.transpose()?,
+        })
+    }
+
+    fn act(&mut self, roster: &mut Roster, finding: Finding) {
+        if self.describing.is_some() && !self.survey.is_complete() {
+            // Another round would discard the answers. What was found is looked at afterwards.
+            return;
+        }
+        if self.describing.take().is_some() {
+            roster.say(format!("the state of the job:{}", self.explain(roster)));
+        }
+        if !self.checks_for_deadlock || roster.is_ending() {
+            return;
+        }
+        match finding {
+            Finding::Ask => roster.query_all(self.survey.ask().encode()),
+            Finding::Deadlock => {
+                let heading = "deadlock: every rank is blocked, and no message is in flight";
+                roster.end(DEADLOCKED, format!("{heading}{}", self.explain(roster)));
+            }
+            Finding::Standstill if !self.has_told_of_standstill => {
+                self.has_told_of_standstill = true;
+                let heading = "possible deadlock: every rank has long been blocked, and no message \
+                               is in flight; the job is left running";
+                roster.say(format!("{heading}{}", self.explain(roster)));
+            }
+            Finding::Standstill | Finding::Nothing => {}
+        }
+    }
+
+    fn explain(&self, roster: &Roster) -> String {
+        explain::explain(self.survey.answers(), |rank| {
+            let has = Sentence::verb("has", "have");
+            match roster.phase(rank) {
+                Phase::Started => has.text(" not called init"),
+                Phase::Finalized => has.text(" finalized"),
+                Phase::Exited => has.text(" exited"),
+                Phase::Initialized => (Sentence::default().text("on "))
+                    .with(Piece::Name(roster.host_of(rank).into()))
+                    .text(" did not answer: busy, asleep or stopped, or in init"),
+            }
+        })
+    }
+}
+
+impl Watcher for Diagnosis {
+    fn environment(&self) -> Variables {
+        // An empty value overrides one that an enclosing job has set.
+        let stats = if self.stats.is_some() { env::RECORD_STATS } else { "" };
+        let record = if self.trace.is_some() { env::RECORD_TRACE } else { stats };
+        let is_needed = !record.is_empty() || std::env::var_os(env::RECORD).is_some();
+        is_needed.then(|| (env::RECORD.into(), record.into())).into_iter().collect()
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.describing
+    }
+
+    fn tick(&mut self, roster: &mut Roster) {
+        if self.describing.take().is_some() {
+            roster.say(format!("the state of the job:{}", self.explain(roster)));
+            self.act(roster, self.survey.next_step());
+        }
+    }
+
+    fn report(&mut self, roster: &mut Roster, rank: u32, bytes: Vec<u8>) {
+        match Report::decode(&bytes) {
+            Some(Report::Stalled) => {
+                let finding = self.survey.hear_stalled(rank as usize);
+                self.act(roster, finding);
+            }
+            Some(Report::State { round, state }) => {
+                let finding = self.survey.hear_state(rank as usize, round, state);
+                self.act(roster, finding);
+            }
+            Some(Report::Leftovers(state)) => drop(self.leftovers.insert(rank, state)),
+            Some(Report::Stats(stats)) => {
+                if let Some(summary) = &mut self.stats {
+                    summary.add(rank, stats);
+                }
+            }
+            Some(Report::Trace(spans)) => {
+                if let Some((_, outcome)) = &mut self.trace
+                    && let Ok(trace) = outcome
+                    && let Err(cause) = trace.add(rank, roster.host_of(rank), &spans)
+                {
+                    *outcome = Err(cause);
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn describe(&mut self, roster: &mut Roster) {
+        if self.describing.is_none() {
+            self.describing = Some(Instant::now() + PATIENCE);
+            roster.query_all(self.survey.ask().encode());
+        }
+    }
+
+    fn is_describing(&self) -> bool {
+        self.describing.is_some()
+    }
+
+    fn finish(&mut self, roster: &mut Roster) -> Result<()> {
+        let size = roster.size() as usize;
+        if !self.leftovers.is_empty() {
+            let heading =
+                "warning: at finalize, messages had never been received or requests completed";
+            roster.say(format!("{heading}{}", explain::leftovers(&self.leftovers, size)));
+        }
+        self.stats.iter().for_each(|stats| roster.say(stats.render(size)));
+        let Some((path, trace)) = self.trace.take() else { return Ok(()) };
+        trace.and_then(Trace::finish).map_err(|cause| unwritable(&path, cause))
+    }
+}
+
+fn unwritable(path: &Path, cause: io::Error) -> String {
+    format!("cannot write the trace to {}: {}", path.display(), crate::sys::cause(cause))
+}

@@ -1,0 +1,193 @@
+//! Deciding when to ask the ranks for their states, and whether the answers prove a deadlock.
+//!
+//! Ranks answer at different moments, so one round of answers can add up by chance. Two rounds
+//! prove it: if no rank changed between its two answers, then at the moment between the rounds all
+//! were blocked at once, with every frame that had been sent already received.
+
+use oxmpi_pmi::report::{Query, State};
+
+/// What the last answer or notice led to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Finding {
+    Nothing,
+    /// Every rank should be asked.
+    Ask,
+    /// No rank can go on.
+    Deadlock,
+    /// No rank can go on, unless a doubt that one of them has comes true.
+    Standstill,
+}
+
+pub(super) struct Survey {
+    round: u64,
+    answers: Vec<Option<State>>,
+    unanswered: usize,
+    /// Whether each rank has said, since this round began, that it is stalled.
+    is_stalled: Vec<bool>,
+    stalled: usize,
+    /// Whether a rank has stalled anew since this round began, so that another may find more.
+    has_news: bool,
+    /// What the last round saw, if that was a standstill.
+    earlier: Option<Vec<[u64; 4]>>,
+}
+
+impl Survey {
+    pub(super) fn new(size: usize) -> Self {
+        Self {
+            round: 0,
+            answers: Vec::new(),
+            unanswered: size,
+            is_stalled: vec![false; size],
+            stalled: 0,
+            has_news: false,
+            earlier: None,
+        }
+    }
+
+    /// Starts a round, and gives up on any that is open.
+    pub(super) fn ask(&mut self) -> Query {
+        self.round += 1;
+        self.unanswered = self.is_stalled.len();
+        self.answers = vec![None; self.unanswered];
+        self.is_stalled.fill(false);
+        (self.stalled, self.has_news) = (0, false);
+        Query { round: self.round }
+    }
+
+    /// This round's answers so far, by rank.
+    pub(super) fn answers(&self) -> &[Option<State>] {
+        &self.answers
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    pub(super) fn hear_stalled(&mut self, rank: usize) -> Finding {
+        self.mark(rank, true);
+        self.has_news = true;
+        self.next_step()
+    }
+
+    pub(super) fn hear_state(&mut self, rank: usize, round: u64, state: State) -> Finding {
+        self.mark(rank, state.is_stalled);
+        let slot = self.answers.get_mut(rank).filter(|slot| round == self.round && slot.is_none());
+        if let Some(slot) = slot {
+            *slot = Some(state);
+            self.unanswered -= 1;
+            if self.is_complete() {
+                return self.judge();
+            }
+        }
+        self.next_step()
+    }
+
+    /// Whether it is worth asking again.
+    pub(super) fn next_step(&self) -> Finding {
+        let is_due = self.has_news && self.stalled == self.is_stalled.len();
+        if is_due { Finding::Ask } else { Finding::Nothing }
+    }
+
+    fn judge(&mut self) -> Finding {
+        let states = || self.answers.iter().flatten();
+        let in_flight = states().fold(0u64, |sum, state| {
+            sum.wrapping_add(state.frames_sent).wrapping_sub(state.frames_received)
+        });
+        let is_still = |state: &State| state.is_stalled && state.is_blocked();
+        if in_flight != 0 || !states().all(is_still) {
+            self.earlier = None;
+            return self.next_step();
+        }
+        let seen = states().map(|state| {
+            [state.spell, state.frames_sent, state.frames_received, state.doubt.is_some().into()]
+        });
+        let seen = Some(seen.collect());
+        if seen != self.earlier {
+            self.earlier = seen;
+            self.has_news = true;
+            Finding::Ask
+        } else if states().any(|state| state.doubt.is_some()) {
+            Finding::Standstill
+        } else {
+            Finding::Deadlock
+        }
+    }
+
+    fn mark(&mut self, rank: usize, is_stalled: bool) {
+        let was_stalled = std::mem::replace(&mut self.is_stalled[rank], is_stalled);
+        self.stalled = self.stalled + usize::from(is_stalled) - usize::from(was_stalled);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oxmpi_pmi::report::Wait;
+
+    use super::*;
+
+    fn blocked(frames_sent: u64, frames_received: u64) -> State {
+        let waits = vec![Wait::default()];
+        State { is_stalled: true, frames_sent, frames_received, waits, ..State::default() }
+    }
+
+    fn round(survey: &mut Survey, states: [State; 2]) -> Finding {
+        let Query { round } = survey.ask();
+        let [first, second] = states;
+        assert_eq!(survey.hear_state(0, round, first), Finding::Nothing);
+        survey.hear_state(1, round, second)
+    }
+
+    fn two_rounds(first: State, second: State) -> Finding {
+        let mut survey = Survey::new(2);
+        round(&mut survey, [blocked(3, 2), first]);
+        round(&mut survey, [blocked(3, 2), second])
+    }
+
+    #[test]
+    fn ranks_are_asked_only_once_all_have_stalled_and_then_twice() {
+        let mut survey = Survey::new(2);
+        assert_eq!([0, 0].map(|rank| survey.hear_stalled(rank)), [Finding::Nothing; 2]);
+        assert_eq!(survey.hear_stalled(1), Finding::Ask);
+        assert_eq!(round(&mut survey, [blocked(3, 2), blocked(2, 3)]), Finding::Ask);
+        assert_eq!(round(&mut survey, [blocked(3, 2), blocked(2, 3)]), Finding::Deadlock);
+    }
+
+    #[test]
+    fn any_sign_of_life_prevents_the_verdict() {
+        for alive in [
+            blocked(2, 2),
+            State { is_busy: true, ..blocked(2, 3) },
+            State { is_stalled: false, ..blocked(2, 3) },
+            State { waits: vec![], ..blocked(2, 3) },
+        ] {
+            assert_eq!(two_rounds(alive.clone(), alive), Finding::Nothing);
+        }
+        assert_eq!(two_rounds(blocked(2, 3), blocked(3, 4)), Finding::Ask);
+        assert_eq!(two_rounds(blocked(2, 3), State { spell: 1, ..blocked(2, 3) }), Finding::Ask);
+    }
+
+    #[test]
+    fn a_doubt_makes_it_only_a_standstill() {
+        let unsure = State { doubt: Some("has another thread".into()), ..blocked(2, 3) };
+        assert_eq!(two_rounds(unsure.clone(), unsure), Finding::Standstill);
+    }
+
+    #[test]
+    fn late_and_repeated_answers_do_not_complete_a_round() {
+        let mut survey = Survey::new(2);
+        let (old, new) = (survey.ask().round, survey.ask().round);
+        for (rank, round) in [(0, new), (0, new), (1, old)] {
+            survey.hear_state(rank, round, blocked(0, 0));
+        }
+        assert!(!survey.is_complete());
+    }
+
+    #[test]
+    fn a_rank_that_does_not_answer_is_not_asked_again_until_it_stalls() {
+        let mut survey = Survey::new(2);
+        let Query { round } = survey.ask();
+        survey.hear_state(0, round, blocked(0, 0));
+        assert_eq!(survey.hear_stalled(0), Finding::Nothing);
+        assert_eq!(survey.hear_stalled(1), Finding::Ask);
+    }
+}
