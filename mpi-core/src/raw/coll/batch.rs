@@ -24,10 +24,15 @@ impl<'a> Batch<'a> {
         self.0.len()
     }
 
+    #[inline(always)]
     pub(super) fn send(&mut self, team: &Team<'a>, to: usize, data: View<'a>) {
-        self.0.push(team.post_send(to, data));
+        let send = team.post_send(to, data);
+        if !send.has_ended() {
+            self.0.push(send);
+        }
     }
 
+    #[inline(always)]
     pub(super) fn recv(&mut self, team: &Team<'a>, from: usize, room: View<'a>) {
         self.0.push(team.post_recv(from, room, room.sink()));
     }

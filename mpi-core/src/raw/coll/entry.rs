@@ -29,6 +29,7 @@ struct Blocking;
 
 impl<'a> Driver<'a> for Blocking {
     type Output = ();
+    const DONE: Option<()> = Some(());
 
     #[inline]
     fn tag(&self, comm: &Comm) -> i32 {
@@ -53,6 +54,7 @@ type Work<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
 
 impl<'a> Driver<'a> for Deferred {
     type Output = (Kind, Work<'a>);
+    const DONE: Option<Self::Output> = None;
 
     fn tag(&self, comm: &Comm) -> i32 {
         self.0.unwrap_or_else(|| next_tag(comm))

@@ -16,6 +16,7 @@ mod nodes;
 mod parts;
 mod prepare;
 mod reducer;
+mod rounds;
 mod scratch;
 mod signature;
 mod table;

@@ -77,17 +77,17 @@ impl<'a> Row<'a> {
     }
 
     /// The element at which the part of `rank` begins.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&self, rank: usize) -> usize {
         self.cuts.at(rank.wrapping_add_signed(self.shift))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn span(&self, ranks: Range<usize>) -> View<'a> {
         self.all.slice(self.start(ranks.start)..self.start(ranks.end))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn part(&self, rank: usize) -> View<'a> {
         self.span(rank..rank + 1)
     }
@@ -103,6 +103,7 @@ pub(super) enum Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
+    #[inline(always)]
     pub(super) fn part(&self, peer: usize) -> View<'a> {
         match self {
             Self::Row(row) => row.part(peer),
@@ -123,6 +124,7 @@ impl<'a> Scattered<'a> {
         Self(blocks)
     }
 
+    #[inline(always)]
     fn part(&self, peer: usize) -> View<'a> {
         let Blocks { base, counts, displacements, datatypes } = self.0;
         let (datatype, unit) = match datatypes {

@@ -4,6 +4,7 @@ use oxmpi_btl::Combine;
 use oxmpi_datatype::{Datatype, Op};
 use oxmpi_pml::{Side, Sink};
 
+use super::rounds::Round;
 use super::scratch::Scratch;
 use super::team::{Leg, Team};
 use super::view::View;
@@ -25,8 +26,17 @@ pub(super) struct Merge<'v> {
     pub(super) out: View<'v>,
 }
 
+impl<'v> Merge<'v> {
+    /// The round in which both ranks do this merge, each sending the other its own terms.
+    #[inline(always)]
+    pub(super) fn mutual(self, team: &Team<'_>, kernel: Combine) -> Round<'v> {
+        let sink = self.out.combining(kernel, self.mine, side(team, self.from));
+        Round::with_sink((self.from, self.mine), (self.from, self.out), sink)
+    }
+}
+
 impl<'a> Reducer<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(op: &'a Op, datatype: &Datatype) -> Result<Self> {
         let kernel = op.combine(datatype);
         if kernel.is_none() {
@@ -37,6 +47,12 @@ impl<'a> Reducer<'a> {
 
     pub(super) fn is_commutative(&self) -> bool {
         self.op.is_commutative()
+    }
+
+    /// What combines terms as they arrive, if anything can.
+    #[inline(always)]
+    pub(super) fn kernel(&self) -> Option<Combine> {
+        self.kernel
     }
 
     /// A sink that does `merge` as the terms arrive, if the operation has a kernel.
@@ -61,9 +77,10 @@ impl<'a> Reducer<'a> {
         merge: Merge<'_>,
     ) -> Result<()> {
         match self.on_arrival(team, &merge) {
-            Some(sink) => {
-                team.exchange_into(outgoing, (merge.from, merge.out), sink).await.map(drop)
-            }
+            Some(sink) => team
+                .start(Round::with_sink(outgoing, (merge.from, merge.out), sink))
+                .await
+                .map(drop),
             None => self.merge_afterwards(team, Some(outgoing), merge).await,
         }
     }
@@ -109,7 +126,7 @@ pub(super) struct Turns<'v> {
 
 impl<'v> Turns<'v> {
     /// Prepares for `merges` merges that lead from `terms` to `result`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new<'a>(
         team: &Team<'a>,
         scratch: &'v mut Scratch<'a>,
@@ -136,7 +153,7 @@ impl<'v> Turns<'v> {
     }
 
     /// Takes one turn, with the terms that `from` sends.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, from: usize) -> Merge<'v> {
         let merge = Merge { from, mine: self.current, out: self.next };
         *self = Self { current: self.next, next: self.after, after: self.next };

@@ -5,7 +5,9 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::view::{BYTE, View};
+use oxmpi_datatype::Datatype;
+
+use super::view::View;
 use crate::{Error, ErrorKind, Result};
 
 const LINE: usize = 64;
@@ -100,21 +102,26 @@ impl<'a> Scratch<'a> {
     #[inline]
     pub(super) fn bytes(&mut self, pool: &'a Pool, len: usize) -> Result<View<'_>> {
         // SAFETY: the memory lives, and stays put, while `self` is borrowed.
-        Ok(unsafe { View::new(self.reserve(pool, len)?, len, BYTE) })
+        Ok(unsafe { View::bytes(self.reserve(pool, len)?, len) })
     }
 
     /// Room for elements like those of `model`, laid out and aligned as they are.
+    #[inline(always)]
     pub(super) fn like<'s>(&'s mut self, pool: &'a Pool, model: View<'s>) -> Result<View<'s>> {
-        let span = model.datatype().span(model.count())?;
-        let extent = model.datatype().extent().unsigned_abs();
+        let base = self.base_for(pool, model.count(), model.datatype())?;
+        // SAFETY: the memory covers the span, and lives and stays put while `self` is borrowed.
+        Ok(unsafe { model.moved_to(base) })
+    }
+
+    fn base_for(&mut self, pool: &'a Pool, count: usize, datatype: &Datatype) -> Result<*mut u8> {
+        let span = datatype.span(count)?;
+        let extent = datatype.extent().unsigned_abs();
         // A user's operation sees structs. Their alignment divides their extent, and it may copy
         // the last one's padding.
         let align = 1 << (extent | PAGE).trailing_zeros().max(LINE.ilog2());
-        let len = span.len().max(extent.saturating_mul(model.count())).saturating_add(align);
+        let len = span.len().max(extent.saturating_mul(count)).saturating_add(align);
         let base = self.reserve(pool, len)?.wrapping_offset(span.start.wrapping_neg());
-        let base = base.wrapping_add(base.addr().wrapping_neg() & (align - 1));
-        // SAFETY: the memory covers the span, and lives and stays put while `self` is borrowed.
-        Ok(unsafe { View::new(base, model.count(), model.datatype()) })
+        Ok(base.wrapping_add(base.addr().wrapping_neg() & (align - 1)))
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use oxmpi_pml::{Envelope, Label, Sink};
 
 use super::batch::Batch;
 use super::nodes::Nodes;
+use super::rounds::Round;
 use super::scratch::Pool;
 use super::signature::Signature;
 use super::view::View;
@@ -30,7 +31,7 @@ pub(super) struct Team<'a> {
 }
 
 impl<'a> Team<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(comm: &'a Comm, tag: i32, signature: Signature) -> Self {
         let label = Label { context: comm.context() | 1, tag, signature: signature.0 };
         let (runtime, members) = (&**comm.runtime(), comm.peers());
@@ -43,7 +44,7 @@ impl<'a> Team<'a> {
         self.members.size()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn world_rank(&self, member: usize) -> Rank {
         self.members.world_rank(member)
     }
@@ -72,6 +73,7 @@ impl<'a> Team<'a> {
     }
 
     /// The team for a message of `len` bytes, which says so if the call has no one size.
+    #[inline(always)]
     pub(super) fn for_block(&self, len: usize) -> Self {
         if self.signature().is_varied() { self.signed(self.signature().size(len)) } else { *self }
     }
@@ -114,22 +116,25 @@ impl<'a> Team<'a> {
     pub(super) fn exchange<'v>(
         &'v self,
         outgoing: Leg<'v>,
-        (from, room): Leg<'v>,
+        incoming: Leg<'v>,
     ) -> impl Future<Output = Result<usize>> + 'v {
-        self.exchange_into(outgoing, (from, room), room.sink())
+        self.start(Round::new(outgoing, incoming))
     }
 
-    /// As [`exchange`](Self::exchange), with a `sink` that writes only the incoming view.
-    #[inline]
-    pub(super) fn exchange_into<'v>(
+    #[inline(always)]
+    pub(super) fn start<'v>(
         &'v self,
-        (to, data): Leg<'v>,
-        (from, _): Leg<'v>,
-        sink: Sink,
+        round: Round<'v>,
     ) -> impl Future<Output = Result<usize>> + 'v {
-        let (to, from) = (self.world_rank(to), self.world_rank(from));
-        // SAFETY: the views are valid for as long as the future lives.
-        unsafe { self.runtime.exchange(self.label, to, data.source(), from, sink) }
+        let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
+        // SAFETY: the round's memory is valid for as long as the future lives.
+        unsafe { self.runtime.exchange(self.label, to, round.source, from, round.sink) }
+    }
+
+    /// Waits for `future`, in the MPI function `call`.
+    #[inline(always)]
+    pub(super) fn block_on<F: Future>(&self, call: &'static str, future: F) -> F::Output {
+        self.runtime.block_on(call, self.label.context, future)
     }
 
     /// Sends, receives, or does both at once.
@@ -148,14 +153,14 @@ impl<'a> Team<'a> {
         batch.finish().await
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn post_send(&self, to: usize, data: View<'a>) -> Transfer<'a> {
         // SAFETY: the view is valid for as long as the transfer lives.
         unsafe { self.runtime.post_send(self.world_rank(to), self.label, data.source()) }
     }
 
     /// Starts a receive into a `sink` that writes only `_room`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post_recv(&self, from: usize, _room: View<'a>, sink: Sink) -> Transfer<'a> {
         // SAFETY: the view is valid for as long as the transfer lives.
         unsafe { self.runtime.post_recv(self.world_rank(from), self.label, sink) }

@@ -107,6 +107,12 @@ impl Future for Transfer<'_> {
 }
 
 impl Transfer<'_> {
+    /// Whether there is nothing to wait for, as after most short sends.
+    #[inline]
+    pub(in crate::raw) fn has_ended(&self) -> bool {
+        self.id.is_none()
+    }
+
     #[cold]
     fn failure(&self, end: End, message: &Envelope, room: usize) -> Error {
         if end == End::Refused {

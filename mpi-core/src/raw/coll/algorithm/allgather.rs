@@ -4,12 +4,13 @@
 
 use std::ops::Range;
 
-use super::{bcast, distances, gather};
+use super::{bcast, distances, doublings, gather};
 use crate::Result;
 use crate::raw::Group;
 use crate::raw::coll::batch::Batch;
 use crate::raw::coll::nodes::Nodes;
 use crate::raw::coll::parts::{Cuts, Parts, Row};
+use crate::raw::coll::rounds::{Round, Rounds};
 use crate::raw::coll::scratch::Scratch;
 use crate::raw::coll::table::{Allgather, Case, WINDOW};
 use crate::raw::coll::team::Team;
@@ -26,7 +27,7 @@ pub async fn run(team: Team<'_>, own: View<'_>, parts: Parts<'_>, total: usize) 
     };
     match (algorithm, parts) {
         (Allgather::Ring, _) => return ring(&team, own, parts, order, position).await,
-        _ if team.size() <= 2 => return direct(&team, own, parts).await,
+        (_, Parts::Scattered(_)) if team.size() <= 2 => return direct(&team, own, parts).await,
         (Allgather::Direct, _) if team.nodes.is_none() => return direct(&team, own, parts).await,
         (_, Parts::Row(row)) if *order == in_rank_order => {
             row.part(team.rank).copy_from(own);
@@ -68,7 +69,7 @@ async fn two_level(team: &Team<'_>, nodes: &Nodes, row: Row<'_>) -> Result<()> {
 pub(super) async fn flat(team: &Team<'_>, row: Row<'_>) -> Result<()> {
     let own = row.part(team.rank);
     match Case::new(team, row.all.len() / team.size()).choose(team) {
-        Allgather::Doubling => doubling(*team, own, row).await,
+        Allgather::Doubling => doubling(team, own, row).play(*team, None).await,
         Allgather::Bruck => bruck(team, row, None).await,
         Allgather::Ring => ring_of(team, row).await,
         Allgather::Direct => direct(team, own, Parts::Row(row)).await,
@@ -80,23 +81,23 @@ pub(super) async fn flat(team: &Team<'_>, row: Row<'_>) -> Result<()> {
 }
 
 /// Recursive doubling, for a power of two of ranks: partners swap all that they have.
-pub async fn doubling(team: Team<'_>, own: View<'_>, row: Row<'_>) -> Result<()> {
-    let neighbour = team.rank ^ 1;
-    let first = (team.size() > 1)
-        .then(|| team.exchange((neighbour, own), (neighbour, row.part(neighbour))));
-    row.part(team.rank).copy_from(own);
-    if let Some(first) = first {
-        first.await?;
-    }
-    for distance in distances(team.size()).skip(1) {
-        let partner = team.rank ^ distance;
-        let held_by = |rank: usize| {
-            let first = rank & !(distance - 1);
-            row.span(first..first + distance)
-        };
-        team.exchange((partner, held_by(team.rank)), (partner, held_by(partner))).await?;
-    }
-    Ok(())
+#[inline(always)]
+pub fn doubling<'v>(
+    team: &Team<'_>,
+    own: View<'v>,
+    row: Row<'v>,
+) -> Rounds<impl FnMut(usize) -> Round<'v> + use<'v>> {
+    let rank = team.rank;
+    Rounds(
+        doublings(team.size()),
+        #[inline(always)]
+        move |round: usize| {
+            let (distance, ours) = (1 << round, rank >> round << round);
+            let (partner, theirs) = (rank ^ distance, ours ^ distance);
+            let held = if round == 0 { own } else { row.span(ours..ours + distance) };
+            Round::new((partner, held), (partner, row.span(theirs..theirs + distance)))
+        },
+    )
 }
 
 /// Bruck's, for any number of ranks. A run of parts that wraps round goes as two messages, which
@@ -154,7 +155,7 @@ async fn ring(
 async fn direct(team: &Team<'_>, own: View<'_>, parts: Parts<'_>) -> Result<()> {
     let mut batch = Batch::new();
     for distance in 1..team.size() {
-        if batch.len() == 2 * WINDOW {
+        if batch.len() >= 2 * WINDOW {
             batch.finish().await?;
         }
         batch.send(team, team.above(distance), own);

@@ -3,11 +3,14 @@
 //! Every rank gets the same bits: an element is either computed once and copied, or computed from
 //! the same operands in the same order.
 
+use oxmpi_btl::Combine;
+
 use super::halving::{Fold, Slices, halve};
 use super::{allgather, bcast, distances, reduce, reduce_scatter};
 use crate::Result;
 use crate::raw::coll::parts::{Cuts, Row};
 use crate::raw::coll::reducer::{Merge, Reducer, Turns};
+use crate::raw::coll::rounds::Rounds;
 use crate::raw::coll::scratch::Scratch;
 use crate::raw::coll::table::{Allreduce, Case, Crossing};
 use crate::raw::coll::team::Team;
@@ -41,7 +44,7 @@ pub async fn run(
     bcast::flat(&local, result, 0).await
 }
 
-#[inline]
+#[inline(always)]
 pub fn choose(team: &Team<'_>, reducer: &Reducer<'_>, terms: View<'_>) -> Allreduce {
     Case::new(team, terms.len()).commutative(reducer.is_commutative()).choose(team)
 }
@@ -70,7 +73,7 @@ async fn flat(
 }
 
 /// Recursive doubling: partners swap their whole partial results.
-pub async fn doubling(
+async fn doubling(
     team: Team<'_>,
     reducer: Reducer<'_>,
     terms: View<'_>,
@@ -89,14 +92,33 @@ pub async fn doubling(
         reducer.merge(&team, turns.take(mate)).await?;
     }
     for distance in distances(fold.seats) {
-        let partner = fold.actor(fold.seat_of(team.rank) ^ distance);
-        let merge = turns.take(partner);
-        reducer.exchange(&team, (partner, merge.mine), merge).await?;
+        let merge = turns.take(fold.actor(fold.seat_of(team.rank) ^ distance));
+        reducer.exchange(&team, (merge.from, merge.mine), merge).await?;
     }
     if let Some(mate) = mate {
         team.send(mate, result).await?;
     }
     Ok(())
+}
+
+/// Blocks in [`doubling`], on a power of two of ranks, where it is nothing but rounds.
+#[inline(always)]
+pub fn doubling_now(
+    call: &'static str,
+    team: &Team<'_>,
+    kernel: Combine,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let mut scratch = Scratch::new();
+    let count = team.size().trailing_zeros();
+    let mut turns = Turns::new(team, &mut scratch, terms, result, count)?;
+    let rounds = Rounds(
+        count as usize,
+        #[inline(always)]
+        |round: usize| turns.take(team.rank ^ (1 << round)).mutual(team, kernel),
+    );
+    rounds.play_now(call, team, None)
 }
 
 /// Rabenseifner's: recursive halving, and the same steps backwards to spread the slices.
@@ -112,7 +134,8 @@ async fn rabenseifner(
     let Some(mut first) = halve(team, reducer, terms, &slices).await? else {
         return team.recv(team.rank + 1, result).await.map(drop);
     };
-    for (distance, held) in distances(fold.seats).rev().zip(distances(fold.seats)) {
+    for held in distances(fold.seats) {
+        let distance = fold.seats / (2 * held);
         let partner = fold.actor(fold.seat_of(team.rank) ^ distance);
         let span = |first| slices.span(first..first + held);
         team.exchange((partner, span(first)), (partner, span(first ^ held))).await?;

@@ -4,6 +4,7 @@ use super::distances;
 use crate::Result;
 use crate::raw::coll::batch::Batch;
 use crate::raw::coll::parts::{Cuts, Parts, Row};
+use crate::raw::coll::rounds::{Round, Rounds};
 use crate::raw::coll::scratch::Scratch;
 use crate::raw::coll::table::{Alltoall, Case, WINDOW};
 use crate::raw::coll::team::Team;
@@ -19,6 +20,24 @@ pub async fn run(team: Team<'_>, send: Option<Row<'_>>, recv: Row<'_>) -> Result
             within(&team, send.map(Parts::Row), Parts::Row(recv), window).await
         }
     }
+}
+
+/// The pairwise exchange of equal blocks, one partner at a time.
+#[inline(always)]
+pub fn one_by_one<'v>(
+    team: &Team<'_>,
+    send: Row<'v>,
+    recv: Row<'v>,
+) -> Rounds<impl FnMut(usize) -> Round<'v> + use<'v>> {
+    let (rank, size, own_step) = (team.rank, team.size(), team.above(team.rank));
+    Rounds(
+        size - 1,
+        #[inline(always)]
+        move |round: usize| {
+            let partner = partner(rank, size, round + usize::from(round >= own_step));
+            Round::new((partner, send.part(partner)), (partner, recv.part(partner)))
+        },
+    )
 }
 
 /// Unequal blocks. Without `send`, they are in `recv`.
@@ -54,7 +73,12 @@ pub async fn across(
 /// A round-robin tournament: in each step, two ranks name each other. All ranks take the steps in
 /// order, so none waits on another that waits on it, however each groups them into windows.
 fn partners(rank: usize, size: usize) -> impl Iterator<Item = usize> + Clone {
-    (size - rank..size).chain(0..size - rank)
+    (0..size).map(move |step| partner(rank, size, step))
+}
+
+#[inline(always)]
+fn partner(rank: usize, size: usize, step: usize) -> usize {
+    if step < rank { step + size - rank } else { step - rank }
 }
 
 /// Whether a block needs a message. Sparse patterns are the common use of unequal blocks, and

@@ -1,7 +1,8 @@
 //! Barrier.
 
-use super::{bcast, distances};
+use super::{bcast, doublings};
 use crate::Result;
+use crate::raw::coll::rounds::{Round, Rounds};
 use crate::raw::coll::table::{Barrier, Bcast, Case};
 use crate::raw::coll::team::Team;
 use crate::raw::coll::tree::{Radix, Tree};
@@ -20,7 +21,7 @@ pub async fn run(team: Team<'_>) -> Result<()> {
 
 async fn flat(team: &Team<'_>) -> Result<()> {
     match Case::new(team, 0).choose(team) {
-        Barrier::Dissemination => dissemination(*team).await,
+        Barrier::Dissemination => dissemination(*team).play(*team, None).await,
         Barrier::Tree(radix) => {
             arrive(team, radix).await?;
             bcast::tree(team, View::EMPTY, 0, radix).await
@@ -29,12 +30,13 @@ async fn flat(team: &Team<'_>) -> Result<()> {
 }
 
 /// Each round doubles the number of ranks that each has heard from, at first hand or not.
-pub async fn dissemination(team: Team<'_>) -> Result<()> {
-    for distance in distances(team.size()) {
-        let (to, from) = (team.above(distance), team.below(distance));
-        team.exchange((to, View::EMPTY), (from, View::EMPTY)).await?;
-    }
-    Ok(())
+#[inline(always)]
+pub fn dissemination<'a>(team: Team<'a>) -> Rounds<impl FnMut(usize) -> Round<'a>> {
+    Rounds(
+        doublings(team.size()),
+        #[inline(always)]
+        move |round: usize| Round::signal(team.above(1 << round), team.below(1 << round)),
+    )
 }
 
 /// The radix that suits messages without data.

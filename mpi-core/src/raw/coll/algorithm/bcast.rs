@@ -44,10 +44,13 @@ pub(super) async fn flat(team: &Team<'_>, data: View<'_>, root: usize) -> Result
     Ok(())
 }
 
-pub(super) async fn tree(team: &Team<'_>, data: View<'_>, root: usize, radix: Radix) -> Result<()> {
+pub async fn tree(team: &Team<'_>, data: View<'_>, root: usize, radix: Radix) -> Result<()> {
     let tree = Tree::new(team.rank, team.size(), root, radix);
     if let Some(parent) = tree.parent {
         team.recv(parent, data).await?;
+    }
+    if tree.is_leaf() {
+        return Ok(());
     }
     let mut batch = Batch::new();
     for child in tree.farthest_first() {

@@ -59,7 +59,7 @@ pub(super) async fn collect(team: &Team<'_>, tree: &Tree, row: Row<'_>) -> Resul
 pub(super) async fn direct(team: &Team<'_>, own: Option<View<'_>>, parts: Parts<'_>) -> Result<()> {
     let mut batch = Batch::new();
     for peer in (0..team.size()).filter(|&peer| own.is_none() || peer != team.rank) {
-        if batch.len() == WINDOW {
+        if batch.len() >= WINDOW {
             batch.finish().await?;
         }
         batch.recv_block(team, peer, parts.part(peer));

@@ -24,8 +24,13 @@ fn segments(count: usize, each: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count.max(1)).step_by(each).map(move |start| start..(start + each).min(count))
 }
 
+/// The doublings that take 1 to `size` or beyond.
+#[inline(always)]
+fn doublings(size: usize) -> usize {
+    ((2 * size - 1) | 1).ilog2() as usize
+}
+
 /// 1, 2, 4 and so on, while that is less than `size`.
-#[inline]
-fn distances(size: usize) -> impl DoubleEndedIterator<Item = usize> {
-    (0..usize::BITS - (size - 1).leading_zeros()).map(|bit| 1 << bit)
+fn distances(size: usize) -> impl Iterator<Item = usize> {
+    (0..doublings(size)).map(|round| 1 << round)
 }

@@ -48,7 +48,7 @@ pub(super) async fn flat(
     }
 }
 
-pub(super) async fn tree(
+pub async fn tree(
     team: &Team<'_>,
     reducer: &Reducer<'_>,
     terms: View<'_>,
@@ -92,7 +92,7 @@ async fn rabenseifner(
     let mut batch = Batch::new();
     if team.rank == root {
         for slice in (0..fold.seats).filter(|&slice| Some(slice) != held) {
-            if batch.len() == WINDOW {
+            if batch.len() >= WINDOW {
                 batch.finish().await?;
             }
             batch.recv(team, fold.holder(slice), slices.span(slice..slice + 1));

@@ -1,6 +1,6 @@
 //! Inclusive and exclusive scans. The `result` may be where the `terms` are.
 
-use super::{distances, segments};
+use super::{distances, doublings, segments};
 use crate::Result;
 use crate::raw::coll::reducer::{Merge, Reducer, Turns};
 use crate::raw::coll::scratch::Scratch;
@@ -51,8 +51,7 @@ async fn doubling(
 ) -> Result<()> {
     let before = team.rank - first;
     let mut scratch = Scratch::new();
-    let mut turns =
-        Turns::new(team, &mut scratch, terms, result, distances(before + 1).count() as u32)?;
+    let mut turns = Turns::new(team, &mut scratch, terms, result, doublings(before + 1) as u32)?;
     for distance in distances(team.size() - first) {
         let partial = turns.current;
         let merge = (distance <= before).then(|| turns.take(team.rank - distance));

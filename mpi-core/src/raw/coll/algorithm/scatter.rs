@@ -44,7 +44,7 @@ pub(super) async fn spread(team: &Team<'_>, tree: &Tree, row: Row<'_>) -> Result
 pub(super) async fn direct(team: &Team<'_>, parts: Parts<'_>, own: Option<View<'_>>) -> Result<()> {
     let mut batch = Batch::new();
     for peer in (0..team.size()).filter(|&peer| own.is_none() || peer != team.rank) {
-        if batch.len() == WINDOW {
+        if batch.len() >= WINDOW {
             batch.finish().await?;
         }
         batch.send_block(team, peer, parts.part(peer));

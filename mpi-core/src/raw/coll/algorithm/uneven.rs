@@ -62,7 +62,7 @@ async fn receive_recorded(
             Some(block) => part.copy_from(block),
             None => batch.recv_block(team, record.rank, part),
         }
-        if batch.len() == WINDOW {
+        if batch.len() >= WINDOW {
             batch.finish().await?;
         }
     }
@@ -105,7 +105,7 @@ pub async fn scatterv(
     };
     let mut batch = Batch::new();
     for rank in (0..team.size()).filter(|&rank| rank != root && parts.part(rank).len() > relayed) {
-        if batch.len() == WINDOW {
+        if batch.len() >= WINDOW {
             batch.finish().await?;
         }
         batch.send_block(&team, rank, parts.part(rank));

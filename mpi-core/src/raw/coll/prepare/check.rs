@@ -37,7 +37,7 @@ impl Check {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn view<'a>(self, Buffer { base, count, datatype }: Buffer<'a>) -> Result<View<'a>> {
         let len = self.product(count, datatype.size())?;
         if base.is_null() && len > 0 {
@@ -56,7 +56,7 @@ impl Check {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn product(self, count: usize, each: usize) -> Result<usize> {
         self.within_memory(count.checked_mul(each))
     }
@@ -72,7 +72,7 @@ impl Check {
     }
 
     /// A buffer with `blocks` blocks of its count.
-    #[inline]
+    #[inline(always)]
     pub(super) fn row<'a>(self, buffer: Buffer<'a>, blocks: usize) -> Result<Row<'a>> {
         let all = self.view(Buffer { count: self.product(buffer.count, blocks)?, ..buffer })?;
         Ok(Row::new(all, Cuts::of(buffer.count)))
@@ -126,7 +126,7 @@ impl Check {
     }
 
     /// Checks that what this rank sends to itself is what it expects from itself.
-    #[inline]
+    #[inline(always)]
     pub(super) fn same_len(self, sent: View<'_>, room: View<'_>) -> Result<()> {
         let (sent, room) = (sent.len(), room.len());
         if sent == room {
@@ -139,7 +139,7 @@ impl Check {
     }
 
     /// Refuses buffers that are seen to overlap.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apart(self, send: View<'_>, recv: View<'_>) -> Result<()> {
         if !send.overlaps(recv) {
             return Ok(());
@@ -150,7 +150,7 @@ impl Check {
 
     /// This rank's own block, which is `part` of `all` if it is not `given`. Giving that very part
     /// does no harm, and many programs do.
-    #[inline]
+    #[inline(always)]
     pub(super) fn own<'a>(
         self,
         given: Option<Buffer<'a>>,

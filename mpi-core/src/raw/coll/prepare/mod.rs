@@ -13,6 +13,7 @@ pub(super) use reducing::reduce_local;
 
 use super::algorithm::inter::Sides;
 use super::call::{Call, Root};
+use super::rounds::{OwnBlock, Round, Rounds};
 use super::signature::{Kind, Signature};
 use super::team::Team;
 use crate::raw::{Buffer, Comm};
@@ -23,6 +24,9 @@ use crate::{ErrorKind, Result};
 /// It is given each algorithm's own future, so a blocking call builds only the one that it runs.
 pub(super) trait Driver<'a> {
     type Output;
+
+    /// If calls block, what one gives that has been run on the spot.
+    const DONE: Option<Self::Output>;
 
     /// The tag of the call's messages. This is asked once.
     fn tag(&self, comm: &Comm) -> i32;
@@ -123,7 +127,7 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
     }
 
     /// Takes this rank's turn. No check may fail after this.
-    #[inline]
+    #[inline(always)]
     fn team(&self, signature: Signature) -> Team<'a> {
         Team::new(self.comm, self.driver.tag(self.comm), signature)
     }
@@ -143,6 +147,28 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         self.driver.drive(self.comm, self.kind, work)
     }
 
+    #[inline(always)]
+    fn play(
+        self,
+        team: Team<'a>,
+        rounds: Rounds<impl FnMut(usize) -> Round<'a> + 'a>,
+        own: Option<OwnBlock<'a>>,
+    ) -> Result<D::Output> {
+        match D::DONE {
+            Some(done) => rounds.play_now(self.kind.blocking(), &team, own).map(|()| done),
+            None => self.drive(rounds.play(team, own)),
+        }
+    }
+
+    /// Runs any call. Kept out of line, it leaves the short calls a small frame.
+    #[inline(never)]
+    fn drive_apart<F: Future<Output = Result<()>> + 'a>(
+        self,
+        work: impl FnOnce() -> F,
+    ) -> Result<D::Output> {
+        self.drive(work())
+    }
+
     /// Takes the turn of a rank that has nothing to do.
     fn idle(self) -> Result<D::Output> {
         self.driver.tag(self.comm);
@@ -150,7 +176,7 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
     }
 
     /// This rank's role, and the signature that names the root.
-    #[inline]
+    #[inline(always)]
     fn role(&self, root: Root) -> Result<(Role, Signature)> {
         let ranks = self.comm.peers().size();
         let (role, root) = match (root, self.comm.is_inter()) {

@@ -5,7 +5,8 @@ use crate::raw::Buffer;
 use crate::raw::coll::algorithm::{allgather, alltoall, barrier, neighbor};
 use crate::raw::coll::call::Blocks;
 use crate::raw::coll::parts::Parts;
-use crate::raw::coll::table::{Allgather, Barrier, Case};
+use crate::raw::coll::rounds::OwnBlock;
+use crate::raw::coll::table::{Allgather, Alltoall, Barrier, Case};
 use crate::{ErrorKind, Result};
 
 /// How one side of a neighbourhood collective holds its blocks.
@@ -20,14 +21,14 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
     pub(super) fn barrier(self) -> Result<D::Output> {
         let team = self.team(self.signature());
         if let Some(sides) = self.sides(&team) {
-            return self.drive(sides.barrier());
+            return self.drive_apart(move || sides.barrier());
         }
         if team.nodes.is_none()
             && Case::new(&team, 0).choose::<Barrier>(&team) == Barrier::Dissemination
         {
-            return self.drive(barrier::dissemination(team));
+            return self.play(team, barrier::dissemination(team), None);
         }
-        self.drive(barrier::run(team))
+        self.drive_apart(move || barrier::run(team))
     }
 
     #[inline]
@@ -37,18 +38,21 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
             let own = self.check.view(self.check.given(send, "send")?)?;
             self.check.apart(own, row.all)?;
             let sides = self.facing(self.signature().varied());
-            return self.drive(sides.allgather(own, row));
+            return self.drive_apart(move || sides.allgather(own, row));
         }
         let part = row.part(self.comm.rank());
         let own = self.check.own(send, part, row.all)?;
         self.check.same_len(own, part)?;
         let team = self.team(self.signature().size(own.len()));
         if team.nodes.is_none()
+            && own.is_dense()
+            && part.is_dense()
             && Case::new(&team, own.len()).choose::<Allgather>(&team) == Allgather::Doubling
         {
-            return self.drive(allgather::doubling(team, own, row));
+            let rounds = allgather::doubling(&team, own, row);
+            return self.play(team, rounds, Some(OwnBlock { from: own, to: part }));
         }
-        self.drive(allgather::run(team, own, Parts::Row(row), row.all.len()))
+        self.drive_apart(move || allgather::run(team, own, Parts::Row(row), row.all.len()))
     }
 
     pub(super) fn allgatherv(
@@ -90,7 +94,12 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
             self.check.same_len(send.part(0), recv.part(0))?;
         }
         let team = self.team(self.signature().size(recv.part(0).len()));
-        self.drive(alltoall::run(team, send, recv))
+        let algorithm: Alltoall = Case::new(&team, recv.part(0).len()).choose(&team);
+        if let (Some(send), Alltoall::Pairwise { window: 1 }) = (send, algorithm) {
+            let own = OwnBlock { from: send.part(team.rank), to: recv.part(team.rank) };
+            return self.play(team, alltoall::one_by_one(&team, send, recv), Some(own));
+        }
+        self.drive_apart(move || alltoall::run(team, send, recv))
     }
 
     pub(super) fn alltoallv(self, send: Option<Blocks<'a>>, recv: Blocks<'a>) -> Result<D::Output> {

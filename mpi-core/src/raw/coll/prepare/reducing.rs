@@ -7,25 +7,25 @@ use crate::raw::coll::call::{Numbers, Reduction, Root};
 use crate::raw::coll::parts::{Cuts, Row};
 use crate::raw::coll::reducer::Reducer;
 use crate::raw::coll::signature::Signature;
-use crate::raw::coll::table::Allreduce;
+use crate::raw::coll::table::{Allreduce, Case, Reduce};
 use crate::raw::coll::view::View;
 use crate::{ErrorKind, Result};
 
 impl Check {
     /// The terms, wherever they are.
-    #[inline]
+    #[inline(always)]
     fn terms<'a>(self, data: &Reduction<'a>, count: usize) -> Result<View<'a>> {
         let base = data.send.map_or(data.recv, <*const u8>::cast_mut);
         self.view(Buffer { base, count, datatype: data.datatype })
     }
 
-    #[inline]
+    #[inline(always)]
     fn result<'a>(self, data: &Reduction<'a>, count: usize) -> Result<View<'a>> {
         self.view(Buffer { base: data.recv, count, datatype: data.datatype })
     }
 
     /// `terms` terms, and room for `results` results.
-    #[inline]
+    #[inline(always)]
     fn both<'a>(
         self,
         data: &Reduction<'a>,
@@ -63,7 +63,12 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         let team = self.team(signature.op(data.op).size(terms.len()));
         match self.sides(&team) {
             Some(sides) => self.drive(sides.reduce(reducer, terms, root)),
-            None => self.drive(reduce::run(team, reducer, terms, result, root)),
+            None => match Case::new(&team, terms.len()).choose(&team) {
+                Reduce::Tree(radix) if team.nodes.is_none() => self.drive(async move {
+                    reduce::tree(&team, &reducer, terms, result, root, radix).await
+                }),
+                _ => self.drive_apart(move || reduce::run(team, reducer, terms, result, root)),
+            },
         }
     }
 
@@ -74,13 +79,17 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         let (terms, result) = self.check.both(&data, count, count)?;
         let team = self.team(self.reduction(&data, terms));
         if let Some(sides) = self.sides(&team) {
-            return self.drive(sides.allreduce(reducer, terms, result));
+            return self.drive_apart(move || sides.allreduce(reducer, terms, result));
         }
-        if team.nodes.is_none() && allreduce::choose(&team, &reducer, terms) == Allreduce::Doubling
+        if let (Some(done), Some(kernel)) = (D::DONE, reducer.kernel())
+            && team.nodes.is_none()
+            && team.size().is_power_of_two()
+            && allreduce::choose(&team, &reducer, terms) == Allreduce::Doubling
         {
-            return self.drive(allreduce::doubling(team, reducer, terms, result));
+            return allreduce::doubling_now(self.kind.blocking(), &team, kernel, terms, result)
+                .map(|()| done);
         }
-        self.drive(allreduce::run(team, reducer, terms, result))
+        self.drive_apart(move || allreduce::run(team, reducer, terms, result))
     }
 
     pub(super) fn reduce_scatter_block(

@@ -6,6 +6,7 @@ use crate::raw::Buffer;
 use crate::raw::coll::algorithm::{bcast, gather, inter, scatter, uneven};
 use crate::raw::coll::call::{Blocks, Root};
 use crate::raw::coll::parts::{Parts, Row};
+use crate::raw::coll::table::{Bcast, Case};
 use crate::raw::coll::view::View;
 
 /// Which way the blocks go.
@@ -34,7 +35,12 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         let data = self.check.view(self.check.given(data, "data")?)?;
         let team = self.team(signature.size(data.len()));
         match (role, self.sides(&team)) {
-            (Role::Within(root), _) => self.drive(bcast::run(team, data, root)),
+            (Role::Within(root), _) => match Case::new(&team, data.len()).choose(&team) {
+                Bcast::Tree(radix) if team.nodes.is_none() => {
+                    self.drive(async move { bcast::tree(&team, data, root, radix).await })
+                }
+                _ => self.drive_apart(move || bcast::run(team, data, root)),
+            },
             (Role::Facing(root), Some(sides)) => self.drive(sides.bcast(data, root)),
             _ => self.drive(inter::send(team, inter::LEADER, data)),
         }

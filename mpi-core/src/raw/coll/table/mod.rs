@@ -46,7 +46,7 @@ impl Case {
     }
 
     /// The algorithm for this case.
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose<A: Algorithm>(self, team: &Team<'_>) -> A {
         #[cfg(feature = "simulation")]
         if let Some(forced) = team.runtime.workspace().forcing.choose(self) {
@@ -175,6 +175,7 @@ pub(super) enum Alltoall {
 impl Algorithm for Alltoall {
     fn best(case: Case) -> Self {
         match case {
+            _ if case.ranks <= 2 => Self::Pairwise { window: 1 },
             _ if case.ranks > 16
                 && case.bytes <= 256
                 && !(case.crowded && case.ranks <= WINDOW) =>
