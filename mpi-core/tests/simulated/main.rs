@@ -1,13 +1,17 @@
 //! Jobs of many ranks in one process, on the real pml and collectives over a simulated network.
 
 mod arguments;
+mod blocking;
 mod collectives;
 mod communicators;
+mod groups;
 mod hazards;
+mod heap;
 mod mismatch;
 mod oracle;
 mod programs;
 mod promises;
+mod scale;
 mod schedules;
 mod support;
 mod topologies;
