@@ -1,1 +1,39 @@
 //! The InfiniBand and RoCE transport of oxmpi.
+//!
+//! It needs the feature `ibverbs`, and loads libibverbs when it is opened. Without the feature, [`Verbs::open`] and
+//! [`describe`] fail and say so.
+//!
+//! Whatever decides (addresses, the handshake, queue accounting, the registration cache) does no
+//! I/O, and is tested without a device. `ffi` wraps libibverbs, and `transport` joins the two.
+
+// Without the feature, only their own tests use the modules that need no device.
+#![cfg_attr(not(feature = "ibverbs"), allow(dead_code))]
+
+mod address;
+mod budget;
+mod cache;
+mod handshake;
+mod ledger;
+mod monitor;
+mod port;
+mod settings;
+
+#[cfg(not(feature = "ibverbs"))]
+mod absent;
+#[cfg(feature = "ibverbs")]
+mod ffi;
+#[cfg(test)]
+mod seeded;
+#[cfg(feature = "ibverbs")]
+mod transport;
+
+#[cfg(not(feature = "ibverbs"))]
+pub use absent::{Verbs, describe};
+pub use settings::{SETTINGS, check_settings};
+#[cfg(feature = "ibverbs")]
+pub use transport::{Verbs, describe};
+
+impl Verbs {
+    /// The name by which `OXMPI_BTL` knows this transport.
+    pub const NAME: &'static str = "ibverbs";
+}

@@ -1,0 +1,291 @@
+//! The cache against a model kernel, in which threads remap memory and registrations are refused.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::*;
+use crate::seeded::Seeded;
+
+const PAGE: usize = 16;
+const PAGES: usize = 64;
+/// A mapped file, whose pages change unseen.
+const FILE: Span = 48 * PAGE..56 * PAGE;
+/// Where the library allocates.
+const HEAP: Span = 56 * PAGE..PAGES * PAGE;
+const ROOMY: Caps = Caps { bytes: 1 << 20, regions: 1 << 10, page: PAGE };
+
+/// The hazards, each put in on purpose from outside the cache.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Planted {
+    #[default]
+    Nothing,
+    NoInvalidation,
+    /// An address is mapped again before the event of its unmapping has been read.
+    OpenWindow,
+    FilesAreCached,
+    NoCap,
+    NoDeregistration,
+    ReportsEveryTime,
+}
+
+#[derive(Default)]
+struct Kernel {
+    /// The physical page behind each virtual one.
+    frames: Vec<u32>,
+    watched: Vec<bool>,
+    has_monitor: bool,
+    unread: VecDeque<Span>,
+    noted: VecDeque<Span>,
+    locked: usize,
+    regions: usize,
+    limit: usize,
+    attempts: usize,
+    planted: Planted,
+}
+
+type Shared = Rc<RefCell<Kernel>>;
+
+struct Pinned {
+    kernel: Shared,
+    span: Span,
+    rights: Rights,
+    frames: Vec<u32>,
+}
+
+fn pages(span: &Span) -> Span {
+    span.start / PAGE..span.end.div_ceil(PAGE)
+}
+
+fn overlap(one: &Span, other: &Span) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let mut kernel = self.kernel.borrow_mut();
+        if kernel.planted != Planted::NoDeregistration {
+            kernel.locked -= self.frames.len() * PAGE;
+            kernel.regions -= 1;
+        }
+    }
+}
+
+impl Memory for Shared {
+    type Region = Pinned;
+
+    fn register(&mut self, span: Span, rights: Rights) -> Result<Pinned, Obstacle> {
+        let mut kernel = self.borrow_mut();
+        kernel.attempts += 1;
+        let frames = kernel.frames[pages(&span)].to_vec();
+        if kernel.locked + frames.len() * PAGE > kernel.limit {
+            return Err(Obstacle::System(libc::ENOMEM));
+        }
+        kernel.locked += frames.len() * PAGE;
+        kernel.regions += 1;
+        Ok(Pinned { kernel: self.clone(), span, rights, frames })
+    }
+
+    fn watch(&mut self, span: Span) -> bool {
+        let mut kernel = self.borrow_mut();
+        if overlap(&span, &FILE) || !kernel.has_monitor {
+            return kernel.planted == Planted::FilesAreCached && kernel.has_monitor;
+        }
+        kernel.watched[pages(&span)].fill(true);
+        true
+    }
+
+    fn is_settled(&mut self) -> bool {
+        self.borrow().unread.is_empty() || self.borrow().planted == Planted::OpenWindow
+    }
+
+    fn next_change(&mut self) -> Option<Span> {
+        let mut kernel = self.borrow_mut();
+        kernel.noted.pop_front().filter(|_| kernel.planted != Planted::NoInvalidation)
+    }
+}
+
+impl Kernel {
+    fn boot(limit: usize, has_monitor: bool, planted: Planted) -> Shared {
+        let (frames, watched) = (vec![0; PAGES], vec![false; PAGES]);
+        let kernel = Self { frames, watched, has_monitor, limit, planted, ..Self::default() };
+        Rc::new(RefCell::new(kernel))
+    }
+
+    /// Puts new pages behind `span`. The event is read some time later.
+    fn remap(&mut self, span: &Span) {
+        let pages = pages(span);
+        if self.watched[pages.clone()].contains(&true) {
+            self.unread.push_back(pages.start * PAGE..pages.end * PAGE);
+        }
+        self.watched[pages.clone()].fill(false);
+        self.frames[pages].iter_mut().for_each(|frame| *frame += 1);
+    }
+}
+
+fn some_span(seeded: &mut Seeded) -> Span {
+    let area = seeded.below(PAGES / 8) * 8 * PAGE;
+    let start = area + seeded.below(3) * (2 * PAGE + 3);
+    start..start + [5, PAGE, 3 * PAGE][seeded.below(3)]
+}
+
+fn simulate(seed: u64, planted: Planted) -> Result<Counts, &'static str> {
+    let mut seeded = Seeded(seed);
+    let caps =
+        Caps { bytes: (2 + seeded.below(80)) * PAGE, regions: 1 + seeded.below(20), ..ROOMY };
+    let kernel = Kernel::boot((2 + seeded.below(120)) * PAGE, !seeded.one_in(5), planted);
+    let mut cache =
+        Cache::new(kernel.clone(), if planted == Planted::NoCap { ROOMY } else { caps });
+    let mut transfers: Vec<(Span, Lease)> = Vec::new();
+    let mut reports = 0;
+    cache.adopt(HEAP);
+    for _ in 0..1000 {
+        let span = some_span(&mut seeded);
+        let in_use =
+            |span: &Span| transfers.iter().any(|(used, _)| overlap(&pages(used), &pages(span)));
+        match seeded.below(10) {
+            0 if overlap(&span, &HEAP) && !in_use(&HEAP) => {
+                cache.disown(HEAP.start);
+                kernel.borrow_mut().remap(&HEAP);
+                cache.adopt(HEAP);
+            }
+            0 if !overlap(&span, &HEAP) && !in_use(&span) => kernel.borrow_mut().remap(&span),
+            1 | 2 => {
+                let kernel = &mut *kernel.borrow_mut();
+                kernel.noted.extend(kernel.unread.pop_front());
+            }
+            3..=6 if !transfers.is_empty() => {
+                cache.release(transfers.swap_remove(seeded.below(transfers.len())).1);
+            }
+            _ => {
+                let rights = [Rights::Read, Rights::RemoteWrite][seeded.below(2)];
+                kernel.borrow_mut().attempts = 0;
+                transfers.extend(
+                    cache
+                        .acquire(span.clone(), rights)
+                        .map(|lease| (span, lease))
+                        .inspect(|(_, lease)| assert!(cache.region(lease).rights >= rights)),
+                );
+                reports += cache.take_report().iter().count();
+                cache.has_met_a_limit &= planted != Planted::ReportsEveryTime;
+            }
+        }
+        let kernel = kernel.borrow();
+        for (span, lease) in &transfers {
+            let region = cache.region(lease);
+            assert!(region.span.start <= span.start && span.end <= region.span.end);
+            let pinned = &region.frames[pages(span).start - pages(&region.span).start..];
+            if !pinned.starts_with(&kernel.frames[pages(span)]) {
+                return Err("stale pages");
+            }
+        }
+        if kernel.locked > caps.bytes || kernel.regions > caps.regions {
+            return Err("over the cap");
+        }
+        if reports > 1 || kernel.attempts > 3 {
+            return Err("endless retries or reports");
+        }
+    }
+    transfers.into_iter().for_each(|(_, lease)| cache.release(lease));
+    cache.evict_idle();
+    assert_eq!((cache.bytes(), cache.idle_bytes), (0, 0));
+    assert_eq!(reports, usize::from(cache.counts().refusals > 0));
+    if kernel.borrow().locked > 0 { Err("over the cap") } else { Ok(cache.counts()) }
+}
+
+#[test]
+fn no_schedule_moves_stale_pages_passes_a_cap_or_reports_twice() {
+    let runs: Vec<_> = (0..300)
+        .map(|seed| simulate(seed, Planted::Nothing).unwrap_or_else(|why| panic!("{seed}: {why}")))
+        .collect();
+    let thorough = |run: &&Counts| {
+        [run.hits, run.invalidations, run.evictions, run.refusals].iter().all(|&count| count > 0)
+    };
+    assert!(runs.iter().filter(thorough).count() > 100);
+}
+
+fn is_caught(planted: Planted, verdict: &str) -> bool {
+    (0..30).any(|seed| simulate(seed, planted).err() == Some(verdict))
+}
+
+#[test]
+fn planted_stale_registrations_are_caught() {
+    assert!(is_caught(Planted::NoInvalidation, "stale pages"));
+    assert!(is_caught(Planted::OpenWindow, "stale pages"));
+    assert!(is_caught(Planted::FilesAreCached, "stale pages"));
+}
+
+#[test]
+fn planted_exhaustion_is_caught() {
+    assert!(is_caught(Planted::NoCap, "over the cap"));
+    assert!(is_caught(Planted::NoDeregistration, "over the cap"));
+    assert!(is_caught(Planted::ReportsEveryTime, "endless retries or reports"));
+}
+
+/// Makes one whole transfer, and returns the span and rights of the region that it used.
+fn transfer(cache: &mut Cache<Shared>, span: Span, rights: Rights) -> Option<(Span, Rights)> {
+    let lease = cache.acquire(span, rights)?;
+    let used = (cache.region(&lease).span.clone(), cache.region(&lease).rights);
+    cache.release(lease);
+    Some(used)
+}
+
+fn cache_under(limit: usize, has_monitor: bool, caps: Caps) -> Cache<Shared> {
+    Cache::new(Kernel::boot(limit, has_monitor, Planted::Nothing), caps)
+}
+
+#[test]
+fn peers_may_write_only_the_bytes_that_were_received_into() {
+    let mut cache = cache_under(usize::MAX, true, ROOMY);
+    assert_eq!(transfer(&mut cache, 0..100, Rights::Read), Some((0..100, Rights::LocalWrite)));
+    assert_eq!(
+        transfer(&mut cache, 5..20, Rights::RemoteWrite),
+        Some((5..20, Rights::RemoteWrite))
+    );
+    assert_eq!(
+        transfer(&mut cache, 9..40, Rights::RemoteWrite),
+        Some((5..40, Rights::RemoteWrite))
+    );
+    assert_eq!(transfer(&mut cache, FILE, Rights::Read), Some((FILE, Rights::Read)));
+}
+
+#[test]
+fn without_a_monitor_only_library_memory_is_reused() {
+    let mut cache = cache_under(usize::MAX, false, ROOMY);
+    cache.adopt(HEAP);
+    for offset in 0..3 {
+        transfer(&mut cache, 0..PAGE, Rights::Read);
+        transfer(&mut cache, HEAP.start + offset..HEAP.start + offset + 1, Rights::Read);
+    }
+    assert_eq!((cache.counts().registrations, cache.counts().hits), (4, 2));
+    assert_eq!(cache.bytes(), HEAP.len());
+}
+
+#[test]
+fn eviction_takes_the_least_recent_and_spares_library_memory() {
+    let mut cache = cache_under(usize::MAX, true, Caps { regions: 3, ..ROOMY });
+    cache.adopt(HEAP);
+    for span in [HEAP, 0..5, 20..25, 0..5, 40..45] {
+        transfer(&mut cache, span, Rights::Read);
+    }
+    let kept = [HEAP, 0..5, 20..25].map(|span| cache.find(&span, Rights::Read).is_some());
+    assert_eq!(kept, [true, true, false]);
+}
+
+#[test]
+fn a_refused_registration_evicts_and_then_declines() {
+    let mut cache = cache_under(4 * PAGE, true, ROOMY);
+    assert!(transfer(&mut cache, 0..3 * PAGE, Rights::Read).is_some());
+    assert!(transfer(&mut cache, 8 * PAGE..11 * PAGE, Rights::Read).is_some());
+    assert_eq!((cache.counts().evictions, cache.take_report()), (1, None));
+    assert!(transfer(&mut cache, 0..5 * PAGE, Rights::Read).is_none());
+    assert_eq!(cache.take_report(), Some(Obstacle::System(libc::ENOMEM)));
+}
+
+#[test]
+fn a_buffer_that_could_never_fit_evicts_nothing() {
+    let mut cache = cache_under(usize::MAX, true, Caps { bytes: 4 * PAGE, ..ROOMY });
+    transfer(&mut cache, 0..PAGE, Rights::Read);
+    assert!(transfer(&mut cache, 0..5 * PAGE, Rights::Read).is_none());
+    assert_eq!((cache.bytes(), cache.take_report()), (PAGE, Some(Obstacle::ByteCap)));
+}

@@ -1,0 +1,92 @@
+//! Opening the transport, and describing it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use oxmpi_btl::settings::Settings;
+use oxmpi_btl::{Directory, Fault, Identity};
+
+use super::adapter::{Adapter, MOST_INLINE};
+use super::registry::{Pinning, caps};
+use super::{NO_LINK, Verbs};
+use crate::budget::{Memlock, Pools, Size};
+use crate::cache::Cache;
+use crate::handshake::Seal;
+use crate::ledger::Ledger;
+use crate::settings::Config;
+use crate::{ffi, port};
+
+fn open_adapter(config: &Config, seal: Seal) -> Result<(Adapter, Pinning), Fault> {
+    let ports = ffi::ports().map_err(|error| Fault::new(format!("no RDMA device: {error}")))?;
+    let port = port::choose(&ports, config)?;
+    let kernel_copies_on_fork = ffi::protect_forks().map_err(|error| {
+        Fault::new(format!(
+            "cannot make registered memory safe from fork: {error}; set RDMAV_FORK_SAFE=1"
+        ))
+    })?;
+    let adapter = Adapter::open(port, seal.queue_key())?;
+    let pinning = Pinning::new(&adapter, config, kernel_copies_on_fork);
+    Ok((adapter, pinning))
+}
+
+impl Verbs {
+    /// Opens the best port of this host, or says why none can be used. It connects to no one yet.
+    pub fn open(
+        identity: Identity,
+        settings: &Settings,
+        directory: Arc<dyn Directory>,
+    ) -> Result<Self, Fault> {
+        let (config, seal) = (Config::read(settings)?, Seal(identity.secret));
+        let (adapter, pinning) = open_adapter(&config, seal)?;
+        Ok(Self {
+            links: Vec::new(),
+            cache: Cache::new(pinning, caps(&adapter, &config)),
+            link_of: vec![NO_LINK; identity.size as usize],
+            handshakes: Default::default(),
+            free_datagrams: (0..adapter.pools.datagram_sends() as u16).collect(),
+            ledger: Ledger::new(adapter.pools),
+            adapter,
+            scratch: Box::new([0; MOST_INLINE]),
+            reserved: 0,
+            windows: Default::default(),
+            backlog: Vec::new(),
+            unfinished: 0,
+            is_closing: false,
+            has_refused: false,
+            chores: Default::default(),
+            began: Instant::now(),
+            counts: Default::default(),
+            rank: identity.rank,
+            seal,
+            config,
+            directory,
+        })
+    }
+}
+
+/// Sets the transport up as a rank here would, and says in a few lines what it found.
+pub fn describe(settings: &Settings) -> Result<Vec<String>, Fault> {
+    let config = Config::read(settings)?;
+    let (adapter, mut pinning) = open_adapter(&config, Seal([0; 16]))?;
+    let (port, caps) = (&adapter.port, caps(&adapter, &config));
+    let shrunk = if adapter.pools == Pools::FULL {
+        String::new()
+    } else {
+        format!(", shrunk from {}", Size(Pools::FULL.bytes()))
+    };
+    Ok(vec![
+        format!("port {port}: {}, GID index {}", port.address, port.gid_index),
+        format!(
+            "MTU {}, inline up to {} bytes, writes of up to {}",
+            128 << port.address.mtu,
+            adapter.inline,
+            Size(port.address.max_message as usize)
+        ),
+        format!("pools of {}{shrunk}; {}", Size(adapter.pools.bytes()), Memlock::current()),
+        format!("registers at most {} in {} regions", Size(caps.bytes), caps.regions),
+        match pinning.watcher() {
+            Ok(_) => "registration cache on, kept current by userfaultfd".to_owned(),
+            Err(why) => format!("registration cache only for library buffers: {why}"),
+        },
+    ])
+}

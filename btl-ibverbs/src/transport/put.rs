@@ -1,0 +1,120 @@
+//! Direct transfers: RDMA writes, then a frame that the connection delivers after them.
+
+use std::collections::VecDeque;
+
+use oxmpi_btl::{Fault, Put, WindowKey};
+
+use super::{State, Verbs, registry};
+use crate::cache::{Lease, Rights, Span};
+use crate::ffi::{Operation, Segment};
+use crate::ledger::Purpose;
+
+/// One link's puts, oldest first.
+#[derive(Default)]
+pub struct Queue {
+    puts: VecDeque<Outgoing>,
+    /// How many of them are wholly posted.
+    posted: usize,
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.puts.is_empty()
+    }
+}
+
+struct Outgoing {
+    /// The part of the source that is yet to be posted, and where it goes.
+    rest: Span,
+    target: u64,
+    remote_key: u32,
+    lease: Lease,
+    notice: ([u8; 32], usize),
+    token: u64,
+}
+
+pub fn span(start: *const u8, len: usize) -> Span {
+    start.expose_provenance()..start.addr() + len
+}
+
+impl Verbs {
+    fn acquire(&mut self, span: Span, rights: Rights) -> Option<Lease> {
+        let lease = self.cache.acquire(span, rights);
+        if let Some(obstacle) = self.cache.take_report() {
+            let warning = registry::warning(obstacle, &self.cache, &self.adapter, &self.config);
+            self.directory.warn(&warning);
+        }
+        lease
+    }
+
+    /// The key is the window's address, then its index here above its region's remote key.
+    pub(super) fn open_window(&mut self, start: *mut u8, len: usize) -> Option<WindowKey> {
+        let lease = self.acquire(span(start, len), Rights::RemoteWrite)?;
+        let remote_key = self.cache.region(&lease).remote_key();
+        let index = self.windows.insert(lease) as u64;
+        Some(WindowKey([start.addr() as u64, index << 32 | u64::from(remote_key)]))
+    }
+
+    pub(super) fn close_window(&mut self, WindowKey([_, keys]): WindowKey) {
+        if let Some(lease) = self.windows.try_remove((keys >> 32) as usize) {
+            self.cache.release(lease);
+        }
+    }
+
+    pub(super) fn start_put(&mut self, link: u32, put: Put<'_>) -> Result<bool, Fault> {
+        match self.links[link as usize].state {
+            State::Active => {}
+            State::Unused => self.activate(link)?,
+            State::Ending => return Ok(false),
+        }
+        let rest = span(put.source, put.len);
+        let Some(lease) = self.acquire(rest.clone(), Rights::Read) else { return Ok(false) };
+        let mut notice = ([0; 32], put.notice.len());
+        notice.0[..notice.1].copy_from_slice(put.notice);
+        let WindowKey([target, keys]) = put.window;
+        let outgoing =
+            Outgoing { rest, target, remote_key: keys as u32, lease, notice, token: put.token };
+        self.links[link as usize].puts.puts.push_back(outgoing);
+        self.counts.puts += 1;
+        self.counts.put_bytes += put.len as u64;
+        self.post_backlog_of(link).map(|()| true)
+    }
+
+    /// Posts as much of a link's puts as there is room for, and says whether that was all.
+    pub(super) fn post_puts(&mut self, index: u32) -> Result<bool, Fault> {
+        loop {
+            let link = &mut self.links[index as usize];
+            let Some(put) = link.puts.puts.get_mut(link.puts.posted) else { return Ok(true) };
+            if put.rest.is_empty() {
+                let (notice, len) = put.notice;
+                if !self.try_send(index, Purpose::Notice, &notice[..len])? {
+                    return Ok(false);
+                }
+                self.links[index as usize].puts.posted += 1;
+                continue;
+            }
+            if self.ledger.admit(&link.account, false).is_err() {
+                return Ok(false);
+            }
+            let len = put.rest.len().min(link.path.max_message.min(1 << 30) as usize);
+            let lkey = self.cache.region(&put.lease).local_key();
+            let segment = Segment { addr: put.rest.start as u64, length: len as u32, lkey };
+            let operation = Operation::Write { address: put.target, key: put.remote_key };
+            put.rest.start += len;
+            put.target = put.target.wrapping_add(len as u64);
+            self.counts.writes += 1;
+            let ticket = self.book(index, Purpose::Write, false);
+            // SAFETY: the caller of `put` keeps the source until its notice, which follows, completes.
+            unsafe { self.post(ticket, segment, operation) }?;
+        }
+    }
+
+    /// Ends the oldest put of a link, whose notice has completed, and returns its token.
+    pub(super) fn finish_put(&mut self, link: u32) -> Option<u64> {
+        let queue = &mut self.links[link as usize].puts;
+        let put = queue.puts.pop_front()?;
+        queue.posted -= 1;
+        self.cache.release(put.lease);
+        Some(put.token)
+    }
+}

@@ -1,0 +1,100 @@
+//! Gives the registration cache the real device and kernel.
+
+use std::io;
+use std::sync::Arc;
+
+use super::adapter::{Adapter, advice};
+use crate::budget::{Memlock, Size};
+use crate::cache::{Cache, Caps, Memory, Obstacle, Rights, Span};
+use crate::ffi::{Device, Region};
+use crate::monitor::Watcher;
+use crate::settings::{CACHE, Config, MAX_REGIONS, MAX_REGISTERED};
+
+pub struct Pinning {
+    device: Arc<Device>,
+    /// Started by the first large message, or the reason for doing without.
+    watcher: Option<Result<Watcher, String>>,
+}
+
+impl Pinning {
+    pub fn new(adapter: &Adapter, config: &Config, kernel_copies_on_fork: bool) -> Self {
+        let veto = if !config.cache {
+            Some(format!("{} is off", CACHE.name))
+        } else if !kernel_copies_on_fork {
+            Some("this kernel does not copy registered pages on fork".to_owned())
+        } else {
+            None
+        };
+        Self { device: Arc::clone(&adapter.device), watcher: veto.map(Err) }
+    }
+
+    pub fn watcher(&mut self) -> &Result<Watcher, String> {
+        self.watcher.get_or_insert_with(|| Watcher::new().map_err(str::to_owned))
+    }
+}
+
+impl Memory for Pinning {
+    type Region = Region;
+
+    fn register(&mut self, span: Span, rights: Rights) -> Result<Region, Obstacle> {
+        Region::new(&self.device, span, rights).map_err(|error| match error.raw_os_error() {
+            Some(libc::EFAULT | libc::EOPNOTSUPP) | None => Obstacle::Unsuitable,
+            Some(errno) => Obstacle::System(errno),
+        })
+    }
+
+    fn watch(&mut self, span: Span) -> bool {
+        self.watcher().as_ref().is_ok_and(|watcher| watcher.watch(&span))
+    }
+
+    fn is_settled(&mut self) -> bool {
+        self.watcher().as_ref().is_ok_and(Watcher::is_settled)
+    }
+
+    fn next_change(&mut self) -> Option<Span> {
+        self.watcher.as_mut()?.as_mut().ok()?.next_change()
+    }
+}
+
+/// What the settings and the device allow.
+fn configured_bytes(adapter: &Adapter, config: &Config) -> usize {
+    let system = rustix::system::sysinfo();
+    let memory = system.totalram as usize * system.mem_unit as usize;
+    let largest = adapter.device.attributes.max_mr_size.try_into().unwrap_or(usize::MAX);
+    config.max_registered.unwrap_or(memory / 4).min(largest)
+}
+
+pub fn caps(adapter: &Adapter, config: &Config) -> Caps {
+    let lockable = Memlock::current().left_beside(adapter.pools).unwrap_or(usize::MAX);
+    Caps {
+        bytes: configured_bytes(adapter, config).min(lockable),
+        regions: config.max_regions.min(adapter.device.attributes.max_mr as usize),
+        page: rustix::param::page_size(),
+    }
+}
+
+/// The one warning that a rank gives when a limit makes it copy.
+pub fn warning(
+    obstacle: Obstacle,
+    cache: &Cache<Pinning>,
+    adapter: &Adapter,
+    config: &Config,
+) -> String {
+    let caps = cache.caps();
+    let cause = match obstacle {
+        Obstacle::ByteCap if caps.bytes < configured_bytes(adapter, config) => {
+            format!("{}: {}", Memlock::nominal(), Memlock::REMEDY)
+        }
+        Obstacle::ByteCap => format!("{} is {}: raise it", MAX_REGISTERED.name, Size(caps.bytes)),
+        Obstacle::RegionCap => format!("{} is {}: raise it", MAX_REGIONS.name, caps.regions),
+        Obstacle::System(errno) => {
+            let error = io::Error::from_raw_os_error(errno);
+            format!("{error}{}", advice(&error))
+        }
+        Obstacle::Unsuitable => "the memory is of a kind that the device cannot reach".to_owned(),
+    };
+    let port = &adapter.port;
+    format!(
+        "large messages that cannot be registered with {port} are copied, which is slower; {cause}"
+    )
+}
