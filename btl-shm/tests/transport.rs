@@ -1,0 +1,124 @@
+//! The transport, with every rank's end in one process.
+
+use oxmpi_btl::conformance::Suite;
+use oxmpi_btl::settings::Settings;
+use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, Transport};
+use oxmpi_btl_shm::{Host, Node, Shm};
+
+fn node(ranks: u32, cma: &str) -> Vec<Box<dyn Transport>> {
+    let settings = &Settings::from_iter([("OXMPI_SHM_CMA", cma)]);
+    let ranks = &Vec::from_iter(0..ranks);
+    let node = |me| Node { ranks, me, is_crowded: false };
+    let host = Host::new(ranks.len()).unwrap();
+    let card = host.card();
+    std::thread::scope(|threads| {
+        let first = threads.spawn(|| Shm::host(host, node(0), settings));
+        let others =
+            Vec::from_iter(ranks[1..].iter().map(|&me| Shm::join(&card, node(me), settings)));
+        let all = [first.join().unwrap()].into_iter().chain(others);
+        all.map(|shm| Box::new(shm.unwrap()) as Box<dyn Transport>).collect()
+    })
+}
+
+fn counter(transport: &dyn Transport, name: &str) -> u64 {
+    transport.counters().into_iter().find(|(known, _)| *known == name).unwrap().1
+}
+
+/// Checks that each sender's frames count up from 0.
+struct InOrder(Vec<u32>);
+
+impl Receiver for InOrder {
+    fn frame(&mut self, from: Rank, frame: RawBytes<'_>) -> Flow {
+        // SAFETY: every frame of these tests is initialised.
+        assert_eq!(unsafe { frame.assume_init() }[..4], self.0[from as usize].to_le_bytes());
+        self.0[from as usize] += 1;
+        // So that rings still hold frames when they are given back.
+        Flow::Pause
+    }
+
+    fn put_done(&mut self, _: u64) {
+        unreachable!("these tests make no puts");
+    }
+}
+
+/// More ranks than there are rings, who read only when a queue is full.
+struct Crowd {
+    ranks: Vec<Box<dyn Transport>>,
+    sent: Vec<Vec<u32>>,
+    received: Vec<InOrder>,
+}
+
+impl Crowd {
+    const RANKS: usize = 24;
+
+    fn new() -> Self {
+        let zeros = || vec![0; Self::RANKS];
+        let received = (0..Self::RANKS).map(|_| InOrder(zeros())).collect();
+        Self { ranks: node(Self::RANKS as u32, "off"), sent: vec![zeros(); Self::RANKS], received }
+    }
+
+    fn send(&mut self, from: usize, to: usize, frames: u32) {
+        for _ in 0..frames {
+            let serial = self.sent[to][from];
+            let padding = &[0; 100][..serial as usize % 100];
+            while let Err(refusal) =
+                self.ranks[from].send(to as Rank, &serial.to_le_bytes(), padding.into())
+            {
+                assert!(matches!(refusal, Refusal::Busy(_)), "{refusal:?}");
+                self.ranks[to].poll(&mut self.received[to]).unwrap();
+                self.ranks[from].poll(&mut self.received[from]).unwrap();
+            }
+            self.sent[to][from] += 1;
+        }
+    }
+
+    fn drain(&mut self) {
+        for (to, transport) in self.ranks.iter_mut().enumerate() {
+            while transport.poll(&mut self.received[to]).unwrap() {}
+            assert_eq!(self.received[to].0, self.sent[to]);
+        }
+    }
+}
+
+#[test]
+fn it_conforms_without_cma() {
+    Suite::new(|ranks| node(ranks, "off")).run().unwrap();
+}
+
+#[test]
+fn it_conforms_with_cma() {
+    Suite::new(|ranks| node(ranks, "on")).run().unwrap();
+}
+
+#[test]
+fn only_eight_busy_senders_get_rings_and_all_keep_their_order() {
+    let mut crowd = Crowd::new();
+    for _ in 0..20 {
+        (1..Crowd::RANKS).for_each(|from| crowd.send(from, 0, 50));
+    }
+    crowd.drain();
+    assert_eq!(crowd.ranks.iter().map(|it| counter(&**it, "rings_borrowed")).sum::<u64>(), 8);
+}
+
+#[test]
+fn a_ring_that_falls_idle_goes_to_another_sender() {
+    let mut crowd = Crowd::new();
+    (1..=9).for_each(|from| crowd.send(from, 0, 100));
+    assert_eq!(counter(&*crowd.ranks[9], "rings_borrowed"), 0);
+
+    // Rank 1 turns to ranks whose rings are all taken, and so keeps reviewing its own.
+    (2..=9).for_each(|from| crowd.send(from, 20, 100));
+    crowd.send(1, 20, 3000);
+    assert_eq!(counter(&*crowd.ranks[1], "rings_returned"), 1);
+    crowd.send(1, 0, 10);
+    crowd.drain();
+
+    crowd.send(9, 0, 100);
+    assert_eq!(counter(&*crowd.ranks[9], "rings_borrowed"), 2);
+    crowd.drain();
+}
+
+#[test]
+fn a_node_of_too_many_ranks_is_refused_with_the_limit() {
+    assert!(Host::new(4097).err().unwrap().to_string().contains("4096"));
+}
