@@ -52,6 +52,6 @@ fn expand(mut input: DeriveInput) -> syn::Result<proc_macro2::TokenStream> {
             );
         }
         ::oxmpi::__single_value_buffer!([#parameters] #name #arguments [#bounds]);
-        ::oxmpi::__derive::submit!(::oxmpi::__derive::TypeName(#label));
+        ::oxmpi::__register_type_name!(#label);
     })
 }

@@ -132,6 +132,25 @@ impl Comm {
         unsafe { spawn(Kept::new(self, call), None) }
     }
 
+    /// Takes the turn of a persistent collective whose buffers may change between its runs.
+    pub fn reserve_persistent_tag(&self) -> i32 {
+        next_tag(self) | PERSISTENT
+    }
+
+    /// As [`start_collective`](Self::start_collective). With a [reserved](Self::reserve_persistent_tag)
+    /// tag, it is a run of that persistent collective, and takes no turn.
+    ///
+    /// # Safety
+    /// As for `start_collective`, and no other run with this tag is active.
+    pub unsafe fn start_collective_as(
+        self: &Arc<Self>,
+        tag: Option<i32>,
+        call: Call<'_>,
+    ) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        unsafe { spawn(Kept::new(self, call), tag) }
+    }
+
     /// Makes an inactive request that runs a collective each time that it is started.
     ///
     /// # Safety
@@ -139,7 +158,7 @@ impl Comm {
     pub unsafe fn persistent_collective(self: &Arc<Self>, call: Call<'_>) -> Result<Request> {
         // SAFETY: the work is dropped unpolled, and checking arguments touches no buffer.
         drop(unsafe { defer(self, Some(PERSISTENT), call) }?);
-        let (kept, tag) = (Kept::new(self, call), next_tag(self) | PERSISTENT);
+        let (kept, tag) = (Kept::new(self, call), self.reserve_persistent_tag());
         // SAFETY: the caller's promise, and any thread may use what is kept.
         Ok(unsafe { self.runtime().persistent(move || spawn(kept.clone(), Some(tag))) })
     }

@@ -1,0 +1,190 @@
+//! Sends, receives and collectives, in their blocking forms and as requests.
+
+mod collective;
+mod counted;
+mod growing;
+pub mod mode;
+mod plan;
+mod point_to_point;
+mod probe;
+#[cfg(feature = "serde")]
+mod serialized;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use probe::Message;
+#[cfg(feature = "serde")]
+pub use serialized::Serialized;
+
+use self::mode::{Kind, Mode, Operation, Owned, Repeated, Scoped};
+use crate::raw::{self, Comm};
+use crate::request::{Held, Ledger, Ticket};
+use crate::{Communicator, Result, Status};
+
+/// A communicator's calls as requests, with the names and arguments of the blocking ones.
+///
+/// Each takes its buffers by value, and its request hands them back at the end.
+///
+/// | From | Buffers | `M::Request` |
+/// |---|---|---|
+/// | [`Communicator::scope`] | Borrowed or owned | [`Pending`](crate::Pending) |
+/// | [`Communicator::nonblocking`] | Owned | [`Request`](crate::Request) |
+/// | [`Communicator::persistent`] | Owned | [`Persistent`](crate::Persistent) |
+pub struct Calls<M>(M);
+
+/// The calls of a [`Communicator::scope`]. Its buffers must outlive `'s`, as all do that were made
+/// before it.
+pub type Scope<'s, 'env> = Calls<Scoped<'s, 'env>>;
+
+/// # Requests
+///
+/// Messages advance only during MPI calls, so a long computation should call `is_done` now and then.
+impl<'u> Communicator<'u> {
+    /// Runs `body` with calls that start requests on borrowed buffers. All have ended when this
+    /// returns, and it returns the first error of any that was not waited for.
+    ///
+    /// If `body` fails or panics, receives that no message has matched are cancelled. Sends and
+    /// collectives cannot be, so if one does not end within a second, the job is aborted.
+    ///
+    /// ```
+    /// # let universe = oxmpi::init()?;
+    /// # let world = universe.world();
+    /// let mine = [world.rank(); 4];
+    /// let mut all = vec![0; 4 * world.size()];
+    /// world.scope(|requests| {
+    ///     for (peer, block) in all.chunks_mut(4).enumerate() {
+    ///         requests.recv(block, peer, 0)?;
+    ///         requests.send(&mine, peer, 0)?;
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(all.last(), Some(&(world.size() - 1)));
+    /// # universe.finalize()
+    /// ```
+    ///
+    /// A buffer cannot be read while a request writes it, or written while one reads it:
+    ///
+    /// ```compile_fail,E0503
+    /// # let universe = oxmpi::init()?;
+    /// let mut halo = [0.0; 4];
+    /// universe.world().scope(|requests| {
+    ///     requests.recv(&mut halo, 0, 0)?;
+    ///     Ok(halo[0])
+    /// })?;
+    /// # universe.finalize()
+    /// ```
+    ///
+    /// ```compile_fail,E0506
+    /// # let universe = oxmpi::init()?;
+    /// let mut edge = [0.0; 4];
+    /// universe.world().scope(|requests| {
+    ///     let edge = &mut edge;
+    ///     std::mem::forget(requests.send(&*edge, 0, 0)?);
+    ///     edge[0] = 1.0;
+    ///     Ok(())
+    /// })?;
+    /// # universe.finalize()
+    /// ```
+    ///
+    /// Nor can it be freed, and nor can a request leave the scope:
+    ///
+    /// ```compile_fail,E0597
+    /// # let universe = oxmpi::init()?;
+    /// universe.world().scope(|requests| {
+    ///     let edge = vec![0.0; 4];
+    ///     requests.send(&edge, 0, 0)?;
+    ///     Ok(())
+    /// })?;
+    /// # universe.finalize()
+    /// ```
+    ///
+    /// ```compile_fail,E0521
+    /// # let universe = oxmpi::init()?;
+    /// let mut escaped = None;
+    /// universe.world().scope(|requests| {
+    ///     escaped = Some(requests.barrier()?);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    ///
+    /// An array is taken by reference, so that nothing is received into a copy of it:
+    ///
+    /// ```compile_fail,E0277
+    /// # let universe = oxmpi::init()?;
+    /// let halo = [0.0; 4];
+    /// universe.world().scope(|requests| requests.recv(halo, 0, 0).map(drop))?;
+    /// # universe.finalize()
+    /// ```
+    #[inline]
+    pub fn scope<'env, R>(
+        &'env self,
+        body: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<R>,
+    ) -> Result<R> {
+        let ledger = Ledger::new(self.session());
+        let scope = Calls(Scoped { communicator: self, ledger: &ledger, invariant: PhantomData });
+        ledger.run(|| body(&scope))
+    }
+
+    /// Calls that start requests which own their buffers, and so can be kept anywhere.
+    ///
+    /// ```
+    /// # let universe = oxmpi::init()?;
+    /// # let world = universe.world();
+    /// let receive = world.nonblocking().recv(vec![0; 8], world.rank(), 0)?;
+    /// world.send(&[1, 2, 3], world.rank(), 0)?;
+    /// let (numbers, status) = receive.wait()?;
+    /// assert_eq!(numbers[..status.count()], [1, 2, 3]);
+    /// # universe.finalize()
+    /// ```
+    #[inline]
+    pub fn nonblocking(&self) -> Calls<Owned<'_, 'u>> {
+        Calls(Owned(self))
+    }
+
+    /// Calls that set up a [`Persistent`](crate::Persistent) request, and do not start it. Ranks set
+    /// up collectives in the same order, and may then start them in any.
+    pub fn persistent(&self) -> Calls<Repeated<'_, 'u>> {
+        Calls(Repeated(self))
+    }
+}
+
+impl<'s> Scope<'s, '_> {
+    /// Another communicator's calls, within this same scope.
+    pub fn on(&self, communicator: &'s Communicator<'_>) -> Self {
+        Self(Scoped { communicator, ..self.0 })
+    }
+}
+
+impl<'a, M: Mode<'a>> Calls<M> {
+    #[inline(always)]
+    fn message<T: Send + 'a>(
+        &self,
+        buffers: T,
+        record: fn(&mut T, Status),
+        start: impl Fn(&mut T, &Arc<Comm>) -> Result<Ticket> + Send + 'static,
+    ) -> Result<M::Request<T>> {
+        let start = move |buffers: &mut T, comm: &Arc<Comm>, _| start(buffers, comm);
+        self.0.launch(Operation { kind: Kind::Message, buffers: Held::new(buffers, record), start })
+    }
+
+    fn collective<T: Send + 'a>(
+        &self,
+        buffers: T,
+        start: impl Fn(&mut T, &Arc<Comm>, Option<i32>) -> Result<raw::Request> + Send + 'static,
+    ) -> Result<M::Request<T>> {
+        let start = move |buffers: &mut T, comm: &Arc<Comm>, tag| {
+            start(buffers, comm, tag).map(Ticket::plain)
+        };
+        let buffers = Held::new(buffers, |_, _| {});
+        self.0.launch(Operation { kind: Kind::Collective, buffers, start })
+    }
+}
+
+impl<M> fmt::Debug for Calls<M> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Calls").finish_non_exhaustive()
+    }
+}

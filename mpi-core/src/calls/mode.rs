@@ -1,0 +1,139 @@
+//! The three ways in which [`Calls`] hold an operation's buffers. Programs seldom name them.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Calls;
+use crate::raw::Comm;
+use crate::request::{Held, Ledger, Ticket, Value};
+use crate::{Communicator, Pending, Persistent, Request, Result};
+pub(super) use private::{Kind, Operation};
+
+mod private {
+    /// The buffers of an operation. `start` begins it on them, and uses nothing else that it does not
+    /// copy. It is given the communicator and, for a persistent collective, the tag reserved for it.
+    pub struct Operation<T, F> {
+        pub(in crate::calls) kind: Kind,
+        pub(in crate::calls) buffers: super::Held<T>,
+        pub(in crate::calls) start: F,
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    pub(in crate::calls) enum Kind {
+        Message,
+        Collective,
+    }
+
+    pub trait Start<T>: Send + 'static {
+        fn start(
+            &self,
+            buffers: &mut T,
+            comm: &super::Arc<super::Comm>,
+            tag: Option<i32>,
+        ) -> Started;
+    }
+
+    pub struct Started(pub(super) super::Result<super::Ticket>);
+
+    pub trait Sealed {}
+}
+
+impl<T, F> private::Start<T> for F
+where
+    F: Fn(&mut T, &Arc<Comm>, Option<i32>) -> Result<Ticket> + Send + 'static,
+{
+    #[inline(always)]
+    fn start(&self, buffers: &mut T, comm: &Arc<Comm>, tag: Option<i32>) -> private::Started {
+        private::Started(self(buffers, comm, tag))
+    }
+}
+
+impl<T, F: private::Start<T>> Operation<T, F> {
+    #[inline(always)]
+    fn start_once<'a>(mut self, on: &Communicator) -> Result<(Ticket, Value<'a, T>)> {
+        let _turn = (self.kind == Kind::Collective).then(|| on.turn()).transpose()?;
+        let ticket = self.start.start(self.buffers.get_mut(), on.raw(), None).0?;
+        Ok((ticket, Value::Held(self.buffers)))
+    }
+}
+
+/// A way to hold buffers that outlive `'a`.
+pub trait Mode<'a>: private::Sealed {
+    /// What a call returns, where `T` is what waiting hands back.
+    type Request<T: 'a>;
+
+    #[doc(hidden)]
+    fn launch<T: Send + 'a>(
+        &self,
+        operation: Operation<T, impl private::Start<T>>,
+    ) -> Result<Self::Request<T>>;
+}
+
+/// The mode of a [`Scope`](crate::Scope): buffers may be borrowed from outside it.
+pub struct Scoped<'s, 'env: 's> {
+    pub(super) communicator: &'s Communicator<'s>,
+    pub(super) ledger: &'s Ledger,
+    /// If either lifetime could shrink, a buffer that ends within the scope would be accepted.
+    pub(super) invariant: PhantomData<(&'s mut &'s (), &'env mut &'env ())>,
+}
+
+/// The mode of [`Communicator::nonblocking`]: each request owns its buffers.
+pub struct Owned<'c, 'u>(pub(super) &'c Communicator<'u>);
+
+/// The mode of [`Communicator::persistent`]: each request owns its buffers, and runs many times.
+pub struct Repeated<'c, 'u>(pub(super) &'c Communicator<'u>);
+
+impl private::Sealed for Scoped<'_, '_> {}
+impl private::Sealed for Owned<'_, '_> {}
+impl private::Sealed for Repeated<'_, '_> {}
+
+impl<'s> Mode<'s> for Scoped<'s, '_> {
+    type Request<T: 's> = Pending<'s, T>;
+
+    #[inline(always)]
+    fn launch<T: Send + 's>(
+        &self,
+        operation: Operation<T, impl private::Start<T>>,
+    ) -> Result<Pending<'s, T>> {
+        let (ticket, value) = operation.start_once(self.communicator)?;
+        // SAFETY: the buffers outlive `'s`, which the scope's body cannot assume to end before the
+        // ledger closes.
+        Ok(unsafe { Pending::new(self.ledger, ticket, value) })
+    }
+}
+
+impl<'u> Mode<'static> for Owned<'_, 'u> {
+    type Request<T: 'static> = Request<'u, T>;
+
+    #[inline(always)]
+    fn launch<T: Send + 'static>(
+        &self,
+        operation: Operation<T, impl private::Start<T>>,
+    ) -> Result<Request<'u, T>> {
+        let (ticket, value) = operation.start_once(self.0)?;
+        // SAFETY: the buffers are `'static`.
+        Ok(unsafe { Request::new(self.0.session(), ticket, value) })
+    }
+}
+
+impl<'u> Mode<'static> for Repeated<'_, 'u> {
+    type Request<T: 'static> = Persistent<'u, T>;
+
+    fn launch<T: Send + 'static>(
+        &self,
+        Operation { kind, buffers, start }: Operation<T, impl private::Start<T>>,
+    ) -> Result<Persistent<'u, T>> {
+        let comm = self.0.raw().clone();
+        let turn = (kind == Kind::Collective).then(|| self.0.turn()).transpose()?;
+        let tag = turn.map(|_turn| comm.reserve_persistent_tag());
+        let start = Box::new(move |buffers: &mut T| start.start(buffers, &comm, tag).0);
+        // SAFETY: the buffers are `'static`.
+        Ok(unsafe { Persistent::new(self.0.session(), buffers, start) })
+    }
+}
+
+impl<'c, 'u> Calls<Owned<'c, 'u>> {
+    pub(crate) fn communicator(&self) -> &'c Communicator<'u> {
+        self.0.0
+    }
+}

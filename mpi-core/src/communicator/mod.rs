@@ -1,0 +1,172 @@
+//! Communicators.
+
+mod attribute;
+mod create;
+mod group;
+mod topology;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use attribute::Key;
+pub use group::Group;
+pub use topology::Grid;
+
+use crate::raw::{self, Comm};
+use crate::universe::Session;
+use crate::{Comparison, Error, ErrorKind, Info, Result, Universe};
+
+/// What attribute callbacks are told of their owner. Only those of C programs care.
+const NO_HANDLE: usize = 0;
+
+/// A group of ranks, and a space of messages that is theirs alone.
+///
+/// Its calls block until their buffers can be used again. [`scope`](Self::scope),
+/// [`nonblocking`](Self::nonblocking) and [`persistent`](Self::persistent) offer the same calls,
+/// by the same names, as requests.
+///
+/// It borrows the [`Universe`], so it cannot be used after that is finalized:
+///
+/// ```compile_fail,E0505
+/// let universe = oxmpi::init()?;
+/// let duplicate = universe.world().dup()?;
+/// universe.finalize()?;
+/// duplicate.barrier()
+/// # ?; Ok::<(), oxmpi::Error>(())
+/// ```
+///
+/// Another thread can use it only through [`Threads::share`](crate::Threads::share):
+///
+/// ```compile_fail,E0277
+/// let universe = oxmpi::init()?;
+/// let world = universe.world();
+/// std::thread::scope(|threads| {
+///     threads.spawn(|| world.barrier());
+/// });
+/// # universe.finalize()
+/// ```
+// It has no `Drop`, so that one may still be in scope at `finalize`.
+pub struct Communicator<'u> {
+    raw: Arc<Comm>,
+    session: &'static Session,
+    in_collective: AtomicBool,
+    universe: PhantomData<&'u Universe>,
+}
+
+impl Communicator<'_> {
+    pub(crate) fn new(session: &'static Session, raw: Arc<Comm>) -> Self {
+        Self { raw, session, in_collective: AtomicBool::new(false), universe: PhantomData }
+    }
+
+    /// This process's rank, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.raw.rank()
+    }
+
+    /// The number of ranks. In an intercommunicator, it counts this process's own group.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.raw.size()
+    }
+
+    /// Its processes. In an intercommunicator, they are those of this process's own group.
+    pub fn group(&self) -> Group {
+        self.wrap(self.raw.group())
+    }
+
+    /// The other group, if this is an intercommunicator.
+    pub fn remote_group(&self) -> Option<Group> {
+        self.raw.remote_group().map(|members| self.wrap(members))
+    }
+
+    /// How alike two communicators are.
+    pub fn compare(&self, other: &Communicator<'_>) -> Comparison {
+        self.raw.compare(&other.raw)
+    }
+
+    /// Its name in this process, which is empty until one is set.
+    pub fn name(&self) -> String {
+        self.raw.name()
+    }
+
+    /// Names it, for errors and deadlock reports. At most 127 bytes are kept.
+    pub fn set_name(&self, name: &str) {
+        self.raw.set_name(name);
+    }
+
+    /// The hints that it has been given. None changes what it does.
+    pub fn info(&self) -> Info {
+        self.raw.info()
+    }
+
+    /// Adds hints, replacing those of the same keys.
+    pub fn set_info(&self, info: &Info) {
+        self.raw.set_info(info);
+    }
+
+    /// Ends the whole job. The launcher shows `message`, and exits with `status`.
+    pub fn abort(&self, status: i32, message: &str) -> ! {
+        self.raw.runtime().abort(status, message)
+    }
+
+    fn wrap(&self, members: &raw::Group) -> Group {
+        Group { members: members.clone(), me: self.raw.runtime().rank() }
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> &Arc<Comm> {
+        &self.raw
+    }
+
+    #[inline]
+    pub(crate) fn session(&self) -> &'static Session {
+        self.session
+    }
+
+    /// The number of ranks that a collective has a block for.
+    pub(crate) fn peers(&self) -> usize {
+        self.raw.peers().size()
+    }
+
+    /// Keeps out other collectives, since MPI allows only one at a time to start here.
+    #[inline]
+    pub(crate) fn turn(&self) -> Result<Turn<'_>> {
+        let taken = if self.session.has_threads() {
+            self.in_collective.swap(true, Ordering::Acquire)
+        } else {
+            let taken = self.in_collective.load(Ordering::Relaxed);
+            self.in_collective.store(true, Ordering::Relaxed);
+            taken
+        };
+        if taken { Err(concurrent_collectives()) } else { Ok(Turn(&self.in_collective)) }
+    }
+}
+
+pub(crate) struct Turn<'a>(&'a AtomicBool);
+
+impl Drop for Turn<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}
+
+#[cold]
+fn concurrent_collectives() -> Error {
+    let message = "another collective is under way on this communicator: give each thread a \
+                   duplicate of its own";
+    Error::new(ErrorKind::Communicator, message)
+}
+
+impl fmt::Debug for Communicator<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Communicator")
+            .field("name", &self.name())
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}

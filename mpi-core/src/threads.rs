@@ -1,0 +1,90 @@
+//! Calls from several threads at once.
+
+use std::ops::{Deref, DerefMut};
+
+use crate::{Communicator, Completer, Grid, Message, Persistent, Request, RequestSet};
+
+/// Proof, from [`init_with_threads`](crate::init_with_threads), that any thread may call MPI.
+///
+/// ```
+/// let (universe, threads) = oxmpi::init_with_threads()?;
+/// let world = universe.world();
+/// std::thread::scope(|scope| {
+///     for _ in 0..2 {
+///         let own = threads.share(world.dup()?);
+///         scope.spawn(move || own.barrier().unwrap());
+///     }
+///     oxmpi::Result::<()>::Ok(())
+/// })?;
+/// universe.finalize()
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Threads(pub(crate) ());
+
+impl Threads {
+    /// Lets a communicator, a reference to one, a request or a matched message go to other threads.
+    ///
+    /// Threads may send and receive on one communicator at once. A collective that starts while
+    /// another thread is in one on the same communicator is an error.
+    pub fn share<T: Shareable>(self, handle: T) -> Shared<T> {
+        Shared(handle)
+    }
+}
+
+/// A handle that any thread may use, from [`Threads::share`].
+#[derive(Clone, Copy, Debug)]
+pub struct Shared<T>(T);
+
+impl<T> Shared<T> {
+    /// The handle, for this thread alone.
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Shared<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+// SAFETY: a process has one runtime, and `Threads` shows that it takes calls from any thread. The
+// handles add only atomic or locked state to it, and hold only what is `Send`. A scope's requests
+// are the exception, and they are not shareable.
+unsafe impl<T: Shareable> Send for Shared<T> {}
+// SAFETY: as for `Send`, and no handle reaches what it holds through a shared reference.
+unsafe impl<T: Shareable> Sync for Shared<T> {}
+
+/// The handles that [`Threads::share`] takes.
+pub trait Shareable: private::Sealed {}
+
+mod private {
+    pub trait Sealed {}
+}
+
+macro_rules! shareable {
+    ($([$($parameters:tt)*] $handle:ty,)*) => {$(
+        impl<$($parameters)*> private::Sealed for $handle {}
+        impl<$($parameters)*> Shareable for $handle {}
+    )*};
+}
+
+shareable! {
+    [] Communicator<'_>,
+    [] &Communicator<'_>,
+    [] Grid<'_>,
+    [] &Grid<'_>,
+    [] Message<'_>,
+    [T: Send] Request<'_, T>,
+    [T: Send] RequestSet<'_, T>,
+    [T: Send] Persistent<'_, T>,
+    [T: Send] Completer<'_, T>,
+}

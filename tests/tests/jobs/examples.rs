@@ -1,0 +1,41 @@
+//! Each example checks its own answer, and fails if that is wrong.
+
+use std::process::Command;
+
+use oxmpi_tests::{Transport, example, job, stdout_of};
+
+fn passes(name: &str, report: &str) {
+    let program = example(name);
+    assert!(stdout_of(&mut Command::new(&program)).contains(report));
+    for (ranks, transport) in [(3, Transport::SharedMemory), (4, Transport::Mixed)] {
+        let printed = stdout_of(&mut job(ranks, transport).command(&program));
+        assert_eq!(printed.matches(report).count(), 1, "{printed}");
+    }
+}
+
+#[test]
+fn hello_greets_from_every_rank() {
+    passes("hello", "The token visited");
+    let printed = stdout_of(&mut job(5, Transport::SharedMemory).command(example("hello")));
+    assert!((0..5).all(|rank| printed.contains(&format!("Hello from rank {rank} of 5 on "))));
+}
+
+#[test]
+fn pi_is_found() {
+    passes("pi", "pi is about 3.14159265");
+}
+
+#[test]
+fn jacobi_converges() {
+    passes("jacobi", "converged in");
+}
+
+#[test]
+fn conjugate_gradient_converges() {
+    passes("conjugate_gradient", "converged in");
+}
+
+#[test]
+fn sample_sort_sorts() {
+    passes("sample_sort", "sorted ");
+}
