@@ -10,6 +10,8 @@ use oxmpi_btl::{
     Transport,
 };
 
+use crate::settings::Config;
+
 /// The verbs transport, which this build cannot open.
 pub struct Verbs(Infallible);
 
@@ -20,6 +22,11 @@ fn not_built() -> Fault {
 /// Fails, naming the feature that is missing.
 pub fn describe(_: &Settings) -> Result<Vec<String>, Fault> {
     Err(not_built())
+}
+
+/// Whether the settings name a port, so that the user should hear of a failure to open.
+pub fn is_expected(settings: &Settings) -> bool {
+    Config::read(settings).is_ok_and(|config| config.names_a_port())
 }
 
 impl Verbs {

@@ -28,10 +28,10 @@ mod seeded;
 mod transport;
 
 #[cfg(not(feature = "ibverbs"))]
-pub use absent::{Verbs, describe};
+pub use absent::{Verbs, describe, is_expected};
 pub use settings::{SETTINGS, check_settings};
 #[cfg(feature = "ibverbs")]
-pub use transport::{Verbs, describe};
+pub use transport::{Verbs, describe, is_expected};
 
 impl Verbs {
     /// The name by which `OXMPI_BTL` knows this transport.

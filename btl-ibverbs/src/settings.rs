@@ -107,6 +107,10 @@ impl Config {
         })
     }
 
+    pub fn names_a_port(&self) -> bool {
+        self.devices.is_some() || self.gid_index.is_some() || self.pkey.is_some()
+    }
+
     #[cfg(test)]
     pub fn of(pairs: &[(&str, &str)]) -> Result<Self, Fault> {
         Self::read(&pairs.iter().copied().collect())

@@ -87,8 +87,8 @@ fn storm(seed: u64, planted: Planted) -> Result<(), &'static str> {
     let mut world = World { nodes: nodes.collect(), datagrams: Vec::new(), pairs_made: 0, planted };
     for tick in 0..100_000 {
         if world.is_quiet() {
-            assert!(world.pairs_made as usize <= size * (size - 1));
-            return Ok(());
+            let has_one_each = world.pairs_made as usize <= size * (size - 1);
+            return if has_one_each { Ok(()) } else { Err("a second connection was made") };
         }
         world.step(seeded.below(size) as Rank, Duration::from_millis(tick), &mut seeded)?;
         if !world.datagrams.is_empty() && !seeded.one_in(3) {

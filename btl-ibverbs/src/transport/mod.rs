@@ -27,7 +27,7 @@ use crate::handshake::{Handshakes, Seal};
 use crate::ledger::{Account, Ledger};
 use crate::settings::Config;
 use adapter::{Adapter, MOST_INLINE};
-pub use open::describe;
+pub use open::{describe, is_expected};
 
 /// Below this, copying at both ends takes less time than a rendezvous's extra round trip.
 const EAGER: usize = 32 << 10;

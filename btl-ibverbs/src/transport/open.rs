@@ -64,6 +64,15 @@ impl Verbs {
     }
 }
 
+/// Whether this host has a working port or the settings name one, so that the user should hear of a
+/// failure to open even if another transport takes over.
+pub fn is_expected(settings: &Settings) -> bool {
+    Config::read(settings).is_ok_and(|config| {
+        config.names_a_port()
+            || ffi::ports().is_ok_and(|ports| port::choose(&ports, &config).is_ok())
+    })
+}
+
 /// Sets the transport up as a rank here would, and says in a few lines what it found.
 pub fn describe(settings: &Settings) -> Result<Vec<String>, Fault> {
     let config = Config::read(settings)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use oxmpi_btl::settings::{Setting, Settings};
 use oxmpi_btl::{Directory, Fault, Identity, Transport};
+use oxmpi_btl_ibverbs::Verbs;
 use oxmpi_btl_shm::{Host, Node, Shm};
 use oxmpi_btl_tcp::Tcp;
 
@@ -16,7 +17,7 @@ const BTL: Setting = Setting {
 };
 
 pub(super) const SETTINGS: &[&[Setting]] =
-    &[&[BTL], oxmpi_btl_shm::SETTINGS, oxmpi_btl_tcp::SETTINGS];
+    &[&[BTL], oxmpi_btl_shm::SETTINGS, oxmpi_btl_ibverbs::SETTINGS, oxmpi_btl_tcp::SETTINGS];
 
 const NAMES: [&str; 3] = ["shm", "ibverbs", "tcp"];
 
@@ -29,20 +30,36 @@ struct Network {
     name: &'static str,
     check_settings: fn(&Settings) -> Result<(), Fault>,
     describe: Describe,
+    /// Whether a failure to open deserves a warning when another network takes over.
+    is_expected: fn(&Settings) -> bool,
     open: fn(Identity, &Settings, Arc<dyn Directory>) -> Result<Opened, Fault>,
 }
 
 /// In order of preference.
-const NETWORKS: &[Network] = &[Network {
-    name: Tcp::NAME,
-    check_settings: oxmpi_btl_tcp::check_settings,
-    describe: oxmpi_btl_tcp::describe,
-    open: |identity, settings, directory| {
-        let tcp = Tcp::open(identity, settings, directory)?;
-        let card = tcp.card();
-        Ok((Box::new(tcp), card))
+const NETWORKS: &[Network] = &[
+    Network {
+        name: Verbs::NAME,
+        check_settings: oxmpi_btl_ibverbs::check_settings,
+        describe: oxmpi_btl_ibverbs::describe,
+        is_expected: oxmpi_btl_ibverbs::is_expected,
+        open: |identity, settings, directory| {
+            let verbs = Verbs::open(identity, settings, directory)?;
+            let card = verbs.card();
+            Ok((Box::new(verbs), card))
+        },
     },
-}];
+    Network {
+        name: Tcp::NAME,
+        check_settings: oxmpi_btl_tcp::check_settings,
+        describe: oxmpi_btl_tcp::describe,
+        is_expected: |_| false,
+        open: |identity, settings, directory| {
+            let tcp = Tcp::open(identity, settings, directory)?;
+            let card = tcp.card();
+            Ok((Box::new(tcp), card))
+        },
+    },
+];
 
 /// A set of [`NAMES`].
 #[derive(Clone, Copy)]
@@ -137,19 +154,25 @@ pub(super) fn open_network(
     settings: &Settings,
     launcher: &Arc<Launcher>,
 ) -> Result<Vec<Box<dyn Transport>>, Fault> {
-    let (mut opened, mut reasons) = (Vec::new(), Vec::new());
+    let (mut opened, mut failures) = (Vec::new(), Vec::new());
     for network in NETWORKS.iter().filter(|network| allowed.has(network.name)) {
         match (network.open)(identity, settings, launcher.clone()) {
             Ok((transport, card)) => {
                 launcher.publish(network.name, &card)?;
                 opened.push(transport);
             }
-            Err(fault) => reasons.push(format!("{} cannot be used: {fault}", network.name)),
+            Err(fault) => {
+                failures.push((network, format!("{} cannot be used: {fault}", network.name)))
+            }
         }
     }
-    if !opened.is_empty() {
+    if let Some(instead) = opened.first() {
+        for (_, reason) in failures.iter().filter(|(network, _)| (network.is_expected)(settings)) {
+            launcher.warn(&format!("using {}, since {reason}", instead.name()));
+        }
         return Ok(opened);
     }
+    let reasons: Vec<_> = failures.into_iter().map(|(_, reason)| reason).collect();
     Err(Fault::new(if reasons.is_empty() {
         "the job spans nodes, but OXMPI_BTL allows no network: add tcp or ibverbs".into()
     } else {
