@@ -4,7 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::{Signal, kill_process};
 
-use crate::harness::{LAYOUTS, MPIRUN, Running, Scratch, comes_true, host_name, run, text};
+use crate::harness::{Running, Scratch, comes_true, host_name, run, text};
+use crate::{LAYOUTS, MPIRUN};
 
 /// Hard to get rid of: it ignores `SIGTERM`, and has a child in another session.
 const STUBBORN: &str = "trap '' TERM INT; setsid sleep 1000 & echo ready; sleep 1000";

@@ -1,4 +1,4 @@
-//! Starts `mpirun`, and checks that each job leaves no process.
+//! Runs jobs, and checks that each leaves no process. The tests of clusters use it too.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
@@ -10,12 +10,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-pub const MPIRUN: &str = env!("CARGO_BIN_EXE_mpirun");
 /// Long enough for anything on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Four ranks on this host, and four on three others of which one is started by another.
-pub const LAYOUTS: [&str; 2] = ["-n 4", "--host a,b,c:2 --fanout 2"];
 
 /// A directory for a test's jobs to run in, by which their processes are also known.
 pub struct Scratch(TempDir);
@@ -47,19 +43,6 @@ impl Scratch {
         command.env("TEST_SCRATCH", self.0.path()).env("OXMPI_LAUNCH_AGENT", self.path("agent"));
         command.current_dir(self.0.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
-
-    pub fn mpirun(&self, words: &str) -> Command {
-        let mut command = self.command(MPIRUN);
-        command.args(words.split_whitespace());
-        command
-    }
-
-    /// A job whose ranks run `script`.
-    pub fn shell(&self, flags: &str, script: &str) -> Command {
-        let mut command = self.mpirun(flags);
-        command.args(["bash", "-c", script]);
         command
     }
 

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::harness::{MPIRUN, Scratch, run};
+use crate::MPIRUN;
+use crate::harness::{Scratch, run};
 
 const LINKED: &str =
     "int puts(const char *); const char *whose(void); int main(void) { puts(whose()); }";

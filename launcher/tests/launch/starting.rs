@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::harness::{LAYOUTS, MPIRUN, Scratch, host_name, run};
+use crate::harness::{Scratch, host_name, run};
+use crate::{LAYOUTS, MPIRUN};
 
 #[test]
 fn ranks_find_their_place_in_the_environment() {

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::process::Stdio;
 
-use crate::harness::{LAYOUTS, MPIRUN, Running, Scratch, comes_true, run, text};
+use crate::harness::{Running, Scratch, comes_true, run, text};
+use crate::{LAYOUTS, MPIRUN};
 
 #[test]
 fn lines_of_any_length_arrive_whole_and_in_order() {

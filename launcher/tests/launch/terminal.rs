@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use crate::harness::{MPIRUN, Running, Scratch, comes_true};
+use crate::MPIRUN;
+use crate::harness::{Running, Scratch, comes_true};
 
 struct Session(Running);
 
