@@ -13,7 +13,6 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build");
     println!("cargo::rerun-if-changed=abi");
     println!("cargo::rerun-if-changed=functions");
-    println!("cargo::rerun-if-changed=src/functions/mod.rs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
 
     let constants = fs::read_to_string("abi/constants.txt")?;
@@ -22,11 +21,6 @@ fn main() -> io::Result<()> {
     let template = fs::read_to_string("abi/mpi.h.in")?;
     let constants = table::sections(&constants);
     let mut chapters = table::chapters(&implemented, true);
-    // Until the raw layer has landed, some modules are still to come.
-    chapters.retain(|chapter| {
-        fs::read_to_string("src/functions/mod.rs")
-            .is_ok_and(|modules| modules.contains(&format!("mod {};", chapter.module)))
-    });
     chapters.extend(table::chapters(&missing, false));
 
     let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
