@@ -24,7 +24,8 @@ const NOT_STANDARD: &str = "MPI_AINT_FMT_DEC_SPEC MPI_AINT_FMT_HEX_SPEC MPI_FILE
 /// Constants that MPICH 4.0 lacks, or has as null for want of a Fortran type.
 const NEWER: &str = "MPI_BUFFER_AUTOMATIC MPI_COMBINER_VALUE_INDEX MPI_COMM_TYPE_RESOURCE_GUIDED \
     MPI_ERR_ERRHANDLER MPI_T_ERR_NOT_ACCESSIBLE MPI_REAL2 MPI_COMPLEX4 MPI_INTEGER16 MPI_LOGICAL1 \
-    MPI_LOGICAL2 MPI_LOGICAL4 MPI_LOGICAL8 MPI_LOGICAL16 MPIX_BFLOAT16";
+    MPI_LOGICAL2 MPI_LOGICAL4 MPI_LOGICAL8 MPI_LOGICAL16 MPIX_BFLOAT16 \
+    MPI_T_BIND_MPI_SESSION";
 
 fn words(text: &str) -> BTreeSet<String> {
     text.split_whitespace().map(String::from).collect()
@@ -127,7 +128,9 @@ fn is_variable(name: &str) -> bool {
 fn no_standard_name_of_mpich_s_is_lacking() {
     let (ours, mpich) = (Header::ours(), Header::mpich());
     let mut lacking = &(&mpich.constants() - &ours.constants()) - &words(NOT_STANDARD);
-    lacking.retain(|name| name.starts_with("MPI_") && !name.ends_with("_INVALID"));
+    // MPICH also numbers its functions, and gives each enumeration of MPI_T a member of its own.
+    let is_private = |name: &str| name.ends_with("_T") || name.ends_with("_INVALID");
+    lacking.retain(|name| name.starts_with("MPI_") && !is_private(name));
     lacking.append(&mut (&mpich.functions() - &ours.functions()));
     let is_of_mpi_5 =
         |name: &str| ["_Abi_", "_toint", "_fromint"].iter().any(|it| name.contains(it));
@@ -143,8 +146,10 @@ fn every_prototype_and_callback_type_is_mpich_s() {
     let declarations: Vec<_> = ours.lines().filter(is_comparable).collect();
     assert!(declarations.len() > 1000, "only {} were compared", declarations.len());
     let file = scratch("prototypes.c");
-    // MPICH has macros in place of the conversions.
-    let text = declarations.iter().filter(|it| !it.contains("_c2f(") && !it.contains("_f2c("));
+    // MPICH has macros in place of the conversions, and in 4.0 left a `const` out of Pready_list.
+    let skipped =
+        |line: &str| ["_c2f(", "_f2c(", "_Pready_list("].iter().any(|it| line.contains(it));
+    let text = declarations.iter().filter(|it| !skipped(it));
     let text: String = text.flat_map(|line| [line, "\n"]).collect();
     fs::write(&file, format!("#include <mpi.h>\n{text}")).unwrap();
     let compiled = output(Header::mpich().cc().arg("-fsyntax-only").arg(file));

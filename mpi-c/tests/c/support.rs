@@ -1,9 +1,9 @@
 //! An installation of the development build, and ways to run commands.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
-use std::{env, fs};
 
 pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -17,14 +17,14 @@ static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let prefix = scratch("prefix");
-    let mut install = Command::new(Path::new(PACKAGE).join("../scripts/install"));
-    // Some build scripts run again if they see what cargo sets for a test.
-    for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name == "OUT_DIR") {
-            install.env_remove(name);
-        }
+    // Cargo builds the library for these tests, but the launcher only along with the workspace.
+    let built = Path::new(env!("OUT_DIR")).ancestors().nth(3).unwrap();
+    if !built.join("mpirun").exists() {
+        let profile = built.ends_with("release").then_some("--release");
+        succeed(Command::new(env!("CARGO")).args(["build", "-p", "oxmpi-launcher"]).args(profile));
     }
-    succeed(install.args(["--profile", "dev", "--features", "", "--no-tools"]).arg(&prefix));
+    let mut install = Command::new(Path::new(PACKAGE).join("../scripts/install"));
+    succeed(install.args(["--no-tools", "--from"]).arg(built).arg(&prefix));
     prefix
 });
 
