@@ -116,8 +116,9 @@ impl Communicator<'_> {
         Group { members: members.clone(), me: self.raw.runtime().rank() }
     }
 
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn raw(&self) -> &Arc<Comm> {
+    pub fn raw(&self) -> &Arc<Comm> {
         &self.raw
     }
 

@@ -70,12 +70,14 @@ impl Work {
         }
     }
 
-    /// The bytes that one rank must hold in a job of `ranks`, with any MPI.
+    /// The bytes that may grow with the job: the pml's index of peers, and what the work gathers.
     fn needs(self, ranks: usize) -> usize {
-        match self {
-            Self::Split | Self::Allgather => 8 * ranks,
+        let gathered = match self {
+            Self::Split => 16,
+            Self::Allgather => 8,
             _ => 0,
-        }
+        };
+        (4 + gathered) * ranks
     }
 }
 

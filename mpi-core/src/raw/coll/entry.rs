@@ -47,6 +47,39 @@ impl<'a> Driver<'a> for Blocking {
     }
 }
 
+// These are not generic, so the algorithms are compiled once and not in each crate that calls them.
+// The calls whose latency matters most have their own, which spares them the dispatch.
+
+/// # Safety
+/// As for [`Comm::collective`].
+unsafe fn block_in(comm: &Comm, call: Call<'_>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, call, Blocking) }
+}
+
+fn block_in_barrier(comm: &Comm) -> Result<()> {
+    // SAFETY: it has no buffers.
+    unsafe { prepare::dispatch(comm, Call::Barrier, Blocking) }
+}
+
+/// # Safety
+/// As for [`Comm::collective`].
+unsafe fn block_in_allgather(
+    comm: &Comm,
+    send: Option<Buffer<'_>>,
+    recv: Buffer<'_>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, Call::Allgather { send, recv }, Blocking) }
+}
+
+/// # Safety
+/// As for [`Comm::collective`].
+unsafe fn block_in_allreduce(comm: &Comm, data: Reduction<'_>, count: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, Call::Allreduce { data, count }, Blocking) }
+}
+
 /// Hands the algorithm back, not yet started. Without a tag, the call takes the next.
 struct Deferred(Option<i32>);
 
@@ -120,7 +153,14 @@ impl Comm {
     #[inline(always)]
     pub unsafe fn collective(&self, call: Call<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { prepare::dispatch(self, call, Blocking) }
+        unsafe {
+            match call {
+                Call::Barrier => block_in_barrier(self),
+                Call::Allgather { send, recv } => block_in_allgather(self, send, recv),
+                Call::Allreduce { data, count } => block_in_allreduce(self, data, count),
+                _ => block_in(self, call),
+            }
+        }
     }
 
     /// Starts a collective. It copies the call's datatypes, operation, counts and displacements.

@@ -1,15 +1,18 @@
 //! Runs any collective on any communicator, and compares what it does with a serial computation.
+//!
+//! The tests of whole jobs use it too.
 
 mod memory;
 mod serial;
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 pub use memory::{Arithmetic, Style};
 use memory::{BLANK, Memory};
-use oxmpi::raw::Comm;
 use oxmpi::raw::coll::{self, Blocks, Call, Datatypes, Numbers, Reduction};
-use oxmpi::raw::simulation::completion;
+use oxmpi::raw::{Comm, Request};
 use oxmpi_btl::sim::Random;
 use oxmpi_datatype::Datatype;
 use serial::{Expectation, Placed};
@@ -119,6 +122,10 @@ impl Case {
     }
 }
 
+async fn error_of(comm: &Comm, request: Request) -> Option<oxmpi::Error> {
+    poll_fn(|_| comm.runtime().take(request).map_or(Poll::Pending, Poll::Ready)).await.error
+}
+
 /// Makes the call that `case` describes, and panics unless the buffers end as they should.
 pub async fn check(comm: &Arc<Comm>, mut case: Case) {
     if comm.is_inter() {
@@ -144,7 +151,7 @@ pub async fn check(comm: &Arc<Comm>, mut case: Case) {
         let error = match (case.form, persistent) {
             (_, Some(request)) => {
                 comm.runtime().start_request(request).unwrap();
-                completion(comm, request).await.error
+                error_of(comm, request).await
             }
             // SAFETY: as above.
             (Form::Blocking, _) => unsafe { comm.collective(call) }.err(),
@@ -153,7 +160,7 @@ pub async fn check(comm: &Arc<Comm>, mut case: Case) {
                 unsafe { coll::run(comm, comm.next_collective(), call) }.await.err()
             }
             // SAFETY: as above.
-            _ => completion(comm, unsafe { comm.start_collective(call) }.unwrap()).await.error,
+            _ => error_of(comm, unsafe { comm.start_collective(call) }.unwrap()).await,
         };
         let context = || format!("rank {} of {}: {case:?}", comm.rank(), comm.size());
         assert_eq!(error, None, "{}", context());

@@ -73,7 +73,7 @@ async fn flat(
 }
 
 /// Recursive doubling: partners swap their whole partial results.
-async fn doubling(
+pub async fn doubling(
     team: Team<'_>,
     reducer: Reducer<'_>,
     terms: View<'_>,

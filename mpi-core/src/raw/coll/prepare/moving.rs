@@ -17,7 +17,7 @@ pub(super) enum Layout<'a> {
 }
 
 impl<'a, D: Driver<'a>> Launch<'a, D> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn barrier(self) -> Result<D::Output> {
         let team = self.team(self.signature());
         if let Some(sides) = self.sides(&team) {
@@ -31,7 +31,7 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         self.drive_apart(move || barrier::run(team))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn allgather(self, send: Option<Buffer<'a>>, recv: Buffer<'a>) -> Result<D::Output> {
         let row = self.check.row(recv, self.comm.peers().size())?;
         if self.comm.is_inter() {

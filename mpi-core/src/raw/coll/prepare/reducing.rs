@@ -72,7 +72,7 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn allreduce(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
         self.not_in_place_across(&data.send)?;
         let reducer = Reducer::new(data.op, data.datatype)?;
@@ -81,15 +81,17 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         if let Some(sides) = self.sides(&team) {
             return self.drive_apart(move || sides.allreduce(reducer, terms, result));
         }
-        if let (Some(done), Some(kernel)) = (D::DONE, reducer.kernel())
-            && team.nodes.is_none()
-            && team.size().is_power_of_two()
-            && allreduce::choose(&team, &reducer, terms) == Allreduce::Doubling
+        if team.nodes.is_some() || allreduce::choose(&team, &reducer, terms) != Allreduce::Doubling
         {
-            return allreduce::doubling_now(self.kind.blocking(), &team, kernel, terms, result)
-                .map(|()| done);
+            return self.drive_apart(move || allreduce::run(team, reducer, terms, result));
         }
-        self.drive_apart(move || allreduce::run(team, reducer, terms, result))
+        match (D::DONE, reducer.kernel()) {
+            (Some(done), Some(kernel)) if team.size().is_power_of_two() => {
+                allreduce::doubling_now(self.kind.blocking(), &team, kernel, terms, result)
+                    .map(|()| done)
+            }
+            _ => self.drive_apart(move || allreduce::doubling(team, reducer, terms, result)),
+        }
     }
 
     pub(super) fn reduce_scatter_block(

@@ -1,0 +1,44 @@
+//! Every collective in every form against a serial result, in real processes over each transport.
+
+#[path = "../../../mpi-core/tests/simulated/oracle/mod.rs"]
+mod oracle;
+
+use oracle::{Case, Form, Kind};
+use oxmpi::Communicator;
+use oxmpi_btl::sim::Random;
+use oxmpi_tests::{is_full, run, run_everywhere};
+
+const FORMS: [Form; 5] =
+    [Form::Blocking, Form::Blocking, Form::Awaited, Form::Nonblocking, Form::Persistent];
+/// In words: on either side of a cache line, of a frame, and of the switch to rendezvous.
+const SIZES: [usize; 8] = [0, 1, 1, 3, 9, 130, 2_100, 20_000];
+
+fn check_every_kind(comm: &Communicator<'_>, rounds: usize) -> oxmpi::Result<()> {
+    let (comm, mut random) = (comm.raw(), Random::new(comm.size() as u64));
+    let rounds = if is_full() { 20 * rounds } else { rounds };
+    for kind in (0..rounds).flat_map(|_| Kind::ALL) {
+        let case = Case::random(kind, &FORMS, &SIZES, &mut random);
+        comm.runtime().block_on("a test", comm.context() | 1, oracle::check(comm, case));
+    }
+    Ok(())
+}
+
+#[test]
+fn two_ranks_get_the_serial_result() {
+    run_everywhere(2, |world| check_every_kind(world, 20));
+}
+
+#[test]
+fn three_ranks_get_the_serial_result() {
+    run_everywhere(3, |world| check_every_kind(world, 6));
+}
+
+#[test]
+fn eight_ranks_get_the_serial_result() {
+    run_everywhere(8, |world| check_every_kind(world, 3));
+}
+
+#[test]
+fn sixteen_ranks_get_the_serial_result() {
+    run(16, |world| check_every_kind(world, 1));
+}
