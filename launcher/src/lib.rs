@@ -18,6 +18,7 @@ mod placement;
 mod plan;
 mod protocol;
 mod sys;
+mod text_file;
 mod watch;
 
 use std::ffi::OsString;

@@ -15,6 +15,16 @@ pub struct Rules {
     pub per_host: Option<u32>,
     /// Refuses to use a slot twice.
     pub no_oversubscription: bool,
+    pub numbering: Option<Numbering>,
+}
+
+/// How ranks are numbered once they are placed, if not in the order of placing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Numbering {
+    /// All of one host, then all of the next.
+    Filling,
+    /// One of each host in turn.
+    Across,
 }
 
 /// The nodes of a job, as ranks are added to it.
@@ -31,8 +41,9 @@ pub struct Placement {
 pub struct Slots {
     /// The node of each slot, in the order of use.
     nodes: Vec<usize>,
+    /// How many have been used or passed over.
     taken: usize,
-    /// How many of them have been given a rank.
+    /// How many ranks they have been given.
     used: usize,
 }
 
@@ -98,21 +109,43 @@ impl Placement {
                 "{ranks} ranks do not fit in {total} slots without oversubscribing"
             ));
         }
+        // Each is a node, and how many of the node's ranks come before this one.
+        let mut places = Vec::new();
+        let mut added = HashMap::new();
         for _ in 0..count {
             let has_room = |node: usize| {
-                self.most
-                    .get(&node)
-                    .is_none_or(|&most| self.nodes[node].seats.len() < most as usize)
+                let ranks = self.nodes[node].seats.len() + added.get(&node).unwrap_or(&0);
+                self.most.get(&node).is_none_or(|&most| ranks < most as usize)
             };
             let mut untried = slots.taken..slots.taken + total;
-            let slot = untried
-                .find(|slot| has_room(slots.nodes[slot % total]))
-                .ok_or_else(|| format!("max_slots leaves room for only {} ranks", self.size))?;
-            self.nodes[slots.nodes[slot % total]].seats.push(Seat { rank: self.size, program });
+            let Some(slot) = untried.find(|slot| has_room(slots.nodes[slot % total])) else {
+                let room = self.size as usize + places.len();
+                return Err(format!("max_slots leaves room for only {room} ranks"));
+            };
+            let node = slots.nodes[slot % total];
+            let before = added.entry(node).or_insert(0);
+            places.push((node, *before));
+            *before += 1;
             slots.taken = slot + 1;
+        }
+        self.renumber(&mut places);
+        for (node, _) in places {
+            self.nodes[node].seats.push(Seat { rank: self.size, program });
             self.size += 1;
         }
         Ok(())
+    }
+
+    fn renumber(&self, places: &mut [(usize, usize)]) {
+        match self.rules.numbering {
+            Some(Numbering::Across) => places.sort_by_key(|&(_, before)| before),
+            Some(Numbering::Filling) => {
+                let firsts = places.iter().filter(|&&(_, before)| before == 0);
+                let turn: HashMap<_, _> = firsts.map(|&(node, _)| node).zip(0..).collect();
+                places.sort_by_key(|(node, _)| turn[node]);
+            }
+            None => {}
+        }
     }
 
     /// This host, then every other that has a rank.

@@ -20,6 +20,8 @@ use crate::{Result, daemon, sys};
 
 /// Up to this many hosts, none needs to log in to another.
 const FANOUT: u32 = 64;
+/// An agent that ignores the host, which is its first argument.
+const FORK: [&str; 3] = ["/bin/sh", "-c", r#"eval "$1""#];
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Plan {
@@ -49,7 +51,7 @@ impl Plan {
             space: space_name(),
             mapping: mapping::encode(&node_of),
             programs: options.sections.iter().map(program).collect(),
-            environment: std::env::vars_os().collect(),
+            environment: daemon::environment_without_module(),
             inherited: options.inherited.clone(),
             binding: options.binding,
             report_bindings: options.report_bindings,
@@ -170,6 +172,7 @@ fn tree(options: &Options, in_allocation: bool, directory: &Path) -> Result<Tree
     let launcher = options.launcher;
     let name = words.first().and_then(|word| Path::new(word).file_name()).and_then(OsStr::to_str);
     let agent = match (launcher, name) {
+        (Some(Launcher::Fork), _) => Agent::Other(FORK.map(Into::into).into()),
         (Some(Launcher::Slurm), _) | (None, Some("srun")) if !in_allocation => {
             return Err("srun can start daemons only in an allocation: use salloc or sbatch".into());
         }

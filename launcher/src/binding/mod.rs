@@ -38,6 +38,8 @@ pub struct Policy {
     pub per_unit: Option<u32>,
     /// How many cores each gets, which is `PE`.
     pub width: Option<u32>,
+    /// Whether the ranks that are dealt to one unit then get consecutive numbers.
+    pub is_consecutive: bool,
     pub bind: Bind,
     /// Whether hardware threads count as cores.
     pub threads_are_cores: bool,
@@ -72,6 +74,9 @@ impl Policy {
         let mut members = vec![Vec::new(); domains.len()];
         for rank in 0..ranks {
             members[rank / self.per_unit.unwrap_or(1) as usize % domains.len()].push(rank);
+        }
+        if self.is_consecutive {
+            members.iter_mut().flatten().zip(0..).for_each(|(member, rank)| *member = rank);
         }
         let mut assigned = vec![Cpus::new(); ranks];
         for (domain, members) in domains.iter().zip(members) {

@@ -54,6 +54,7 @@ fn each_flag_gives_the_cpus_that_the_manual_says() {
         ("--map-by core --bind-to numa", 2, "0-3,8-11 0-3,8-11"),
         ("--map-by package", 3, "0-1,8-9 4-7,12-15 2-3,10-11"),
         ("--map-by numa --bind-to core", 4, "0,8 4,12 1,9 5,13"),
+        ("--map-by numa --rank-by core --bind-to core", 3, "0,8 1,9 4,12"),
         ("--map-by slot:PE=3", 2, "0-2,8-10 3-5,11-13"),
         ("--map-by node:PE=2 --use-hwthread-cpus", 2, "0,8 1,9"),
         ("--map-by ppr:2:package:pe=1", 4, "0,8 1,9 4,12 5,13"),

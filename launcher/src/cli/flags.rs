@@ -39,6 +39,7 @@ const PROGRAM: &[Flag] = flags! {
         p.section.variables.push(variable)
     };
     "-wdir -wd" "DIR" "Start in DIR" |p| p.section.directory = p.path()?;
+    "-configfile --app" "FILE" "Read the programs from FILE, one a line" |p| p.include()?;
 };
 
 const PLACEMENT: &[Flag] = flags! {
@@ -53,6 +54,10 @@ const PLACEMENT: &[Flag] = flags! {
     "--map-by" "HOW[:PE=N]" "Deal ranks by slot, node, core, numa, package or ppr:N:UNIT" |p| {
         let text = p.text()?;
         values::map_by(&mut p.options, &text)?
+    };
+    "--rank-by" "slot|node" "Number the placed ranks host by host, or across hosts" |p| {
+        let text = p.text()?;
+        values::rank_by(&mut p.options, &text)?
     };
     "--bind-to" "UNIT" "Bind to none, hwthread, core, l2cache, l3cache, numa or package" |p| {
         let text = p.text()?;
@@ -87,11 +92,11 @@ const ENVIRONMENT: &[Flag] = flags! {
         let variable = p.variable()?;
         p.options.variables.push(variable)
     };
-    "-genvlist" "A,B" "Pass on only these variables (default: all)" |p| {
+    "-genvlist -envlist" "A,B" "Pass on only these variables (default: all)" |p| {
         let names = p.text()?;
         p.options.inherited.get_or_insert_default().extend(names.split(',').map(Into::into))
     };
-    "-genvnone" "" "Pass on no variables" |p| p.options.inherited = Some(Vec::new());
+    "-genvnone -envnone" "" "Pass on no variables" |p| p.options.inherited = Some(Vec::new());
     "-gwdir" "DIR" "As -wdir, for every program" |p| p.options.directory = p.path()?;
     "--keep-libmpi" "" "Let programs load the libmpi that they would without mpirun"
         |p| p.options.keep_libmpi = true;
@@ -131,11 +136,12 @@ const WATCHING: &[Flag] = flags! {
 };
 
 const LAUNCHING: &[Flag] = flags! {
-    "--launcher -bootstrap" "ssh|slurm" "How to reach hosts (default: slurm in an allocation)" |p| {
+    "--launcher -bootstrap" "HOW" "Reach hosts by ssh, slurm or fork (default: slurm in an allocation)" |p| {
         p.options.launcher = Some(match p.text()?.as_str() {
             "ssh" => Launcher::Ssh,
             "slurm" => Launcher::Slurm,
-            other => return Err(format!("{other:?} is not ssh or slurm: see --launch-agent")),
+            "fork" => Launcher::Fork,
+            other => return Err(format!("{other:?} is not ssh, slurm or fork: see --launch-agent")),
         })
     };
     "--launch-agent -launcher-exec -bootstrap-exec" "COMMAND" "Run COMMAND in place of ssh or srun"

@@ -17,7 +17,7 @@ pub use values::seconds;
 
 use crate::hosts::Host;
 use crate::protocol::Variables;
-use crate::{Result, binding, placement, watch};
+use crate::{Result, binding, placement, text_file, watch};
 
 #[derive(Debug)]
 pub enum Request {
@@ -72,6 +72,8 @@ pub struct Section {
 pub enum Launcher {
     Ssh,
     Slurm,
+    /// Every host is this one.
+    Fork,
 }
 
 /// Who reads standard input.
@@ -93,6 +95,7 @@ struct Parser {
     section: Section,
     /// A request that makes the rest of the line needless.
     answer: Option<Request>,
+    has_included: bool,
 }
 
 pub fn parse(words: Vec<OsString>) -> Result<Request> {
@@ -134,6 +137,32 @@ impl Parser {
         self.section.arguments = std::iter::from_fn(word).collect();
         self.options.sections.push(std::mem::take(&mut self.section));
         Ok(())
+    }
+
+    /// Puts the lines of a file next on the command line, with a `:` between them.
+    fn include(&mut self) -> Result<()> {
+        let path = self.path()?.unwrap_or_default();
+        if std::mem::replace(&mut self.has_included, true) {
+            return Err("only one file of programs can be given".into());
+        }
+        let text = text_file::read(&path).map_err(|why| format!("{path:?} {why}"))?;
+        let mut programs = Vec::new();
+        for (line, number) in text.lines().zip(1..) {
+            let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+            let words: Vec<OsString> = words.map(Into::into).collect();
+            if words.iter().any(|word| word.as_bytes().iter().any(|byte| b"'\"\\".contains(byte))) {
+                return Err(format!(
+                    "{path:?} has quoting at line {number}: use a script for that"
+                ));
+            }
+            if words.iter().any(|word| word.to_string_lossy().contains(char::REPLACEMENT_CHARACTER))
+            {
+                return Err(format!("{path:?} is not UTF-8 at line {number}"));
+            }
+            programs.extend((!words.is_empty()).then_some(words));
+        }
+        let rest = std::mem::replace(&mut self.words, programs.join(&OsString::from(":")).into());
+        if rest.is_empty() { Ok(()) } else { Err("it must come last".into()) }
     }
 
     fn value(&mut self) -> Result<OsString> {

@@ -8,6 +8,7 @@ use super::Options;
 use crate::Result;
 use crate::binding::{Bind, Unit};
 use crate::hosts::MOST_RANKS;
+use crate::placement::Numbering;
 
 const UNITS: &str = "hwthread, core, l2cache, l3cache, numa or package";
 const LONGEST_SECONDS: f64 = 1e9;
@@ -83,6 +84,17 @@ pub fn map_by(options: &mut Options, text: &str) -> Result<()> {
             }
         }
     }
+    Ok(())
+}
+
+pub fn rank_by(options: &mut Options, text: &str) -> Result<()> {
+    let numbering = match text.to_ascii_lowercase().as_str() {
+        "slot" | "core" | "hwthread" | "fill" => Numbering::Filling,
+        "node" => Numbering::Across,
+        _ => return Err(format!("{text:?} is not slot, core, fill or node")),
+    };
+    options.rules.numbering = Some(numbering);
+    options.binding.is_consecutive = numbering == Numbering::Filling;
     Ok(())
 }
 

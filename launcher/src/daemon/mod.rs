@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::FLAG;
 pub use keeper::serve;
-pub use redirect::own_library;
+pub use redirect::{environment_without_module, own_library};
 
 use self::branch::Branch;
 use self::local::Local;

@@ -7,7 +7,7 @@
 #[path = "../../redirect/slot.rs"]
 mod slot;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
@@ -16,13 +16,33 @@ use std::path::PathBuf;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use crate::protocol::Variables;
 use crate::{Result, sys};
 
+const FILE_NAME: &str = "oxmpi-redirect";
+pub const VARIABLE: &str = "LD_AUDIT";
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redirect.so"));
 
 /// Where `make install` puts the library, seen from this program.
 pub fn own_library() -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.parent()?.parent()?.join("lib/libmpi.so.12"))
+}
+
+/// This process's environment, less the module of an `mpirun` that it may be running under.
+pub fn environment_without_module() -> Variables {
+    let is_ours = |module: &&[u8]| {
+        let target = std::fs::read_link(OsStr::from_bytes(module));
+        target.is_ok_and(|target| target == *format!("/memfd:{FILE_NAME} (deleted)"))
+    };
+    let cleaned = std::env::vars_os().filter_map(|(name, value)| {
+        if name != VARIABLE {
+            return Some((name, value));
+        }
+        let modules = value.as_bytes().split(|&byte| byte == b':');
+        let others = modules.filter(|module| !is_ours(module)).collect::<Vec<_>>().join(&b':');
+        (!others.is_empty()).then(|| (name, OsStr::from_bytes(&others).into()))
+    });
+    cleaned.collect()
 }
 
 /// The module, in a file that lasts as long as this process.
@@ -40,7 +60,7 @@ impl Redirect {
             room.get_mut(..path.len()).ok_or_else(|| failed("its path is too long".into()))?;
         room.copy_from_slice(&path);
 
-        let file = memfd_create("oxmpi-redirect", MemfdFlags::CLOEXEC);
+        let file = memfd_create(FILE_NAME, MemfdFlags::CLOEXEC);
         let mut file = File::from(file.map_err(|error| failed(sys::cause(error)))?);
         file.write_all(&image).map_err(|error| failed(sys::cause(error)))?;
         Ok(Self(file))

@@ -20,7 +20,7 @@ use rustix::termios::{self, OptionalActions, OutputModes};
 
 use super::environment::{self, Environment};
 use super::rank::{Ends, Rank};
-use super::redirect::Redirect;
+use super::redirect::{self, Redirect};
 use crate::binding::{Cpus, Machine, cpu_list};
 use crate::protocol::{Job, Node, Program};
 use crate::sys::affinity::{self, Mask};
@@ -88,8 +88,8 @@ impl Spawner {
             let program = &job.programs[seat.program as usize];
             let mut variables = environment::of_program(&job, program, is_root);
             if let Some(redirect) = &redirect {
-                let list = redirect.audit_list(variables.get(OsStr::new("LD_AUDIT")));
-                variables.insert("LD_AUDIT".into(), list);
+                let list = redirect.audit_list(variables.get(OsStr::new(redirect::VARIABLE)));
+                variables.insert(redirect::VARIABLE.into(), list);
             }
             entry.insert((locate(program, &variables, job.directory.as_ref())?, variables));
         }

@@ -34,8 +34,6 @@ const TIMED_OUT: u8 = 124;
 const KILL_AFTER: Duration = Duration::from_secs(3);
 /// How long a job that is out of time waits for its description.
 const DESCRIBING: Duration = Duration::from_secs(2);
-/// Daemons get no credit while this much output waits to be written.
-const BACKLOG: usize = 1 << 20;
 /// How long an interrupted `mpirun` waits for its output to be read.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 /// Programs such as timeout(1) signal a process and then its group, which is not insisting.
@@ -173,7 +171,7 @@ impl Head {
         self.check_writer();
         self.print_messages();
         self.output.advance(now);
-        let has_room = self.output.writer.backlog() < BACKLOG;
+        let has_room = self.output.has_room();
         let repaid = self.owed.extract_if(.., |&(_, flow), _| has_room || flow == Flow::Reports);
         let credits =
             repaid.map(|((node, flow), bytes)| Down::To(node, Order::Credit(flow, bytes)));

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::screen::Screen;
 use super::writer::{Target, Writer};
@@ -11,12 +11,18 @@ use crate::protocol::Stream;
 use crate::sys::poller::earliest;
 use crate::{Result, sys};
 
+/// Daemons get no credit while this much output waits to be written.
+const BACKLOG: usize = 1 << 20;
+
 pub struct Output {
     name: &'static str,
     /// For standard output and standard error, or one for both if they are the same file.
     screens: Vec<Screen>,
     directory: Option<PathBuf>,
     pub writer: Writer,
+    /// A rank that we hold up has not paused, so the screens' clock stops while the reader stalls.
+    stalled_since: Option<Instant>,
+    stalled_for: Duration,
 }
 
 /// Makes an empty file for each stream of each rank.
@@ -43,6 +49,8 @@ impl Output {
             screens: (0..if is_one_file { 1 } else { 2 }).map(screen).collect(),
             directory: options.output_dir.clone(),
             writer: Writer::start()?,
+            stalled_since: None,
+            stalled_for: Duration::ZERO,
         })
     }
 
@@ -53,7 +61,10 @@ impl Output {
             Some(directory) => {
                 self.writer.write(Target::File(file(directory, rank, stream)), bytes)
             }
-            None => self.screen(stream).push((rank, stream), &bytes, Instant::now()),
+            None => {
+                let now = self.screen_time(Instant::now());
+                self.screen(stream).push((rank, stream), &bytes, now);
+            }
         }
     }
 
@@ -65,16 +76,32 @@ impl Output {
 
     /// Hands the writer all that may be shown by `now`.
     pub fn advance(&mut self, now: Instant) {
+        let screen_time = self.screen_time(now);
         for screen in &mut self.screens {
-            screen.advance(now);
+            screen.advance(screen_time);
             for (stream, bytes) in screen.take() {
                 self.writer.write(Target::Own(stream), bytes);
             }
         }
+        if self.writer.backlog() >= BACKLOG {
+            self.stalled_since.get_or_insert(now);
+        } else if let Some(since) = self.stalled_since.take() {
+            self.stalled_for += now - since;
+        }
+    }
+
+    /// Whether ranks may write more, as of the last [`advance`](Self::advance).
+    pub fn has_room(&self) -> bool {
+        self.stalled_since.is_none()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        earliest(self.screens.iter().map(Screen::deadline))
+        let deadline = earliest(self.screens.iter().map(Screen::deadline));
+        deadline.filter(|_| self.has_room()).map(|deadline| deadline + self.stalled_for)
+    }
+
+    fn screen_time(&self, now: Instant) -> Instant {
+        self.stalled_since.unwrap_or(now) - self.stalled_for
     }
 
     /// Lets go of every unfinished line.

@@ -1,45 +1,22 @@
 //! Hostfiles, in Open MPI's form (`host slots=4`) and Hydra's (`host:4`).
 
-use std::io::Read;
 use std::path::Path;
 
 use super::{Host, quoted, slot_count};
-use crate::{Result, sys};
-
-const LARGEST: u64 = 64 << 20;
+use crate::{Result, text_file};
 
 pub fn read(path: &Path) -> Result<Vec<Host>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read the hostfile {path:?}: {}", sys::cause(error)))?;
-    if bytes.len() as u64 > LARGEST {
-        return Err(format!("the hostfile {path:?} is over the limit of {} MiB", LARGEST >> 20));
-    }
-    parse(&bytes).map_err(|problem| format!("the hostfile {path:?} {problem}"))
+    let hosts = text_file::read(path).and_then(|text| parse(&text));
+    hosts.map_err(|problem| format!("the hostfile {path:?} {problem}"))
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Host>> {
-    let text = decode(bytes).replace("\r\n", "\n");
+fn parse(text: &str) -> Result<Vec<Host>> {
     let mut hosts = Vec::new();
-    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+    for (line, number) in text.lines().zip(1..) {
         let host = parse_line(line).map_err(|why| format!("is wrong at line {number}: {why}"))?;
         hosts.extend(host);
     }
     if hosts.is_empty() { Err("names no host".into()) } else { Ok(hosts) }
-}
-
-/// Windows tools write UTF-16. Other encodings can differ from UTF-8 only in comments.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
 }
 
 fn parse_line(line: &str) -> Result<Option<Host>> {
@@ -76,10 +53,8 @@ fn parse_line(line: &str) -> Result<Option<Host>> {
 
 /// Splits at spaces, but not at those around `=` and `:`.
 fn words(line: &str) -> Vec<String> {
-    // Joining files leaves byte order marks inside, and DOS editors a Ctrl-Z at the end.
-    let is_space = |c: char| c.is_whitespace() || ['\u{feff}', '\u{200b}', '\u{1a}'].contains(&c);
     let mut words: Vec<String> = Vec::new();
-    for piece in line.split(is_space).filter(|piece| !piece.is_empty()) {
+    for piece in line.split_whitespace() {
         let continues = |word: &str| {
             piece.starts_with(['=', ':']) || word.ends_with(['=', ':']) && !word.ends_with("::")
         };
@@ -98,6 +73,10 @@ mod tests {
     use super::*;
     use crate::fuzz;
     use crate::hosts::tests::shown;
+
+    fn parse(bytes: &[u8]) -> Result<Vec<Host>> {
+        super::parse(&text_file::decode(bytes))
+    }
 
     #[test]
     fn files_as_people_type_them_read_as_a_clean_one() {

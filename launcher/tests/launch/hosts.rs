@@ -20,6 +20,7 @@ fn a_dry_run_shows_where_each_flag_puts_ranks() {
     let scratch = Scratch::new();
     fs::write(scratch.path("hosts"), "a slots=3\nb:1\nc slots=0\n").unwrap();
     fs::write(scratch.path("capped"), "a slots=1 max_slots=2\nb\n").unwrap();
+    fs::write(scratch.path("programs"), "# two\r\n-host b x # one\r\n\r\n-n 2\ty").unwrap();
     let cases = [
         ("-n 3 x", "..."),
         ("--host a:2,b:2 x", "aabb"),
@@ -29,6 +30,9 @@ fn a_dry_run_shows_where_each_flag_puts_ranks() {
         ("-hosts a,b --map-by ppr:3:node -n 4 x", "aaab"),
         ("-f hosts x", "aaab"),
         ("-f hosts --map-by node x", "abaa"),
+        ("-f hosts --rank-by node x", "abaa"),
+        ("-hosts b,a,localhost -n 5 --rank-by slot x", "bbaa."),
+        ("-f hosts -configfile programs", "baa"),
         ("-f hosts -N 1 x", "ab"),
         ("-f hosts --host b:2,a x", "bbaaa"),
         ("-f capped -n 6 x", "ababbb"),
@@ -67,10 +71,13 @@ fn an_allocation_gives_the_hosts_and_slots() {
 fn a_placement_that_cannot_be_made_is_refused() {
     let scratch = Scratch::new();
     fs::write(scratch.path("capped"), "a max_slots=2\n").unwrap();
+    fs::write(scratch.path("quoted"), "x\ny 'a b'\n").unwrap();
     let cases = [
+        ("--app quoted", "quoting at line 2"),
+        ("--app capped", "must come last"),
         ("--host a:2 -n 3 --nooversubscribe", "3 ranks do not fit in 2 slots"),
         ("-f capped -n 3", "room for only 2 ranks"),
-        ("-f absent", "cannot read the hostfile \"absent\""),
+        ("-f absent", "the hostfile \"absent\" cannot be read"),
         ("--host a:0", "no slots"),
         ("--host a:4000000,b:4000000", "over the limit"),
         ("--host -oProxyCommand=true", "not a host name"),
@@ -79,6 +86,15 @@ fn a_placement_that_cannot_be_made_is_refused() {
     for (flags, expected) in cases {
         run(&mut scratch.mpirun(&format!("{flags} true"))).failed(2, &[expected]);
     }
+}
+
+#[test]
+fn forking_makes_several_hosts_of_this_one() {
+    let flags = "-launcher fork -hosts a:2,b";
+    assert_eq!(
+        run(&mut Scratch::new().shell(flags, "echo $OXMPI_LOCAL_SIZE$TEST_HOST")).lines(),
+        ["1", "2", "2"]
+    );
 }
 
 #[test]

@@ -48,10 +48,12 @@ fn only_programs_with_our_interface_load_our_library_and_a_flag_turns_that_off()
     let scratch = installed();
     let script =
         "echo $(./conda) $(./debian) $(./python) $(./open-mpi) $(grep -c libmpi /proc/self/maps)";
+    std::os::unix::fs::symlink(MPIRUN, scratch.path("inner")).unwrap();
     let job = |flags: &str| {
         let mut command = scratch.command(scratch.path("our: mpi/bin/mpirun"));
         run(command.args(flags.split(' ')).args(["sh", "-c", script])).lines()
     };
     assert_eq!(job("--host localhost,a"), ["ours ours ours theirs 0"; 2]);
     assert_eq!(job("--host localhost,a --keep-libmpi"), ["theirs theirs theirs theirs 0"; 2]);
+    assert_eq!(job("-n 1 ./inner -n 1 --keep-libmpi"), ["theirs theirs theirs theirs 0"]);
 }

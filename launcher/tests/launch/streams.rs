@@ -101,6 +101,22 @@ fn a_reader_that_stalls_slows_the_ranks_and_does_not_hide_a_failure() {
 }
 
 #[test]
+fn a_reader_that_stalls_does_not_break_lines() {
+    // Every write ends in the middle of a line.
+    let script =
+        r#"line=$(printf %0500d 0); for _ in {1..2000}; do printf '>\n<%s' $line; done; echo '>'"#;
+    let scratch = Scratch::new();
+    let mut job = Running::start(&mut scratch.shell("-n 4", script));
+    let mut out = String::new();
+    for _ in 0..2 {
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        (0..700).for_each(|_| out += &job.read_until(b'\n'));
+    }
+    out += &text(job.finish().output());
+    assert_eq!(out.lines().filter(|line| line.len() == 502).count(), 8000);
+}
+
+#[test]
 fn a_filter_that_a_rank_leaves_may_finish() {
     let script = "exec > >(sleep 0.2; tr a b); echo a";
     assert_eq!(run(&mut Scratch::new().shell("-n 2", script)).lines(), ["b", "b"]);
