@@ -1,33 +1,20 @@
 //! Cross-memory attach: the kernel copies straight into another rank's memory.
 //!
-//! That is one copy instead of two, but a slow one, on one core. It wins where ranks outnumber
-//! cores, since a pipeline needs both ranks to be running.
+//! That is one copy instead of two, but at about half of `memcpy`'s speed. It wins for long messages
+//! because the two ranks can each copy half at once, and no byte crosses between their caches twice.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
-use oxmpi_btl::Fault;
-use oxmpi_btl::settings::{Setting, Settings};
+use libc::{c_ulong, iovec};
+use oxmpi_btl::RawBytesMut;
+use oxmpi_btl::settings::Setting;
 
 pub(crate) const SETTING: Setting = Setting {
     name: "OXMPI_SHM_CMA",
-    default: "auto",
-    help: "Whether long messages within a node are copied by the kernel, where that is allowed: \
-           on, off, or auto for when ranks outnumber CPUs.",
+    default: "on",
+    help: "Whether long messages within a node are copied by the kernel, where that is allowed.",
 };
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Policy {
-    Auto,
-    On,
-    Off,
-}
-
-impl Policy {
-    pub(crate) fn from_settings(settings: &Settings) -> Result<Self, Fault> {
-        settings.choice(&SETTING, &[("auto", Self::Auto), ("on", Self::On), ("off", Self::Off)])
-    }
-}
 
 /// Proves which process a rank is. In another PID namespace, its id may name a stranger.
 #[derive(Default)]
@@ -49,41 +36,55 @@ impl Badge {
 
     /// The rank's process, if this one may reach into it.
     pub(crate) fn probe(&self) -> Option<Process> {
-        let (id, mut found) = (self.process.load(Acquire), 0_u64);
-        let local = span((&raw mut found).expose_provenance(), 8);
-        let remote = span(self.address.load(Relaxed) as usize, 8);
-        // SAFETY: the kernel writes only the 8 bytes of `found`.
-        let read = unsafe { libc::process_vm_readv(id, &local, 1, &remote, 1, 0) };
-        (read == 8 && found == self.secret.load(Relaxed)).then_some(Process(id))
+        let (process, mut found) = (Process(self.process.load(Acquire)), 0_u64);
+        // SAFETY: `found` is 8 bytes, for which any value is valid.
+        let room = unsafe { RawBytesMut::new((&raw mut found).cast(), 8) };
+        let is_read = process.read(self.address.load(Relaxed), room);
+        (is_read && found == self.secret.load(Relaxed)).then_some(process)
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Process(i32);
 
+/// `process_vm_readv` or `process_vm_writev`.
+type Call =
+    unsafe extern "C" fn(i32, *const iovec, c_ulong, *const iovec, c_ulong, c_ulong) -> isize;
+
 impl Process {
     /// Copies `len` bytes from `source` to `target` in that process, and says whether all went.
     ///
     /// # Safety
     /// The process has given up that range to this one.
-    pub(crate) unsafe fn write(self, source: *const u8, target: usize, len: usize) -> bool {
+    pub(crate) unsafe fn write(self, source: *const u8, target: u64, len: usize) -> bool {
+        // SAFETY: the caller's promise. The kernel checks the source.
+        unsafe { self.copy(libc::process_vm_writev, source.cast_mut(), target, len) }
+    }
+
+    /// Fills `room` from `source` in that process, and says whether all came.
+    pub(crate) fn read(self, source: u64, mut room: RawBytesMut<'_>) -> bool {
+        // SAFETY: the room is writable, and the kernel checks the source.
+        unsafe { self.copy(libc::process_vm_readv, room.as_mut_ptr(), source, room.len()) }
+    }
+
+    unsafe fn copy(self, call: Call, here: *mut u8, there: u64, len: usize) -> bool {
         let mut done = 0;
         // One call moves less than 2 GiB.
         while done < len {
-            let local = span(source.expose_provenance() + done, len - done);
-            let remote = span(target.wrapping_add(done), len - done);
-            // SAFETY: the caller's promise. The kernel checks the source.
-            match unsafe { libc::process_vm_writev(self.0, &local, 1, &remote, 1, 0) } {
+            let span = |start: *mut u8| iovec {
+                iov_base: start.wrapping_add(done).cast(),
+                iov_len: len - done,
+            };
+            let (local, remote) =
+                (span(here), span(std::ptr::without_provenance_mut(there as usize)));
+            // SAFETY: the caller vouches for the range that is written.
+            match unsafe { call(self.0, &local, 1, &remote, 1, 0) } {
                 ..=0 => return false,
-                written => done += written as usize,
+                copied => done += copied as usize,
             }
         }
         true
     }
-}
-
-fn span(address: usize, len: usize) -> libc::iovec {
-    libc::iovec { iov_base: std::ptr::with_exposed_provenance_mut(address), iov_len: len }
 }
 
 /// Whether the kernel would allow it between ranks, as far as one process can tell.

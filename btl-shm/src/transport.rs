@@ -9,7 +9,7 @@ use oxmpi_btl::{
     Taken, Transport, WindowKey,
 };
 
-use crate::cma::{Policy, Process};
+use crate::cma::{self, Process};
 use crate::handover::{self, Host};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
@@ -18,8 +18,10 @@ use crate::segment::{DATA, Mailbox, Segment};
 use crate::wake::Waker;
 
 const HEAD: usize = size_of::<FrameHead>();
-const MAX_FRAME: usize = HEAD + (16 << 10);
+const MAX_FRAME: usize = HEAD + (4 << 10);
 const EAGER: usize = 64 << 10;
+/// About what CMA copies while a frame goes to the sender and one comes back.
+const HEAD_START: usize = 4 << 10;
 const STRANGER: u16 = u16::MAX;
 
 const _: () = assert!(MAX_FRAME <= Queue::longest_frame(DATA));
@@ -55,6 +57,7 @@ pub struct Shm {
     waker: Waker,
     notices: VecDeque<Notice>,
     uses_cma: bool,
+    is_crowded: bool,
     /// The processes that have been probed, by place.
     processes: BTreeMap<usize, Option<Process>>,
     cma_bytes: u64,
@@ -99,7 +102,6 @@ impl Shm {
         let (mailboxes, inbox) = unsafe { (segment.mailboxes(), Inbox::new(&segment, me)) };
         let badge_secret = Box::new(handover::random()?);
         mailboxes[me].badge.issue(&badge_secret);
-        let policy = Policy::from_settings(settings)?;
         Ok(Self {
             inbox,
             outbox: Outbox::new(mailboxes, me),
@@ -110,7 +112,8 @@ impl Shm {
             reserved: None,
             waker: Waker::new(name, me)?,
             notices: VecDeque::new(),
-            uses_cma: policy == Policy::On || (policy == Policy::Auto && node.is_crowded),
+            uses_cma: settings.switch(&cma::SETTING)?,
+            is_crowded: node.is_crowded,
             processes: BTreeMap::new(),
             cma_bytes: 0,
             _badge_secret: badge_secret,
@@ -178,6 +181,13 @@ impl Shm {
         frame.put(header.into());
         frame.put(payload);
         Ok(self.dispatch(to, room)?)
+    }
+
+    /// The process of `peer`, if CMA reaches it.
+    fn process(&mut self, peer: Rank) -> Option<Process> {
+        let place = self.place(peer);
+        let mailbox = self.mailboxes.get(place).filter(|_| self.uses_cma)?;
+        *self.processes.entry(place).or_insert_with(|| mailbox.badge.probe())
     }
 
     /// All that a poll does but for reading rings.
@@ -280,18 +290,32 @@ impl Transport for Shm {
     }
 
     unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
-        let (to, WindowKey([target, len])) = (self.place(peer), put.window);
-        let Some(mailbox) = self.mailboxes.get(to).filter(|_| len == put.len as u64) else {
-            return Ok(false);
-        };
-        let process = *self.processes.entry(to).or_insert_with(|| mailbox.badge.probe());
+        let WindowKey([target, len]) = put.window;
+        let process = self.process(peer).filter(|_| len == put.len as u64);
         // SAFETY: the caller's promise that the window is open.
-        if !process.is_some_and(|it| unsafe { it.write(put.source, target as usize, put.len) }) {
+        if !process.is_some_and(|it| unsafe { it.write(put.source, target, put.len) }) {
             return Ok(false);
         }
         self.cma_bytes += len;
         self.notices.push_back(Notice { peer, frame: put.notice.into(), token: put.token });
         Ok(true)
+    }
+
+    fn has_get(&self) -> bool {
+        self.uses_cma
+    }
+
+    fn share_to_get(&mut self, peer: Rank, len: usize) -> Option<usize> {
+        self.process(peer)?;
+        // The receiver starts sooner, and a sender without a core would only hold it up.
+        Some(if self.is_crowded { len } else { (len / 2 + HEAD_START).min(len) })
+    }
+
+    fn get(&mut self, peer: Rank, source: u64, room: RawBytesMut<'_>) -> bool {
+        let len = room.len() as u64;
+        let is_got = self.process(peer).is_some_and(|process| process.read(source, room));
+        self.cma_bytes += if is_got { len } else { 0 };
+        is_got
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -209,6 +209,27 @@ pub trait Transport: Send {
         Ok(false)
     }
 
+    /// Whether peers may [`get`](Self::get) from this rank, and so should be told where its data is.
+    fn has_get(&self) -> bool {
+        false
+    }
+
+    /// Whether this rank can [`get`](Self::get) a message of `len` bytes from `peer`, and if so how
+    /// many of them it should get while `peer`, if that has nothing else to do, puts the rest.
+    ///
+    /// A transport that says yes never answers [`Taken::Buffered`], and reports each
+    /// [`put_done`](Receiver::put_done) before any frame that answers that put's notice.
+    fn share_to_get(&mut self, peer: Rank, len: usize) -> Option<usize> {
+        let _ = (peer, len);
+        None
+    }
+
+    /// Fills `room` from the address `source` in the memory of `peer`, and says whether it could.
+    fn get(&mut self, peer: Rank, source: u64, room: RawBytesMut<'_>) -> bool {
+        let _ = (peer, source, room);
+        false
+    }
+
     /// Hears that the library has allocated this memory for messages, and will say before it frees
     /// it, so whatever was done to prepare it for transfers stays valid.
     fn adopt(&mut self, start: *mut u8, len: usize) {

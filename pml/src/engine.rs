@@ -161,12 +161,12 @@ impl Engine {
             Stage::Posted => state.posted.remove(Key::new(peer, &operation.message.label), id.0),
             Stage::Queued(_) => state.peers[peer].backlog.envelopes.retain(|&send| send != id.0),
             Stage::Offered { .. } if peer == state.rank => {
-                if !state.withdraw(peer, id.0) {
+                if !state.withdraw(peer, id.0, false) {
                     return Ok(());
                 }
             }
             Stage::Offered { .. } => {
-                let request = Control::Frame(Frame::Withdraw { send: id.0 });
+                let request = Control::Frame(Frame::Withdraw { send: id.0, only_address: false });
                 state.peers.backlog(peer).control.push_back(request);
                 return self.flush().map(drop);
             }
@@ -177,8 +177,8 @@ impl Engine {
     }
 
     /// Gives up an operation, whose memory is not touched again: a send goes on from a copy, and a
-    /// receive drops what is still to come. Returns `false`, having done nothing, while a transport
-    /// is using the memory itself.
+    /// receive drops what is still to come. Returns `false` while a transport, or the peer, may be
+    /// using the memory itself: make progress, and ask again.
     pub fn abandon(&mut self, id: Id) -> bool {
         let state = &mut self.state;
         let operation = &mut state.operations[id.0];
@@ -192,10 +192,17 @@ impl Engine {
             }
             Stage::Putting | Stage::Flushing(_) => return false,
             Stage::Accepting | Stage::Arriving => {
-                if operation.window.is_some() || operation.is_landing {
+                if operation.window.is_some() || operation.is_pinned {
                     return false;
                 }
                 (operation.data, operation.owner) = (Data::EMPTY, Owner::Nobody);
+            }
+            Stage::Offered { .. } | Stage::Streaming if operation.is_pinned => {
+                if std::mem::replace(&mut operation.owner, Owner::Leaver) != Owner::Leaver {
+                    let request = Frame::Withdraw { send: id.0, only_address: true };
+                    state.peers.backlog(message.peer).control.push_back(Control::Frame(request));
+                }
+                return false;
             }
             Stage::Queued(_) | Stage::Continuing | Stage::Offered { .. } | Stage::Streaming => {
                 let lent_to = &self.transports.get(state.peers[message.peer].route.transport);

@@ -142,7 +142,7 @@ impl State {
     pub(crate) fn fetch_held(&mut self, sender: Rank) -> bool {
         while let Some(id) = self.budget.held.oldest(sender) {
             let message = &self.messages[id as usize];
-            let (envelope, &Body::Offered { send, .. }) = (message.envelope, &message.body) else {
+            let (envelope, &Body::Offered(offer)) = (message.envelope, &message.body) else {
                 unreachable!("a held message is an offer");
             };
             let Some(charge) = self.charge_held(sender, envelope.len) else {
@@ -154,7 +154,7 @@ impl State {
             self.budget.held.remove(sender, id);
             self.messages[id as usize].charge = charge;
             let receive = self.start_filling(id);
-            self.accept(receive, send);
+            self.accept(receive, offer);
         }
         true
     }

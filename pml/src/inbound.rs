@@ -7,7 +7,7 @@ use crate::flow::Charge;
 use crate::message::Body;
 use crate::operation::Stage;
 use crate::peer::Control;
-use crate::wire::Frame;
+use crate::wire::{Frame, Offer};
 use crate::{End, Envelope};
 
 impl Receiver for State {
@@ -27,7 +27,7 @@ impl Receiver for State {
     }
 
     fn put_done(&mut self, token: u64) {
-        self.operations.end(token as u32, End::Sent);
+        self.operations.end_part(token as u32);
     }
 
     fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
@@ -39,7 +39,7 @@ impl Receiver for State {
         let operation = &mut self.operations[receive];
         let fits = operation.moved + len <= operation.data.len();
         let start = operation.data.start().filter(|_| fits)?.wrapping_add(operation.moved);
-        operation.is_landing = true;
+        operation.is_pinned = true;
         // SAFETY: the bytes lie in the receive's room. It cannot be abandoned while they land, and
         // cannot end: it has no window, and no other frame of this peer comes meanwhile.
         Some(unsafe { Landing::new(start) })
@@ -50,7 +50,7 @@ impl Receiver for State {
         let Some(receive) = frame.and_then(|(frame, _)| self.destination(from, frame, len)) else {
             return self.offend(from);
         };
-        self.operations[receive].is_landing = false;
+        self.operations[receive].is_pinned = false;
         self.advance(from, receive, len)
     }
 }
@@ -100,8 +100,8 @@ impl State {
                 unsafe { operation.data.write(operation.moved, data) };
                 return Some(self.advance(from, receive, data.len()));
             }
-            Frame::Offer { label, len, send, held } => {
-                self.offer(Envelope { peer: from, label, len }, send, held);
+            Frame::Offer { label, len, offer } => {
+                self.offer(Envelope { peer: from, label, len }, offer);
                 return Some(Flow::Continue);
             }
             Frame::Landed { receive } => {
@@ -109,22 +109,25 @@ impl State {
                 self.close_window(receive)?;
                 return Some(self.advance(from, receive, self.operations[receive].goal));
             }
-            Frame::Accept { send, receive, len, window } => {
+            Frame::Accept { send, receive, len, window, is_partial } => {
                 self.operations.is_with(send, from, is_offered).then_some(())?;
-                self.accepted(send, receive, len, window)?;
+                self.accepted(send, receive, len, window, is_partial)?;
             }
             Frame::Credit { bytes } => {
                 self.peers[from].spent = self.peers[from].spent.checked_sub(bytes)?;
             }
-            Frame::Withdraw { send } => {
-                if self.withdraw(from, send) {
-                    let answer = Control::Frame(Frame::Withdrawn { send });
+            Frame::Withdraw { send, only_address } => {
+                if self.withdraw(from, send, only_address) {
+                    let answer = Control::Frame(Frame::Withdrawn { send, only_address });
                     self.peers.backlog(from).control.push_back(answer);
                 }
             }
-            Frame::Withdrawn { send } => {
+            Frame::Withdrawn { send, only_address } => {
                 self.operations.is_with(send, from, is_offered).then_some(())?;
-                self.operations.end(send, End::Cancelled);
+                self.operations.unpin(send);
+                if !only_address {
+                    self.operations.end(send, End::Cancelled);
+                }
             }
         }
         self.counts.other_frames_received += 1;
@@ -204,13 +207,13 @@ impl State {
         Some(())
     }
 
-    fn offer(&mut self, envelope: Envelope, send: u32, held: bool) {
+    fn offer(&mut self, envelope: Envelope, offer: Offer) {
         self.counts.messages_received += 1;
         if let Some(receive) = self.match_posted(&envelope) {
-            return self.accept(receive, send);
+            return self.accept(receive, offer);
         }
-        let message = self.keep(envelope, Body::Offered { send, held }, Charge::Nothing);
-        if held {
+        let message = self.keep(envelope, Body::Offered(offer), Charge::Nothing);
+        if offer.is_held {
             self.budget.held.push(envelope.peer, message);
             self.fetch_held(envelope.peer);
         }
@@ -222,11 +225,16 @@ impl State {
         receive: u32,
         len: usize,
         window: Option<WindowKey>,
+        is_partial: bool,
     ) -> Option<()> {
+        if !is_partial {
+            self.operations.unpin(send);
+        }
         let operation = &mut self.operations[send];
         (len <= operation.message.len).then_some(())?;
+        operation.sequel = is_partial.then_some(0);
         if len == 0 {
-            self.operations.end(send, End::Sent);
+            self.operations.end_part(send);
             return Some(());
         }
         (operation.stage, operation.partner) = (Stage::Streaming, receive);

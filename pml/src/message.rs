@@ -6,6 +6,7 @@ use oxmpi_btl::{RawBytes, RawBytesMut};
 
 use crate::Envelope;
 use crate::flow::Charge;
+use crate::wire::Offer;
 
 /// Data of up to this length needs no allocation.
 const INLINE: usize = 64;
@@ -27,10 +28,7 @@ pub(crate) enum Body {
         receive: Option<u32>,
     },
     /// The data is with the sender, who may be this rank.
-    Offered {
-        send: u32,
-        held: bool,
-    },
+    Offered(Offer),
 }
 
 impl Body {

@@ -69,6 +69,8 @@ pub(crate) enum Stage {
 pub(crate) enum Owner {
     /// It asks.
     Caller,
+    /// It asks, and has asked the peer to forget the data's address.
+    Leaver,
     /// This token is put on the list of woken ones.
     Watcher(u32),
     /// The receive is the engine's own, and fills this unexpected message.
@@ -89,8 +91,13 @@ pub(crate) struct Operation {
     /// The id of the operation at the other end.
     pub(crate) partner: u32,
     pub(crate) window: Option<WindowKey>,
-    /// Whether the transport is writing a frame straight into the data.
-    pub(crate) is_landing: bool,
+    /// Whether a frame is landing straight in a receive's room, or a send's address is out.
+    pub(crate) is_pinned: bool,
+    /// Where a receive may get its data from, or 0.
+    pub(crate) address: u64,
+    /// Whether only a part is moving. A receive has the length that it is to accept next: 0 if it
+    /// has got the rest, and all if it could not.
+    pub(crate) sequel: Option<usize>,
 }
 
 #[derive(Default)]
@@ -99,6 +106,8 @@ pub(crate) struct Operations {
     free: Vec<u32>,
     /// The tokens of watched operations that have ended.
     pub(crate) woken: Vec<u32>,
+    /// The sends that are pinned, and so may yet ask this rank to copy.
+    pub(crate) pinned_sends: usize,
     /// The data of sends that their callers have abandoned.
     pub(crate) copies: BTreeMap<u32, Storage>,
 }
@@ -128,7 +137,9 @@ impl Operations {
             moved: 0,
             partner: 0,
             window: None,
-            is_landing: false,
+            is_pinned: false,
+            address: 0,
+            sequel: None,
         });
         self.table.len() as u32 - 1
     }
@@ -148,9 +159,24 @@ impl Operations {
         }
     }
 
+    /// Notes that the peer no longer has the address of a send's data.
+    pub(crate) fn unpin(&mut self, send: u32) {
+        self.pinned_sends -= usize::from(std::mem::take(&mut self[send].is_pinned));
+    }
+
+    /// Ends a send that has moved all that was accepted, or has it wait for the next `Accept`.
+    pub(crate) fn end_part(&mut self, send: u32) {
+        let operation = &mut self[send];
+        if operation.sequel.take().is_some() {
+            (operation.stage, operation.moved) = (Stage::Offered { held: false }, 0);
+        } else {
+            self.end(send, End::Sent);
+        }
+    }
+
     fn tell_owner(&mut self, id: u32) {
         match self[id].owner {
-            Owner::Caller => {}
+            Owner::Caller | Owner::Leaver => {}
             Owner::Watcher(token) => self.woken.push(token),
             Owner::Message(_) | Owner::Nobody => {
                 self.copies.remove(&id);

@@ -1,13 +1,13 @@
 //! Turning backlogs into frames.
 
-use oxmpi_btl::{Fault, Put, Rank, RawBytes, Refusal, Taken, Transport};
+use oxmpi_btl::{Fault, Put, Rank, RawBytes, RawBytesMut, Refusal, Taken, Transport};
 
 use crate::data::Data;
 use crate::engine::State;
 use crate::flow::cost;
 use crate::operation::Stage;
 use crate::peer::{Control, Route};
-use crate::wire::{Frame, HEADER};
+use crate::wire::{Frame, HEADER, Offer};
 use crate::{End, Engine, Mode};
 
 /// Sends `frame` with `len` bytes of `data` from `offset` on.
@@ -90,7 +90,7 @@ impl Engine {
         for (index, transport) in self.transports.iter_mut().enumerate() {
             if transport.reaches(to)? {
                 let peer = &mut self.state.peers[to];
-                (peer.route, peer.is_routed) = (Route::new(index, transport.limits()), true);
+                (peer.route, peer.is_routed) = (Route::new(index, &**transport), true);
                 return Ok(());
             }
         }
@@ -141,11 +141,51 @@ impl Link<'_> {
         Ok(())
     }
 
+    /// Has the data come by the fastest way: this rank gets all of it, or gets some while the sender
+    /// puts the rest, or leaves it all to the sender.
     fn accept(&mut self, receive: u32) -> Result<(), Refusal> {
+        let operation = &self.state.operations[receive];
+        let whole = operation.goal;
+        let may_get = operation.address != 0
+            && whole <= operation.data.len()
+            && operation.data.start().is_some();
+        let Some(share) = may_get.then(|| self.transport.share_to_get(self.to, whole)).flatten()
+        else {
+            return self.ask_for(receive, whole, false);
+        };
+        // With sends of its own under way, this rank is most likely in an exchange, in which both
+        // sides have enough to copy already. A window that is open is from an earlier attempt.
+        let is_shared = self.state.operations.pinned_sends == 0 || operation.window.is_some();
+        if share < whole && is_shared {
+            self.ask_for(receive, whole - share, true)?;
+            let next = if self.get(receive, whole - share, whole) { 0 } else { whole };
+            self.state.operations[receive].sequel = Some(next);
+            return Ok(());
+        }
+        let left = if self.get(receive, 0, whole) { 0 } else { whole };
+        self.state.operations[receive].goal = left;
+        self.ask_for(receive, left, false)
+    }
+
+    /// Gets a range of a receive's contiguous room, which is tried only once.
+    fn get(&mut self, receive: u32, from: usize, to: usize) -> bool {
         let operation = &mut self.state.operations[receive];
-        let (send, len) = (operation.partner, operation.goal);
+        let source = std::mem::take(&mut operation.address).wrapping_add(from as u64);
+        let Some(start) = operation.data.start() else { return false };
+        // SAFETY: the range lies in the room of a receive that has not ended, and in no window.
+        let is_got = self
+            .transport
+            .get(self.to, source, unsafe { RawBytesMut::new(start.add(from), to - from) });
+        self.state.peers[self.to].direct_bytes += if is_got { (to - from) as u64 } else { 0 };
+        self.moved = true;
+        is_got
+    }
+
+    fn ask_for(&mut self, receive: u32, len: usize, is_partial: bool) -> Result<(), Refusal> {
+        let operation = &mut self.state.operations[receive];
+        let send = operation.partner;
         if operation.window.is_none()
-            && (self.route.put_from..=operation.data.len()).contains(&len)
+            && (is_partial || (self.route.put_from..=operation.data.len()).contains(&len))
             && let Some(start) = operation.data.start()
         {
             // SAFETY: the bytes lie in the receive's room. It neither ends nor can be abandoned
@@ -153,11 +193,12 @@ impl Link<'_> {
             operation.window = unsafe { self.transport.expose(self.to, start, len) };
         }
         let window = operation.window;
-        let taken = self.bare(Frame::Accept { send, receive, len, window })?;
+        let taken = self.bare(Frame::Accept { send, receive, len, window, is_partial })?;
         if len == 0 {
             self.end(receive, End::Received, taken);
         } else {
-            self.state.operations[receive].stage = Stage::Arriving;
+            let operation = &mut self.state.operations[receive];
+            (operation.stage, operation.goal) = (Stage::Arriving, len);
         }
         Ok(())
     }
@@ -167,9 +208,19 @@ impl Link<'_> {
         let Stage::Queued(mode) = operation.stage else { return self.stream(send, Frame::More) };
         let (label, len) = (operation.message.label, operation.message.len);
         operation.goal = len;
+        let start =
+            operation.data.start().filter(|_| len >= self.route.put_from && self.route.may_get);
         let is_short = mode == Mode::Standard && len <= self.route.eager;
         if !is_short || self.state.peers[self.to].spent + cost(len) > self.state.budget.window {
-            self.put_frame(Frame::Offer { label, len, send, held: is_short })?;
+            let address =
+                start.filter(|_| !is_short).map_or(0, |start| start.expose_provenance() as u64);
+            self.put_frame(Frame::Offer {
+                label,
+                len,
+                offer: Offer { send, is_held: is_short, address },
+            })?;
+            self.state.operations[send].is_pinned = address != 0;
+            self.state.operations.pinned_sends += usize::from(address != 0);
             self.state.peers[self.to].messages_sent += 1;
             self.state.counts.held += u64::from(is_short);
             self.state.operations[send].stage = Stage::Offered { held: is_short };
@@ -249,10 +300,14 @@ impl Link<'_> {
 
     /// Ends an operation whose last frame has been taken, once that needs no more calls to arrive.
     fn end(&mut self, id: u32, end: End, taken: Taken) {
-        if taken == Taken::Gone {
-            return self.state.operations.end(id, end);
+        let operations = &mut self.state.operations;
+        if end == End::Sent && operations[id].sequel.is_some() {
+            operations.end_part(id);
+        } else if taken == Taken::Gone {
+            operations.end(id, end);
+        } else {
+            operations[id].stage = Stage::Flushing(end);
+            self.state.peers[self.to].backlog.unflushed.push(id);
         }
-        self.state.operations[id].stage = Stage::Flushing(end);
-        self.state.peers[self.to].backlog.unflushed.push(id);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use oxmpi_btl::{COMBINE_UNIT, Limits, Rank};
+use oxmpi_btl::{COMBINE_UNIT, Rank, Transport};
 
 use crate::wire::{Frame, HEADER, LONGEST_EAGER};
 
@@ -15,12 +15,15 @@ pub(crate) struct Route {
     /// The most data in one frame.
     pub(crate) piece: usize,
     pub(crate) put_from: usize,
+    pub(crate) may_get: bool,
 }
 
 impl Route {
-    pub(crate) fn new(transport: usize, limits: Limits) -> Self {
+    pub(crate) fn new(index: usize, transport: &dyn Transport) -> Self {
+        let limits = transport.limits();
         Self {
-            transport,
+            transport: index,
+            may_get: transport.has_get(),
             eager: limits.eager.min(LONGEST_EAGER),
             piece: (limits.max_frame - HEADER) / COMBINE_UNIT * COMBINE_UNIT,
             put_from: limits.put_from.unwrap_or(usize::MAX).max(1),

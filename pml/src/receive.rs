@@ -8,6 +8,7 @@ use crate::matching::Key;
 use crate::message::{Body, Message, Storage};
 use crate::operation::{Owner, Stage};
 use crate::peer::Control;
+use crate::wire::Offer;
 use crate::{End, Engine, Envelope, Id, Label, Sink, Source};
 
 /// A message that no other receive can match any more.
@@ -120,9 +121,9 @@ impl State {
                 (operation.stage, operation.goal) = (Stage::Arriving, 0);
                 return;
             }
-            &mut Body::Offered { send, .. } => {
+            &mut Body::Offered(offer) => {
                 self.forget_offer(id);
-                return self.accept(receive, send);
+                return self.accept(receive, offer);
             }
         };
         // SAFETY: the receive has not ended, so its room is writable.
@@ -133,7 +134,7 @@ impl State {
     }
 
     /// Asks for the data of an offer, which `receive` has matched.
-    pub(crate) fn accept(&mut self, receive: u32, send: u32) {
+    pub(crate) fn accept(&mut self, receive: u32, Offer { send, address, .. }: Offer) {
         let operation = &mut self.operations[receive];
         let (sender, sink) = (operation.message.peer, Sink(operation.data));
         if sender == self.rank {
@@ -142,7 +143,7 @@ impl State {
             self.operations.end(send, End::Sent);
             return self.operations.end(receive, End::Received);
         }
-        (operation.stage, operation.partner) = (Stage::Accepting, send);
+        (operation.stage, operation.partner, operation.address) = (Stage::Accepting, send, address);
         operation.goal = operation.message.len.min(sink.len());
         self.peers.backlog(sender).control.push_back(Control::Accept(receive));
         if operation.goal == 0 {
@@ -171,8 +172,14 @@ impl State {
         receive
     }
 
-    /// Ends a receive that has all its data.
+    /// Ends a receive that has all that it accepted, or has it accept again.
     pub(crate) fn end_receive(&mut self, receive: u32) {
+        let operation = &mut self.operations[receive];
+        if let Some(len) = operation.sequel.take() {
+            (operation.stage, operation.goal, operation.moved) = (Stage::Accepting, len, 0);
+            let backlog = self.peers.backlog(operation.message.peer);
+            return backlog.control.push_back(Control::Accept(receive));
+        }
         self.settle_message(receive);
         self.operations.end(receive, End::Received);
     }
@@ -189,22 +196,29 @@ impl State {
         }
     }
 
-    /// Removes an offer that nothing has matched, and says whether there was one. A cancelled send
-    /// is rare enough for a linear search.
-    pub(crate) fn withdraw(&mut self, sender: Rank, send: u32) -> bool {
-        let offer = self.messages.iter().find(|(_, message)| {
-            let is_that_send = matches!(message.body, Body::Offered { send: it, .. } if it == send);
-            is_that_send && message.envelope.peer == sender && !message.is_claimed
+    /// Removes an offer that nothing has matched, or takes the address from one that no receive
+    /// has, and says whether there was one. This is rare enough for a linear search.
+    pub(crate) fn withdraw(&mut self, sender: Rank, send: u32, only_address: bool) -> bool {
+        let found = self.messages.iter_mut().find_map(|(id, message)| match &mut message.body {
+            Body::Offered(offer) if offer.send == send && message.envelope.peer == sender => {
+                Some((id as u32, offer, message.is_claimed))
+            }
+            _ => None,
         });
-        let Some((id, _)) = offer else { return false };
-        self.unexpected.remove(self.unexpected.locate(id as u32));
-        self.forget_offer(id as u32);
+        match found {
+            Some((_, offer, _)) if only_address => offer.address = 0,
+            Some((id, _, false)) => {
+                self.unexpected.remove(self.unexpected.locate(id));
+                self.forget_offer(id);
+            }
+            _ => return false,
+        }
         true
     }
 
     fn forget_offer(&mut self, id: u32) {
         let message = self.messages.remove(id as usize);
-        if matches!(message.body, Body::Offered { held: true, .. }) {
+        if matches!(message.body, Body::Offered(Offer { is_held: true, .. })) {
             self.budget.held.remove(message.envelope.peer, id);
             // A shorter one behind it may fit where it did not.
             self.fetch_held(message.envelope.peer);

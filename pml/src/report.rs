@@ -70,7 +70,7 @@ pub struct Traffic {
     pub eager_bytes: u64,
     /// The bytes that went in frames once their receiver had asked.
     pub rendezvous_bytes: u64,
-    /// The bytes that the transport moved directly.
+    /// The bytes that this rank put or got directly.
     pub direct_bytes: u64,
     /// The transport's own counts.
     pub counters: Vec<(&'static str, u64)>,

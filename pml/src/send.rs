@@ -7,7 +7,7 @@ use crate::flow::{Charge, cost};
 use crate::message::Body;
 use crate::operation::Stage;
 use crate::outbound::write_frame;
-use crate::wire::Frame;
+use crate::wire::{Frame, Offer};
 use crate::{End, Engine, Envelope, Id, Label, Source};
 
 /// The longest message to this rank itself that is buffered.
@@ -91,8 +91,9 @@ impl State {
         let operation = &mut self.operations[send];
         let (envelope, data): (Envelope, _) = (operation.message, operation.data);
         operation.stage = Stage::Offered { held: false };
+        let offer = Offer { send, is_held: false, address: 0 };
         if let Some(receive) = self.match_posted(&envelope) {
-            return self.accept(receive, send);
+            return self.accept(receive, offer);
         }
         let may_buffer = mode == Mode::Standard && envelope.len <= LONGEST_TO_SELF;
         if may_buffer && let Some(charge) = self.charge_held(self.rank, envelope.len) {
@@ -101,7 +102,7 @@ impl State {
             self.keep(envelope, body, charge);
             self.operations.end(send, End::Sent);
         } else {
-            self.keep(envelope, Body::Offered { send, held: false }, Charge::Nothing);
+            self.keep(envelope, Body::Offered(offer), Charge::Nothing);
         }
     }
 }

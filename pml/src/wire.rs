@@ -4,12 +4,12 @@
 //! |---|---|---|---|---|
 //! | Eager | context | signature | tag, length | the data, or its start |
 //! | More | | | | more of the last eager message |
-//! | Offer | context | signature | tag, whether held | length, send id |
-//! | Accept | bytes wanted | send id, receive id | | a window's key, or nothing |
+//! | Offer | context | signature | tag, whether held | length, send id, address or 0 |
+//! | Accept | bytes wanted | send id, receive id | whether partial | a window's key, or nothing |
 //! | Data | receive id | | | the next bytes |
 //! | Landed | receive id | | | |
 //! | Credit | bytes | | | |
-//! | Withdraw, Withdrawn | send id | | | |
+//! | Withdraw, Withdrawn | send id | whether only the address | | |
 //!
 //! The kind's high four bits are the protocol class, which is 0 for two-sided messages.
 
@@ -40,14 +40,16 @@ pub(crate) enum Frame {
         len: usize,
     },
     More,
-    /// A message whose data waits for an `Accept`. It is `held` if it only lacked credit.
+    /// A message whose data waits for an `Accept`.
     Offer {
         label: Label,
         len: usize,
-        send: u32,
-        held: bool,
+        offer: Offer,
     },
+    /// Asks for the first `len` bytes. The send then ends, unless this `is_partial`: then the
+    /// receiver is getting the rest itself, and accepts again when it has.
     Accept {
+        is_partial: bool,
         send: u32,
         receive: u32,
         len: usize,
@@ -63,18 +65,30 @@ pub(crate) enum Frame {
     Credit {
         bytes: usize,
     },
-    /// Asks for an offer back, if it is still unmatched.
+    /// Asks for an offer back, or only for its address, if no receive has it yet.
     Withdraw {
         send: u32,
+        only_address: bool,
     },
     Withdrawn {
         send: u32,
+        only_address: bool,
     },
+}
+
+/// How to come by the data of a message that is still with its sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Offer {
+    pub(crate) send: u32,
+    /// Whether it only lacked credit.
+    pub(crate) is_held: bool,
+    /// Where the receiver may get it from, or 0.
+    pub(crate) address: u64,
 }
 
 /// An encoded [`Frame`].
 pub(crate) struct Encoded {
-    words: [[u8; 8]; 5],
+    words: [[u8; 8]; 6],
     count: usize,
 }
 
@@ -96,22 +110,30 @@ impl Frame {
         let ([a, b, c], tail) = match self {
             Self::Eager { label, len } => (labelled(EAGER, label, len), None),
             Self::More => (plain(MORE, 0, 0), None),
-            Self::Offer { label, len, send, held } => {
-                (labelled(OFFER, label, held.into()), Some([len as u64, send.into()]))
+            Self::Offer { label, len, offer: Offer { send, is_held, address } } => {
+                (labelled(OFFER, label, is_held.into()), Some([len as u64, send.into(), address]))
             }
-            Self::Accept { send, receive, len, window } => {
+            Self::Accept { send, receive, len, window, is_partial } => {
                 let ids = u64::from(send) | u64::from(receive) << 32;
-                (plain(ACCEPT, len as u64, ids), window.map(|key| key.0))
+                let label = Label { context: len as u64, signature: ids, tag: 0 };
+                (
+                    labelled(ACCEPT, label, is_partial.into()),
+                    window.map(|WindowKey([a, b])| [a, b, 0]),
+                )
             }
             Self::Data { receive } => (plain(DATA, receive.into(), 0), None),
             Self::Landed { receive } => (plain(LANDED, receive.into(), 0), None),
             Self::Credit { bytes } => (plain(CREDIT, bytes as u64, 0), None),
-            Self::Withdraw { send } => (plain(WITHDRAW, send.into(), 0), None),
-            Self::Withdrawn { send } => (plain(WITHDRAWN, send.into(), 0), None),
+            Self::Withdraw { send, only_address } => {
+                (plain(WITHDRAW, send.into(), only_address.into()), None)
+            }
+            Self::Withdrawn { send, only_address } => {
+                (plain(WITHDRAWN, send.into(), only_address.into()), None)
+            }
         };
-        let [d, e] = tail.unwrap_or_default();
-        let count = if tail.is_some() { 5 } else { 3 };
-        Encoded { words: [a, b, c, d, e].map(u64::to_le_bytes), count }
+        let [d, e, f] = tail.unwrap_or_default();
+        let count = if tail.is_some() { 6 } else { 3 };
+        Encoded { words: [a, b, c, d, e, f].map(u64::to_le_bytes), count }
     }
 
     /// The frame and its message data, or `None` if it is malformed.
@@ -127,19 +149,29 @@ impl Frame {
         let frame = match kind {
             MORE => Self::More,
             OFFER if label.tag >= 0 => {
-                let ([len, send], _) = words(data)?;
+                let ([len, send, address], _) = words(data)?;
                 let len = isize::try_from(len).ok()? as usize;
-                Self::Offer { label, len, send: send as u32, held: extra != 0 }
+                Self::Offer {
+                    label,
+                    len,
+                    offer: Offer { send: send as u32, is_held: extra != 0, address },
+                }
             }
             ACCEPT => {
                 let window = words(data).map(|(key, _)| WindowKey(key));
-                Self::Accept { send: b as u32, receive: (b >> 32) as u32, len: a as usize, window }
+                Self::Accept {
+                    send: b as u32,
+                    receive: (b >> 32) as u32,
+                    len: a as usize,
+                    window,
+                    is_partial: extra != 0,
+                }
             }
             DATA => Self::Data { receive: a as u32 },
             LANDED => Self::Landed { receive: a as u32 },
             CREDIT => Self::Credit { bytes: a as usize },
-            WITHDRAW => Self::Withdraw { send: a as u32 },
-            WITHDRAWN => Self::Withdrawn { send: a as u32 },
+            WITHDRAW => Self::Withdraw { send: a as u32, only_address: b != 0 },
+            WITHDRAWN => Self::Withdrawn { send: a as u32, only_address: b != 0 },
             _ => return None,
         };
         Some((frame, data))
@@ -164,14 +196,24 @@ mod tests {
         for frame in [
             Frame::Eager { label, len: LONGEST_EAGER },
             Frame::More,
-            Frame::Offer { label, len: 5 << 32, send: u32::MAX, held: true },
-            Frame::Accept { send: 1, receive: 2, len: 5 << 32, window: None },
-            Frame::Accept { send: 1, receive: 2, len: 3, window: Some(WindowKey([4, 5])) },
+            Frame::Offer {
+                label,
+                len: 5 << 32,
+                offer: Offer { send: u32::MAX, is_held: true, address: 6 },
+            },
+            Frame::Accept { send: 1, receive: 2, len: 5 << 32, window: None, is_partial: false },
+            Frame::Accept {
+                send: 1,
+                receive: 2,
+                len: 3,
+                window: Some(WindowKey([4, 5])),
+                is_partial: true,
+            },
             Frame::Data { receive: 7 },
             Frame::Landed { receive: 8 },
             Frame::Credit { bytes: 9 },
-            Frame::Withdraw { send: 10 },
-            Frame::Withdrawn { send: 11 },
+            Frame::Withdraw { send: 10, only_address: true },
+            Frame::Withdrawn { send: 11, only_address: false },
         ] {
             let encoded = frame.encode();
             assert_eq!(Frame::decode(encoded.bytes().into()).map(|(frame, _)| frame), Some(frame));

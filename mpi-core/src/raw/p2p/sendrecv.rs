@@ -61,7 +61,11 @@ impl Comm {
         let completion = unsafe { self.receive_in(CALL, room.sink(), from.peer, source) };
         match send {
             // The peer may have refused ours in the same way, and would then never take it.
-            Some(id) if completion.error.is_some() => self.runtime().abandon(id),
+            Some(id)
+                if completion.error.as_ref().is_some_and(|it| it.kind() == ErrorKind::Type) =>
+            {
+                self.runtime().abandon(id)
+            }
             Some(id) => self.runtime().conclude_send(CALL, id),
             None => {}
         }

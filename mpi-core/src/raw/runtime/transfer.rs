@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// A send or receive that has started. It gives the bytes received, or 0 for a send.
 ///
-/// Dropping it early gives it up, without waiting for the peer's call: its memory is not touched
+/// Dropping it early gives it up, without waiting for a matching call: its memory is not touched
 /// again, though a send still arrives.
 #[must_use = "dropping a transfer gives it up"]
 pub struct Transfer<'a> {
@@ -82,10 +82,10 @@ impl Runtime {
     /// Gives up an operation. If a transport is writing or reading its memory, that ends first.
     #[cold]
     pub(in crate::raw) fn abandon(&self, id: Id) {
-        while !self.enter().engine.abandon(id) {
-            let has_ended = || self.look().engine.outcome(id).map(drop);
-            self.wait_until("giving up a transfer", Awaited::Operations(&[id]), has_ended);
-        }
+        let is_given_up = || self.enter().engine.abandon(id).then_some(());
+        self.wait_until("giving up a transfer", Awaited::Operations(&[id]), || {
+            is_given_up().or_else(|| self.progress().then(is_given_up)?)
+        });
     }
 }
 
