@@ -26,5 +26,5 @@ pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};
 pub use p2p::{ANY_TAG, Address, BSEND_OVERHEAD, MAX_TAG, Message, Mode, Peer, SendBuffer};
 pub use request::{Completion, Generalized, Request, Status};
 pub use runtime::{Runtime, ThreadLevel, Transfer};
-pub use startup::{all_settings, describe_transports};
+pub use startup::{all_settings, check_settings, describe_transports, unknown_settings};
 pub use topology::{Cartesian, DistGraph, Graph, Neighbors, Topology, TopologyKind, dims_create};

@@ -25,6 +25,24 @@ pub fn all_settings() -> Vec<Setting> {
     [transports::SETTINGS, &[oxmpi_pml::SETTINGS, diagnosis::SETTINGS]].concat().concat()
 }
 
+/// Checks every value as start-up does.
+pub fn check_settings(settings: &Settings) -> Result<(), Fault> {
+    read_settings(settings).map(drop)
+}
+
+fn read_settings(settings: &Settings) -> Result<(Allowed, Config, Diagnosis), Fault> {
+    let allowed = Allowed::from_settings(settings)?;
+    Ok((allowed, Config::from_settings(settings)?, Diagnosis::from_settings(settings)?))
+}
+
+/// The names that were given, but that neither the library nor the launcher knows.
+pub fn unknown_settings(settings: &Settings) -> impl Iterator<Item = &str> {
+    let known = all_settings();
+    settings.names().filter(move |name| {
+        known.iter().all(|it| it.name != *name) && !oxmpi_pmi::env::LAUNCHER_NAMES.contains(name)
+    })
+}
+
 impl Runtime {
     /// Joins the job that this process is a rank of. Call it once in a process.
     ///
@@ -48,8 +66,7 @@ impl Runtime {
 /// As for [`Runtime::start`].
 unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, Fault> {
     let settings = Settings::from_env();
-    let (allowed, config) = (Allowed::from_settings(&settings)?, Config::from_settings(&settings)?);
-    let diagnosis = Diagnosis::from_settings(&settings)?;
+    let (allowed, config, diagnosis) = read_settings(&settings)?;
     let (rank, size) = (launcher.rank(), launcher.size());
     let nodes: Arc<[u32]> = launcher.nodes()?.into();
     let neighbours: Vec<_> =
@@ -124,12 +141,7 @@ impl Charter {
 }
 
 fn warn_of_unknown_names(settings: &Settings, launcher: &Launcher) {
-    let known = all_settings();
-    for name in settings.names() {
-        if known.iter().all(|it| it.name != name) && !oxmpi_pmi::env::LAUNCHER_NAMES.contains(&name)
-        {
-            launcher
-                .warn(&format!("{name} is not a setting, and does nothing: oxmpi-info lists them"));
-        }
+    for name in unknown_settings(settings) {
+        launcher.warn(&format!("{name} is not a setting, and does nothing: oxmpi-info lists them"));
     }
 }

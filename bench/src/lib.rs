@@ -1,1 +1,0 @@
-//! Microbenchmarks and an installation report for oxmpi.

@@ -1,0 +1,5 @@
+//! The installed tools, as users run them, and the pages that describe them.
+
+mod bench;
+mod info;
+mod settings_page;
