@@ -5,6 +5,7 @@
 
 mod agent;
 mod branch;
+mod elf;
 mod environment;
 mod exchange;
 mod greeting;

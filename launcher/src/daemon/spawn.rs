@@ -20,7 +20,7 @@ use rustix::termios::{self, OptionalActions, OutputModes};
 
 use super::environment::{self, Environment};
 use super::rank::{Ends, Rank};
-use super::redirect::{self, Redirect};
+use super::redirect::Redirect;
 use crate::binding::{Cpus, Machine, cpu_list};
 use crate::protocol::{Job, Node, Program};
 use crate::sys::affinity::{self, Mask};
@@ -87,11 +87,9 @@ impl Spawner {
             let Entry::Vacant(entry) = programs.entry(seat.program) else { continue };
             let program = &job.programs[seat.program as usize];
             let mut variables = environment::of_program(&job, program, is_root);
-            if let Some(redirect) = &redirect {
-                let list = redirect.audit_list(variables.get(OsStr::new(redirect::VARIABLE)));
-                variables.insert(redirect::VARIABLE.into(), list);
-            }
-            entry.insert((locate(program, &variables, job.directory.as_ref())?, variables));
+            let file = locate(program, &variables, job.directory.as_ref())?;
+            redirect.iter().for_each(|redirect| redirect.apply(program, &file, &mut variables));
+            entry.insert((file, variables));
         }
         let allowed = affinity::allowed()?;
         let bindings =
