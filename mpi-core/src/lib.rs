@@ -81,3 +81,7 @@ pub mod __derive {
     pub use crate::buffer::Region;
     pub use crate::element::{Shape, register_type_name};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Guide;

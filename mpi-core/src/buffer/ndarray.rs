@@ -13,9 +13,12 @@ fn region<T: Element, D: Dimension>(first: *mut T, array: &ArrayRef<T, D>) -> Re
     if array.is_standard_layout() {
         return Region::slice(first, array.len());
     }
-    let (count, datatype) = strided::<T>(array.shape(), array.strides())
-        .expect("ndarray keeps every offset within an isize");
-    Region::scattered(first.cast(), count, Cow::Owned(datatype))
+    match strided::<T>(array.shape(), array.strides()) {
+        Ok((count, datatype)) if datatype.packed_len(count).is_ok() => {
+            Region::scattered(first.cast(), count, Cow::Owned(datatype))
+        }
+        _ => Region::oversized::<T>(),
+    }
 }
 
 /// Counts rows where it can, so that a collective can give each rank some of them.

@@ -23,6 +23,9 @@ enum Kind {
     /// It is to be written, but reaches some element twice.
     Overlapping,
     InPlace,
+    /// It repeats its elements so often that no message could hold them.
+    #[cfg(feature = "ndarray")]
+    Oversized,
 }
 
 impl<'a> Region<'a> {
@@ -40,6 +43,11 @@ impl<'a> Region<'a> {
     #[inline]
     pub(super) fn scattered(base: *mut u8, count: usize, datatype: Cow<'a, Datatype>) -> Self {
         Self { base, count, datatype, kind: Kind::Scattered }
+    }
+
+    #[cfg(feature = "ndarray")]
+    pub(super) fn oversized<T: Element>() -> Self {
+        Self { kind: Kind::Oversized, ..Self::in_place::<T>() }
     }
 
     pub(super) fn overlapping(self) -> Self {
@@ -104,6 +112,8 @@ fn refusal(kind: Kind) -> Error {
     let message = match kind {
         Kind::InPlace => "`in_place()` cannot stand for this buffer on this rank",
         Kind::Overlapping => "a view that reaches an element twice cannot be received into",
+        #[cfg(feature = "ndarray")]
+        Kind::Oversized => "the array has more bytes than a message can hold",
         Kind::Slice | Kind::Scattered => {
             "this call needs a contiguous buffer, such as a slice, and not a strided view"
         }

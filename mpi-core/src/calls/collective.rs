@@ -81,7 +81,7 @@ impl Communicator<'_> {
 
     /// # Safety
     /// The call's buffers are valid for what it does to them.
-    #[inline]
+    #[inline(always)]
     unsafe fn collective(&self, call: Call) -> Result<()> {
         let _turn = self.turn()?;
         // SAFETY: the caller vouches for the buffers, and the turn keeps other threads out.

@@ -116,9 +116,17 @@ impl Communicator<'_> {
         Group { members: members.clone(), me: self.raw.runtime().rank() }
     }
 
+    /// The untyped communicator. It is not part of the stable API.
+    ///
+    /// # Safety
+    /// It and its runtime are used only where and while `self` could be.
     #[doc(hidden)]
+    pub unsafe fn as_raw(&self) -> &Arc<Comm> {
+        &self.raw
+    }
+
     #[inline]
-    pub fn raw(&self) -> &Arc<Comm> {
+    pub(crate) fn raw(&self) -> &Arc<Comm> {
         &self.raw
     }
 

@@ -14,7 +14,8 @@ const FORMS: [Form; 5] =
 const SIZES: [usize; 8] = [0, 1, 1, 3, 9, 130, 2_100, 20_000];
 
 fn check_every_kind(comm: &Communicator<'_>, rounds: usize) -> oxmpi::Result<()> {
-    let (comm, mut random) = (comm.raw(), Random::new(comm.size() as u64));
+    // SAFETY: it stays on this thread, and is not kept.
+    let (comm, mut random) = (unsafe { comm.as_raw() }, Random::new(comm.size() as u64));
     let rounds = if is_full() { 20 * rounds } else { rounds };
     for kind in (0..rounds).flat_map(|_| Kind::ALL) {
         let case = Case::random(kind, &FORMS, &SIZES, &mut random);

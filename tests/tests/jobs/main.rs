@@ -1,5 +1,24 @@
 //! Whole jobs of Rust programs, started through the real launcher.
 
+mod allocations;
+mod collective_forms;
 mod collectives;
+mod communicators;
 mod examples;
+mod failures;
+mod features;
 mod hazards;
+mod layouts;
+mod messages;
+mod requests;
+mod threads;
+
+/// The next rank and the previous one.
+fn ring(comm: &oxmpi::Communicator) -> (usize, usize) {
+    ((comm.rank() + 1) % comm.size(), (comm.rank() + comm.size() - 1) % comm.size())
+}
+
+#[track_caller]
+fn kind_of<T>(outcome: oxmpi::Result<T>) -> oxmpi::ErrorKind {
+    outcome.err().expect("the call fails").kind()
+}
