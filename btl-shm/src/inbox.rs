@@ -10,6 +10,9 @@ use crate::segment::{Mailbox, RINGS, Segment};
 /// The most frames that one poll takes from one queue.
 const BATCH: usize = 64;
 
+/// The looks, each with a pause, of one linger.
+const SPINS: u32 = 64;
+
 /// A sender's word, in an empty frame's slot, that its later frames take another queue.
 #[derive(Clone, Copy)]
 pub(crate) enum Switch {
@@ -51,6 +54,8 @@ pub(crate) struct Inbox {
     shared: Consumer<'static>,
     mailbox: &'static Mailbox,
     me: usize,
+    /// The frame that was last peeked at, and its ring's place.
+    peeked: Option<(usize, Arrival)>,
     /// Whether room has been made that sleeping senders have not been told of.
     pub(crate) has_made_room: bool,
 }
@@ -61,7 +66,14 @@ impl Inbox {
     pub(crate) unsafe fn new(segment: &Segment, me: usize) -> Self {
         // SAFETY: the caller's promise.
         let (shared, mailbox) = unsafe { (segment.queue(me, None), &segment.mailboxes()[me]) };
-        Self { rings: Vec::new(), shared: Consumer::new(shared), mailbox, me, has_made_room: false }
+        Self {
+            rings: Vec::new(),
+            shared: Consumer::new(shared),
+            mailbox,
+            me,
+            peeked: None,
+            has_made_room: false,
+        }
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -71,6 +83,32 @@ impl Inbox {
     #[inline(always)]
     pub(crate) fn is_shared_ready(&self) -> bool {
         self.shared.is_ready()
+    }
+
+    pub(crate) fn linger(&self) {
+        let mut spins = SPINS;
+        while spins > 0 && !self.is_ready() {
+            std::hint::spin_loop();
+            spins -= 1;
+        }
+    }
+
+    /// The next frame in the ring of `sender`, which is the next of all its frames.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self, sender: Rank, may_linger: bool) -> Option<RawBytes<'_>> {
+        let place = self.rings.iter().position(|ring| ring.sender == sender)?;
+        let consumer = &self.rings[place].consumer;
+        consumer.await_frame(if may_linger { SPINS } else { 0 });
+        let (_, frame) = self.peeked.insert((place, consumer.peek()?));
+        // SAFETY: the frame lies in its queue, and cannot be released during this borrow.
+        Some(unsafe { RawBytes::new(frame.start, frame.len) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn pass(&mut self) {
+        if let Some((place, frame)) = self.peeked.take() {
+            self.has_made_room |= self.rings[place].consumer.release(frame);
+        }
     }
 
     /// Gives each ring a turn, however the receiver answers, so that none starves.

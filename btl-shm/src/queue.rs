@@ -150,7 +150,8 @@ impl<'a> Queue<'a> {
 
     #[inline(always)]
     fn slot(&self, position: u32) -> &'a Slot {
-        &self.slots[position as usize & self.slots.len().wrapping_sub(1)]
+        // SAFETY: there are slots, and the mask is one less than their number.
+        unsafe { self.slots.get_unchecked(position as usize & (self.slots.len() - 1)) }
     }
 
     #[inline(always)]
@@ -235,6 +236,18 @@ impl<'a> Consumer<'a> {
     pub(crate) fn is_ready(&self) -> bool {
         // Acquires `Reservation::commit`.
         self.watched.mark.load(Acquire) == self.head.slot.wrapping_add(1)
+    }
+
+    /// Spins until there is a frame, for at most `spins` looks.
+    #[inline(always)]
+    pub(crate) fn await_frame(&self, spins: u32) {
+        let (watched, mark) = (self.watched, self.head.slot.wrapping_add(1));
+        for _ in 0..spins {
+            if watched.mark.load(Relaxed) == mark {
+                break;
+            }
+            std::hint::spin_loop();
+        }
     }
 
     /// The next frame. One whose length is impossible is given as empty.

@@ -190,21 +190,28 @@ impl Shm {
         *self.processes.entry(place).or_insert_with(|| mailbox.badge.probe())
     }
 
+    /// Wakes the senders that sleep for want of room.
+    #[inline(never)]
+    fn announce_room(&mut self) -> Result<(), Fault> {
+        self.inbox.has_made_room = false;
+        if self.mailboxes[self.outbox.me].bell.take_room_requests(self.waker.is_registered) {
+            for (place, mailbox) in self.mailboxes.iter().enumerate() {
+                if mailbox.bell.take_room_request() {
+                    self.waker.wake(place)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// All that a poll does but for reading rings.
     #[inline(never)]
     fn attend(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         let mut moved = self.inbox.is_shared_ready();
         // SAFETY: the inbox was made from this segment.
         unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
-        let bell = &self.mailboxes[self.outbox.me].bell;
-        if std::mem::take(&mut self.inbox.has_made_room)
-            && bell.take_room_requests(self.waker.is_registered)
-        {
-            for (place, mailbox) in self.mailboxes.iter().enumerate() {
-                if mailbox.bell.take_room_request() {
-                    self.waker.wake(place)?;
-                }
-            }
+        if self.inbox.has_made_room {
+            self.announce_room()?;
         }
         let stalls = self.outbox.stalls.len();
         self.outbox.stalls.retain(|stall| !stall.is_over());
@@ -299,6 +306,25 @@ impl Transport for Shm {
         self.cma_bytes += len;
         self.notices.push_back(Notice { peer, frame: put.notice.into(), token: put.token });
         Ok(true)
+    }
+
+    fn is_memory(&self) -> bool {
+        true
+    }
+
+    fn linger(&mut self) -> bool {
+        self.inbox.linger();
+        true
+    }
+
+    fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<RawBytes<'_>> {
+        self.waker.has_napped = false;
+        self.inbox.peek(peer, may_linger)
+    }
+
+    fn pass(&mut self) -> Result<(), Fault> {
+        self.inbox.pass();
+        if self.inbox.has_made_room { self.announce_room() } else { Ok(()) }
     }
 
     fn has_get(&self) -> bool {

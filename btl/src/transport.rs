@@ -209,6 +209,28 @@ pub trait Transport: Send {
         Ok(false)
     }
 
+    /// Whether frames arrive in plain memory, so that there are [`linger`](Self::linger),
+    /// [`peek`](Self::peek) and [`pass`](Self::pass), and never a [`Taken::Buffered`].
+    fn is_memory(&self) -> bool {
+        false
+    }
+
+    /// Spins for up to about a microsecond, until a poll would find a frame. Says whether it did spin.
+    fn linger(&mut self) -> bool {
+        false
+    }
+
+    /// Lends the next frame from `peer`, if it is at hand, after lingering if `may_linger`.
+    fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<RawBytes<'_>> {
+        let _ = (peer, may_linger);
+        None
+    }
+
+    /// Counts the frame that was just peeked at as delivered. Otherwise it stays for a poll.
+    fn pass(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Whether peers may [`get`](Self::get) from this rank, and so should be told where its data is.
     fn has_get(&self) -> bool {
         false

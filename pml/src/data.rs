@@ -203,8 +203,11 @@ impl Data {
         // SAFETY: the caller's promise, and `offset + len` was just bounded by the room.
         unsafe {
             let bytes = RawBytes::new(bytes.as_ptr(), len);
+            // Apart, since a jump through a table costs a short message more than its copy.
+            if let Some(start) = self.start() {
+                return RawBytesMut::new(start.add(offset), len).put(bytes);
+            }
             match self.access {
-                Access::Contiguous => RawBytesMut::new(self.base.add(offset), len).put(bytes),
                 Access::Scattered(layout) => layout.as_ref().unpack(self.base, offset, bytes),
                 Access::Combining { combine, other, arriving } => {
                     let (new, old) = (bytes.as_ptr(), other.add(offset));
@@ -212,7 +215,7 @@ impl Data {
                         if arriving == Side::Left { (new, old) } else { (old, new) };
                     combine(left, right, self.base.add(offset), len);
                 }
-                Access::Deferred(_) => {}
+                Access::Contiguous | Access::Deferred(_) => {}
             }
         }
     }

@@ -23,7 +23,7 @@ pub struct Engine {
     pub(crate) transports: Vec<Box<dyn Transport>>,
     /// The transports before this one are cheap to poll.
     first_costly: usize,
-    quick_polls: u32,
+    pub(crate) quick_polls: u32,
     pub(crate) state: State,
 }
 
@@ -54,7 +54,7 @@ pub enum Effort {
 
 impl Engine {
     /// A quick poll is as long as a system call when it has been made about this often.
-    const QUICK_POLLS: u32 = 32;
+    pub(crate) const QUICK_POLLS: u32 = 32;
 
     /// The engine of `rank`. Each peer is served by the first of `transports` that reaches it.
     pub fn new(

@@ -73,15 +73,13 @@ impl State {
     /// Notes that an eager message no longer needs its credit.
     #[inline(always)]
     pub(crate) fn owe(&mut self, sender: Rank, len: usize) {
-        let peer = &mut self.peers[sender];
-        peer.owed += cost(len);
-        if peer.owed >= self.budget.window / 4 {
+        if self.peers[sender].owe(len, self.budget.window) {
             self.repay(sender);
         }
     }
 
     #[cold]
-    fn repay(&mut self, sender: Rank) {
+    pub(crate) fn repay(&mut self, sender: Rank) {
         let bytes = std::mem::take(&mut self.peers[sender].owed);
         if !self.budget.is_closed {
             self.peers.backlog(sender).control.push_back(Control::Frame(Frame::Credit { bytes }));

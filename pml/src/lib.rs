@@ -4,13 +4,15 @@
 //! thousands can run in one process over a simulated transport.
 //!
 //! # Cost
-//! A small send that finds room writes one frame, and takes no [`Id`]. A small receive takes one
-//! slot of a table, and compares its pattern with the first few of a queue. Neither allocates.
+//! A small send that finds room writes one frame, and takes no [`Id`]. Nor does a blocking receive
+//! with nothing else in progress. Any other takes one slot of a table, and compares its pattern with
+//! the first few of a queue. None allocates.
 
 mod config;
 mod data;
 mod engine;
 mod envelope;
+mod express;
 mod flow;
 mod inbound;
 mod matching;

@@ -195,6 +195,11 @@ impl Operations {
         self.get(id).is_some_and(|found| found.message.peer == peer && fitting(found.stage))
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.free.len() == self.table.len()
+    }
+
     pub(crate) fn high_water(&self) -> usize {
         self.table.len()
     }

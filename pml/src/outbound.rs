@@ -227,10 +227,7 @@ impl Link<'_> {
             return Ok(());
         }
         let taken = self.piece(send, Frame::Eager { label, len })?;
-        let peer = &mut self.state.peers[self.to];
-        peer.spent += cost(len);
-        peer.messages_sent += 1;
-        peer.eager_bytes += len as u64;
+        self.state.peers[self.to].note_eager(len);
         if len <= self.route.piece {
             self.end(send, End::Sent, taken);
             return Ok(());

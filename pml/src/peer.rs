@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use oxmpi_btl::{COMBINE_UNIT, Rank, Transport};
 
+use crate::flow::cost;
 use crate::wire::{Frame, HEADER, LONGEST_EAGER};
 
 /// The transport that carries all frames to a peer, and its sizes.
@@ -16,6 +17,7 @@ pub(crate) struct Route {
     pub(crate) piece: usize,
     pub(crate) put_from: usize,
     pub(crate) may_get: bool,
+    pub(crate) is_memory: bool,
 }
 
 impl Route {
@@ -24,6 +26,7 @@ impl Route {
         Self {
             transport: index,
             may_get: transport.has_get(),
+            is_memory: transport.is_memory(),
             eager: limits.eager.min(LONGEST_EAGER),
             piece: (limits.max_frame - HEADER) / COMBINE_UNIT * COMBINE_UNIT,
             put_from: limits.put_from.unwrap_or(usize::MAX).max(1),
@@ -90,6 +93,22 @@ pub(crate) struct Peer {
     pub(crate) backlog: Backlog,
 }
 
+impl Peer {
+    #[inline(always)]
+    pub(crate) fn note_eager(&mut self, len: usize) {
+        self.spent += cost(len);
+        self.messages_sent += 1;
+        self.eager_bytes += len as u64;
+    }
+
+    /// Notes that a message of its no longer needs its credit, and says whether to repay now.
+    #[inline(always)]
+    pub(crate) fn owe(&mut self, len: usize, window: usize) -> bool {
+        self.owed += cost(len);
+        self.owed >= window / 4
+    }
+}
+
 /// Memory follows the ranks dealt with, but for four untouched bytes for each other one.
 pub(crate) struct Peers {
     /// Each rank's place in `known`. Place 0 is a blank that stands for all strangers.
@@ -115,7 +134,7 @@ impl Peers {
         self.places.len()
     }
 
-    /// The peer, or the blank, which the caller may change only if its `express` is not 0.
+    /// The peer, or the blank, which the caller may change only if it has a route.
     #[inline(always)]
     pub(crate) fn known_or_blank(&mut self, rank: Rank) -> &mut Peer {
         &mut self.known[self.places[rank as usize] as usize]

@@ -46,9 +46,7 @@ impl Engine {
             // SAFETY: the caller's promise, and a send that is buffered has not ended.
             match unsafe { write_frame(transport, to, frame, &source.0, 0, len) } {
                 Ok(taken) => {
-                    peer.spent += cost(len);
-                    peer.messages_sent += 1;
-                    peer.eager_bytes += len as u64;
+                    peer.note_eager(len);
                     let is_buffered = taken == Taken::Buffered;
                     return Ok(is_buffered.then(|| self.state.await_flush(to, label, source)));
                 }

@@ -123,6 +123,9 @@ unsafe fn blocks<T: Copy, O: Operation<T>>(
             scalar::<T, O>(left.add(at), right.add(at), block.as_mut_ptr().cast(), BLOCK);
             ptr::copy_nonoverlapping(block.as_ptr().cast(), out.add(at), BLOCK);
             at += BLOCK;
+            // Or the compiler vectorises across blocks instead, with gathers and scatters.
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            std::arch::asm!("", options(nostack, preserves_flags));
         }
         scalar::<T, O>(left.add(at), right.add(at), out.add(at), len % BLOCK);
     }

@@ -124,6 +124,12 @@ pub const fn datatype_slot(handle: MPI_Datatype) -> usize {
     (handle.0 & 0x7f | handle.0 >> 24 & 0x80) as usize
 }
 
+/// The size that the handle of a predefined datatype holds, as all but those of padded pairs do.
+#[inline(always)]
+pub fn size_in_handle(handle: MPI_Datatype) -> Option<usize> {
+    (handle.0 >= 0).then_some((handle.0 >> 8 & 0xff) as usize)
+}
+
 pub const fn datatype_named(name: &str) -> Option<MPI_Datatype> {
     let mut rest = DATATYPE_NAMES;
     while let [(known, handle), others @ ..] = rest {

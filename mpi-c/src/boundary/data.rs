@@ -30,6 +30,13 @@ pub fn not_in_place(base: *mut u8) -> Result<*mut u8> {
     Ok(base)
 }
 
+/// The first byte and the length of a buffer that is plainly good: an array of a predefined type.
+#[inline(always)]
+pub fn plain((base, count, datatype): Elements<impl Number>) -> Option<(*mut u8, usize)> {
+    let len = u32::try_from(count.wide()).ok()? as usize * datatype::plain_size(datatype)?;
+    (len == 0 || !(base.is_null() || is_in_place(base))).then_some((base, len))
+}
+
 impl Data {
     #[inline(always)]
     pub fn new((base, count, datatype): Elements<impl Number>) -> Result<Self> {

@@ -9,7 +9,7 @@ mod raise;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use data::{Data, Elements, is_in_place, not_in_place};
+pub use data::{Data, Elements, is_in_place, not_in_place, plain};
 pub(crate) use failure::fail;
 pub use failure::{Failure, Result};
 pub use number::Number;

@@ -11,7 +11,7 @@ use oxmpi::raw::{self, Address, Buffer, Message, Mode, Peer, Request};
 use super::requests::{self, report};
 use super::statuses;
 use crate::abi::*;
-use crate::boundary::{Data, Elements, Failure, Number, Out, OutStatus, Result};
+use crate::boundary::{Data, Elements, Failure, Number, Out, OutStatus, Result, plain};
 use crate::objects::comm::Comm;
 use crate::objects::{Table, lock, process};
 
@@ -44,10 +44,37 @@ fn checked((base, count, datatype): Elements<impl Number>, (rank, _): Envelope) 
     ))
 }
 
+/// The arguments as the raw layer's short cuts take them, if they are plainly good.
+#[inline(always)]
+fn express(
+    data: Elements<impl Number>,
+    (rank, tag): Envelope,
+) -> Option<((*mut u8, usize), Address)> {
+    Some((plain(data)?, Address { peer: Peer::Rank(rank.try_into().ok()?), tag, signature: 0 }))
+}
+
+/// Keeps the general form of a call out of line, so that its short cut keeps the registers.
+#[inline(never)]
+fn generally(call: impl FnOnce() -> Result) -> Result {
+    call()
+}
+
+#[inline(always)]
+fn try_send(data: Elements<impl Number>, to: Envelope, comm: &Comm, mode: Mode) -> bool {
+    let Some((run, to)) = express(data, to).filter(|_| mode == Mode::Standard) else {
+        return false;
+    };
+    // SAFETY: see the module.
+    unsafe { comm.try_send(run, to) }
+}
+
 #[inline(always)]
 pub fn send(data: Elements<impl Number>, to: Envelope, comm: Comm, mode: Mode) -> Result {
+    if try_send(data, to, &comm, mode) {
+        return Ok(());
+    }
     // SAFETY: see the module.
-    Ok(unsafe { comm.send(checked(data, to)?.buffer(), address(to)?, mode) }?)
+    generally(move || Ok(unsafe { comm.send(checked(data, to)?.buffer(), address(to)?, mode) }?))
 }
 
 #[inline(always)]
@@ -58,22 +85,47 @@ pub fn isend(
     request: Started,
     mode: Mode,
 ) -> Result {
-    // SAFETY: see the module.
-    let started = unsafe { comm.isend(checked(data, to)?.buffer(), address(to)?, mode) }?;
-    request.give(requests::handle(started))
+    if try_send(data, to, &comm, mode) {
+        return request.give(requests::handle(Request::SENT));
+    }
+    generally(move || {
+        // SAFETY: see the module.
+        let started = unsafe { comm.isend(checked(data, to)?.buffer(), address(to)?, mode) }?;
+        request.give(requests::handle(started))
+    })
 }
 
 #[inline(always)]
 pub fn recv(room: Elements<impl Number>, from: Envelope, comm: Comm, status: OutStatus) -> Result {
-    // SAFETY: see the module.
-    report(unsafe { comm.recv(checked(room, from)?.buffer(), address(from)?) }, status)
+    if let Some((run, from)) = express(room, from)
+        // SAFETY: see the module.
+        && let Some(received) = unsafe { comm.try_recv(run, from) }
+    {
+        statuses::write(&received, status);
+        return Ok(());
+    }
+    generally(move || {
+        report(
+            // SAFETY: see the module.
+            unsafe { comm.recv_generally(checked(room, from)?.buffer(), address(from)?) },
+            status,
+        )
+    })
 }
 
 #[inline(always)]
 pub fn irecv(room: Elements<impl Number>, from: Envelope, comm: Comm, request: Started) -> Result {
-    // SAFETY: see the module.
-    let started = unsafe { comm.irecv(checked(room, from)?.buffer(), address(from)?) }?;
-    request.give(requests::handle(started))
+    if let Some((run, from)) = express(room, from)
+        // SAFETY: see the module.
+        && let Some(started) = unsafe { comm.try_irecv(run, from) }
+    {
+        return request.give(requests::handle(started));
+    }
+    generally(move || {
+        // SAFETY: see the module.
+        let started = unsafe { comm.irecv(checked(room, from)?.buffer(), address(from)?) }?;
+        request.give(requests::handle(started))
+    })
 }
 
 pub fn send_init(

@@ -72,6 +72,13 @@ fn predefined(handle: MPI_Datatype) -> Option<Type> {
     (*known == handle).then(|| Held::predefined(object))
 }
 
+/// The size of a predefined datatype whose arrays have no gaps. Its handle holds that.
+#[inline(always)]
+pub fn plain_size(handle: MPI_Datatype) -> Option<usize> {
+    let (known, _) = PREDEFINED.get(abi::datatype_slot(handle))?;
+    (*known == handle).then(|| abi::size_in_handle(handle))?
+}
+
 pub fn handle_of(primitive: Primitive) -> MPI_Datatype {
     abi::datatype_named(primitive.name()).unwrap_or(MPI_Datatype::NULL)
 }

@@ -29,11 +29,17 @@ impl Buffer<'_> {
         self.len() == 0
     }
 
+    /// Its first byte and its length, if its bytes are one run.
+    #[inline(always)]
+    pub fn run(&self) -> Option<(*mut u8, usize)> {
+        Some((self.base.wrapping_offset(self.datatype.contiguous_at(self.count)?), self.len()))
+    }
+
     /// It as the data of a send, which the datatype, or a clone of it, must outlive.
     #[inline]
     pub fn source(&self) -> Source {
-        match self.datatype.contiguous_at(self.count) {
-            Some(offset) => Source::bytes(self.base.wrapping_offset(offset), self.len()),
+        match self.run() {
+            Some((start, len)) => Source::bytes(start, len),
             None => Source::scattered(self.base, self.len(), self.datatype.layout()),
         }
     }
@@ -41,8 +47,8 @@ impl Buffer<'_> {
     /// It as the room of a receive, which the datatype, or a clone of it, must outlive.
     #[inline]
     pub fn sink(&self) -> Sink {
-        match self.datatype.contiguous_at(self.count) {
-            Some(offset) => Sink::bytes(self.base.wrapping_offset(offset), self.len()),
+        match self.run() {
+            Some((start, len)) => Sink::bytes(start, len),
             None => Sink::scattered(self.base, self.len(), self.datatype.layout()),
         }
     }

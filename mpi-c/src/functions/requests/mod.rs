@@ -67,6 +67,23 @@ fn wait_in(
     place: Out<MPI_Request>,
     status: OutStatus,
 ) -> Result {
+    if let Some(ended) =
+        place.get().payload().and_then(|bits| runtime.try_take(Request::from_bits(bits)))
+    {
+        place.set(MPI_REQUEST_NULL);
+        statuses::write(&ended, status);
+        return Ok(());
+    }
+    wait_generally(call, runtime, place, status)
+}
+
+#[inline(never)]
+fn wait_generally(
+    call: &'static str,
+    runtime: &Runtime,
+    place: Out<MPI_Request>,
+    status: OutStatus,
+) -> Result {
     if place.get() == MPI_REQUEST_NULL {
         status.set_empty();
         return Ok(());

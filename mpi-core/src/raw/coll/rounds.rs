@@ -82,11 +82,9 @@ impl<'v, F: FnMut(usize) -> Round<'v>> Rounds<F> {
             return Ok(());
         }
         // Outside the loop, the first round is compiled knowing its index.
-        let first = team.start(round(0));
-        settle(own);
-        team.block_on(call, first)?;
+        team.exchange_now(call, round(0), || settle(own))?;
         for index in 1..count {
-            team.block_on(call, team.start(round(index)))?;
+            team.exchange_now(call, round(index), || {})?;
         }
         Ok(())
     }

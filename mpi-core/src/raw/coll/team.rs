@@ -1,7 +1,7 @@
 //! The ranks that run an algorithm together, and the steps that they take.
 
 use oxmpi_btl::Rank;
-use oxmpi_pml::{Envelope, Label, Sink};
+use oxmpi_pml::{Envelope, Label, Sink, Source};
 
 use super::batch::Batch;
 use super::nodes::Nodes;
@@ -129,6 +129,46 @@ impl<'a> Team<'a> {
         let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
         // SAFETY: the round's memory is valid for as long as the future lives.
         unsafe { self.runtime.exchange(self.label, to, round.source, from, round.sink) }
+    }
+
+    /// Plays a round to its end, in the MPI function `call`. `meanwhile` runs once the send has begun.
+    #[inline(always)]
+    pub(super) fn exchange_now(
+        &self,
+        call: &'static str,
+        round: Round<'_>,
+        meanwhile: impl FnOnce(),
+    ) -> Result<()> {
+        let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
+        // SAFETY: the round's memory is valid until this returns.
+        unsafe {
+            let is_sent = self.runtime.try_send(to, self.label, round.source);
+            let send = if is_sent { None } else { Some(self.post_apart(to, round.source)) };
+            meanwhile();
+            if is_sent && self.runtime.try_receive(from, self.label, round.sink).is_some() {
+                return Ok(());
+            }
+            self.finish_apart(call, send, from, round.sink)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn post_apart(&self, to: Rank, source: Source) -> Transfer<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { self.runtime.post_send(to, self.label, source) }
+    }
+
+    #[inline(never)]
+    unsafe fn finish_apart(
+        &self,
+        call: &'static str,
+        send: Option<Transfer<'_>>,
+        from: Rank,
+        sink: Sink,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.block_on(call, unsafe { self.runtime.post_recv(from, self.label, sink) })?;
+        send.map_or(Ok(()), |send| self.block_on(call, send).map(drop))
     }
 
     /// Waits for `future`, in the MPI function `call`.

@@ -1,6 +1,7 @@
 //! Point-to-point messages on a communicator.
 
 mod buffered;
+mod express;
 mod probe;
 mod sendrecv;
 
@@ -99,6 +100,17 @@ impl Comm {
     /// The data is readable.
     #[inline(always)]
     pub unsafe fn send(&self, data: Buffer<'_>, to: Address, mode: Mode) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if mode == Mode::Standard && data.run().is_some_and(|run| self.try_send(run, to)) {
+                return Ok(());
+            }
+            self.send_generally(data, to, mode)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn send_generally(&self, data: Buffer<'_>, to: Address, mode: Mode) -> Result<()> {
         // SAFETY: the caller's promise, and the send ends before this returns.
         if let Some(id) = unsafe { self.start_send(data, to, mode) }? {
             let call = if mode == Mode::Synchronous { "MPI_Ssend" } else { "MPI_Send" };
@@ -113,6 +125,17 @@ impl Comm {
     /// The data stays readable and unchanged until the send ends.
     #[inline(always)]
     pub unsafe fn isend(&self, data: Buffer<'_>, to: Address, mode: Mode) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if mode == Mode::Standard && data.run().is_some_and(|run| self.try_send(run, to)) {
+                return Ok(Request::SENT);
+            }
+            self.isend_generally(data, to, mode)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn isend_generally(&self, data: Buffer<'_>, to: Address, mode: Mode) -> Result<Request> {
         // SAFETY: the caller's promise, and the request keeps the datatype.
         match unsafe { self.start_send(data, to, mode) }? {
             None => Ok(Request::SENT),
@@ -126,6 +149,20 @@ impl Comm {
     /// The room is writable, and nothing else uses it.
     #[inline(always)]
     pub unsafe fn recv(&self, room: Buffer<'_>, from: Address) -> Completion {
+        // SAFETY: the caller's promise.
+        match room.run().and_then(|run| unsafe { self.try_recv(run, from) }) {
+            Some(status) => Completion { status, ..Completion::EMPTY },
+            // SAFETY: the caller's promise.
+            None => unsafe { self.recv_generally(room, from) },
+        }
+    }
+
+    /// As [`recv`](Self::recv), for a caller that has tried [`try_recv`](Self::try_recv).
+    ///
+    /// # Safety
+    /// As for `recv`.
+    #[inline(never)]
+    pub unsafe fn recv_generally(&self, room: Buffer<'_>, from: Address) -> Completion {
         match self.source(from) {
             // SAFETY: the caller's promise.
             Ok(source) => unsafe { self.receive_in("MPI_Recv", room.sink(), from.peer, source) },
@@ -140,7 +177,12 @@ impl Comm {
     #[inline(always)]
     pub unsafe fn irecv(&self, room: Buffer<'_>, from: Address) -> Result<Request> {
         // SAFETY: the caller's promise, and the request keeps the datatype.
-        unsafe { self.start_receive(room.sink(), from, room.keepsake()) }
+        unsafe {
+            match room.run().and_then(|run| self.try_irecv(run, from)) {
+                Some(request) => Ok(request),
+                None => self.start_receive(room.sink(), from, room.keepsake()),
+            }
+        }
     }
 
     /// As [`irecv`](Self::irecv), into any sink, such as a [deferred](Sink::deferred) one.
@@ -167,7 +209,7 @@ impl Comm {
         Ok(runtime.survive(unsafe { runtime.enter().engine.send(rank, label, source, mode) }))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn start_receive(
         &self,
         sink: Sink,

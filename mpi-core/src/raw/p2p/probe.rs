@@ -59,13 +59,7 @@ impl Comm {
         let attempt = || {
             let mut core = runtime.look();
             let envelope = core.engine.probe(rank, label)?;
-            let status = Status {
-                source: self.sender(from.peer, envelope.peer),
-                tag: envelope.label.tag,
-                bytes: envelope.len,
-                signature: envelope.label.signature,
-                cancelled: false,
-            };
+            let status = Status::of(&envelope, self.sender(from.peer, envelope.peer));
             Some((status, take(&mut core.engine, rank, label, &envelope)))
         };
         Ok(match blocking_call {

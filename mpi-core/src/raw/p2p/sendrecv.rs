@@ -57,6 +57,12 @@ impl Comm {
             Ok(started) => started,
             Err(error) => return Completion::from_result(self.context(), Err(error)),
         };
+        if send.is_none()
+            // SAFETY: the caller's promise.
+            && let Some(status) = room.run().and_then(|run| unsafe { self.try_recv(run, from) })
+        {
+            return Completion { status, ..Completion::EMPTY };
+        }
         // SAFETY: the caller's promise.
         let completion = unsafe { self.receive_in(CALL, room.sink(), from.peer, source) };
         match send {

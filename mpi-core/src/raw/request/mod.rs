@@ -83,7 +83,7 @@ pub(super) enum Origin {
 #[derive(Default)]
 struct Note {
     origin: Origin,
-    _datatype: Option<Datatype>,
+    datatype: Option<Datatype>,
 }
 
 #[derive(Default)]
@@ -98,6 +98,15 @@ impl Requests {
     #[inline]
     pub(super) fn has(&self, id: Id) -> bool {
         self.notes.get(id.0 as usize).is_some_and(|note| !matches!(note.origin, Origin::None))
+    }
+
+    /// Forgets a request with a named peer and no datatype to keep, and gives that peer.
+    #[inline(always)]
+    pub(super) fn take_plain(&mut self, id: Id) -> Option<usize> {
+        let note = self.notes.get_mut(id.0 as usize)?;
+        let &mut Note { origin: Origin::Rank(rank), datatype: None } = note else { return None };
+        note.origin = Origin::None;
+        Some(rank)
     }
 }
 
@@ -115,7 +124,7 @@ impl Core {
         }
         let note = &mut self.requests.notes[id.0 as usize];
         // What is there was left empty, so needs no drop.
-        std::mem::forget(std::mem::replace(note, Note { origin, _datatype: datatype }));
+        std::mem::forget(std::mem::replace(note, Note { origin, datatype }));
         Ok(Request(id.0 + FIRST_OPERATION))
     }
 
@@ -200,7 +209,20 @@ impl Runtime {
     /// As [`wait`](Self::wait), as a part of the MPI function `call`.
     #[inline(always)]
     pub fn wait_in(&self, call: &'static str, request: Request) -> Completion {
-        self.wait_until(call, Awaited::Requests(&|| vec![request]), || self.take(request))
+        match self.try_take(request) {
+            Some(status) => Completion { status, ..Completion::EMPTY },
+            None => self.wait_generally(call, request),
+        }
+    }
+
+    #[inline(never)]
+    fn wait_generally(&self, call: &'static str, request: Request) -> Completion {
+        self.wait_until(
+            call,
+            Awaited::Requests(&|| vec![request]),
+            #[inline(always)]
+            || self.take(request),
+        )
     }
 
     /// `MPI_Test`.

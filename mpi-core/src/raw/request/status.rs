@@ -1,6 +1,6 @@
 //! What a call that ends a send or receive reports.
 
-use oxmpi_pml::{ANY_TAG, End, Outcome};
+use oxmpi_pml::{ANY_TAG, End, Envelope, Label, Outcome};
 
 use crate::raw::Peer;
 use crate::{Error, ErrorKind, Result};
@@ -38,6 +38,13 @@ impl Status {
         Self { source: Peer::Any, tag: ANY_TAG, bytes: 0, signature: 0, cancelled: false };
     /// That of a receive from the null process.
     pub const NULL: Self = Self { source: Peer::Null, ..Self::EMPTY };
+
+    /// That of a whole message from `source`.
+    #[inline(always)]
+    pub(in crate::raw) fn of(message: &Envelope, source: Peer) -> Self {
+        let Label { tag, signature, .. } = message.label;
+        Self { source, tag, bytes: message.len, signature, cancelled: false }
+    }
 }
 
 impl Completion {
@@ -68,11 +75,9 @@ impl Completion {
         let &Outcome { end, message, room } = outcome;
         let label = message.label;
         let status = Status {
-            source,
-            tag: label.tag,
             bytes: if matches!(end, End::Received | End::Sent) { message.len.min(room) } else { 0 },
-            signature: label.signature,
             cancelled: end == End::Cancelled,
+            ..Status::of(&message, source)
         };
         let has_failed = end == End::Refused || (end == End::Received && message.len > room);
         let error = has_failed.then(|| failure(end, source, label.tag, message.len, room));

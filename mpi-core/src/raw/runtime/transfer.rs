@@ -82,6 +82,7 @@ impl Runtime {
     /// Gives up an operation. If a transport is writing or reading its memory, that ends first.
     #[cold]
     pub(in crate::raw) fn abandon(&self, id: Id) {
+        // Entering counts as a change where threads share the lock, so the wait would never poll.
         let is_given_up = || self.enter().engine.abandon(id).then_some(());
         self.wait_until("giving up a transfer", Awaited::Operations(&[id]), || {
             is_given_up().or_else(|| self.progress().then(is_given_up)?)

@@ -13,8 +13,9 @@ use crate::raw::{Request, diagnosis};
 
 /// Polls before the first yield: some tens of microseconds, which covers a round trip.
 const SPINS: u32 = 4096;
-/// The same where threads share the lock, and so perhaps a core.
-const SHARED_SPINS: u32 = 64;
+/// The polls that a linger is as long as. Threads that share the lock, and so perhaps a core, count
+/// each poll as this many too.
+const LINGER: u32 = 64;
 /// How long to yield before sleeping. Waking takes some 50 µs, which is little beside this.
 const YIELDING: Duration = Duration::from_millis(2);
 /// A yield this long gave a whole time slice to a process that is not waiting.
@@ -56,7 +57,7 @@ pub(super) struct Pace {
 enum Step {
     Changed,
     Nothing {
-        is_shared: bool,
+        spins: u32,
     },
     /// Another thread sleeps on the transports, so there is nothing to poll.
     OtherIsAsleep,
@@ -126,11 +127,12 @@ impl Runtime {
     #[inline(always)]
     fn spin_until_change(&self, seen: u32, waiting: &Waiting<'_>) {
         let spins = if self.place.is_crowded_here { 1 } else { SPINS };
-        for spin in 0..spins {
+        let mut spun = 0;
+        while spun < spins {
             match self.step(seen, Effort::Quick) {
                 Step::Changed => return,
-                Step::Nothing { is_shared } if !is_shared || spin < SHARED_SPINS => {}
-                _ => break,
+                Step::Nothing { spins } => spun += spins,
+                Step::OtherIsAsleep => break,
             }
         }
         if !self.yield_until_change(seen) {
@@ -164,6 +166,12 @@ impl Runtime {
         }
     }
 
+    /// Whether this thread may hold the lock, and its core, while it watches for a frame.
+    #[inline(always)]
+    pub(in crate::raw) fn may_linger(&self, is_shared: bool) -> bool {
+        !is_shared && !self.place.is_crowded_here
+    }
+
     #[inline(always)]
     fn step(&self, seen: u32, effort: Effort) -> Step {
         let mut core = self.look();
@@ -176,7 +184,9 @@ impl Runtime {
         let moved = self.survive(core.engine.progress(effort));
         let has_woken = core.engine.has_woken();
         if !moved && !has_woken {
-            return Step::Nothing { is_shared: core.is_shared() };
+            let may_linger = effort == Effort::Quick && self.may_linger(core.is_shared());
+            let is_long = core.is_shared() || (may_linger && core.engine.linger());
+            return Step::Nothing { spins: if is_long { LINGER } else { 1 } };
         }
         self.note_activity();
         drop(core);

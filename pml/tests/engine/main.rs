@@ -1,5 +1,7 @@
 //! Engines over the simulated network.
 
+mod getting;
+
 use oxmpi_btl::sim::{self, Network, Random};
 use oxmpi_btl::{Rank, RawBytes, Transport};
 use oxmpi_pml::{Config, Effort, End, Engine, Id, Label, Mode, Outcome, PendingKind, Sink, Source};
@@ -25,8 +27,16 @@ impl Job {
 
     /// Every seed's pair of ranks, with every length, to the other rank and to itself.
     fn each(mut test: impl FnMut(&mut Self, Rank, usize)) {
-        for seed in 0..40 {
-            let mut job = Self::new(2, sim::Config::harsh(seed), Config::default());
+        for seed in 0..60 {
+            let mut job = if seed % 2 == 0 {
+                Self::new(2, sim::Config::harsh(seed), Config::default())
+            } else {
+                Self(Vec::from_iter(
+                    (0..)
+                        .zip(getting::pair(seed))
+                        .map(|(rank, end)| Engine::new(rank, 2, vec![end], Config::default())),
+                ))
+            };
             for (to, len) in LENS.into_iter().flat_map(|len| [(1, len), (0, len)]) {
                 test(&mut job, to, len);
                 job.settle();
