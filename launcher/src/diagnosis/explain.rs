@@ -188,7 +188,15 @@ impl<'a> Job<'a> {
                 .text(", like the one that rank ")
                 .with(Piece::Rank(waiter))
                 .text(" waits for"),
-            None => Sentence::of_unreceived(messages.first()?, others),
+            None => Sentence::of_unreceived(messages.iter().find(|it| !self.is_usual(it))?, others),
+        })
+    }
+
+    /// Whether a message is just an early step of a collective that the report names already.
+    fn is_usual(&self, message: &Operation) -> bool {
+        let gathering = message.collective_id().and_then(|id| self.gatherings.get(&id));
+        gathering.is_some_and(|it| {
+            it.steps.values().take(1).all(|step| step.collective == message.collective)
         })
     }
 

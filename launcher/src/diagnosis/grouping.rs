@@ -7,6 +7,8 @@ use oxmpi_pmi::report::{Piece, Sentence};
 
 /// The most lines that one topic takes.
 const MOST_LINES: usize = 8;
+/// The most different sentences that are given one by one.
+const MOST_EXACT: usize = 4;
 /// The most runs that a list of ranks spells out.
 const MOST_RUNS: usize = 4;
 
@@ -19,8 +21,9 @@ pub(super) type Remark = (u32, Sentence);
 /// differ only in their numbers and names.
 pub(super) fn lines(remarks: &[Remark], size: usize) -> Vec<String> {
     let mut groups = group_by(remarks, |(_, sentence)| sentence);
-    if groups.len() > MOST_LINES {
-        groups = group_by(remarks, |(_, sentence)| outline(sentence));
+    if groups.len() > MOST_EXACT {
+        let alike = group_by(remarks, |(_, sentence)| outline(sentence));
+        groups = alike.into_iter().flat_map(|group| patterns(group, size)).collect();
     }
     let mut left_out = Vec::new();
     if groups.len() > MOST_LINES {
@@ -69,6 +72,23 @@ pub(super) fn group_by<'a, T, K: Hash + Eq>(
         groups[position].push(item);
     }
     groups
+}
+
+/// Divides sentences of one outline, if a few parts would each be described without loss.
+fn patterns(group: Vec<&Remark>, size: usize) -> Vec<Vec<&Remark>> {
+    let model = &group[0].1.0;
+    let varies = |&at: &usize| group.iter().any(|(_, sentence)| sentence.0[at] != model[at]);
+    let varying: Vec<_> = (0..model.len()).filter(varies).collect();
+    let relative = group_by(&group, |(rank, sentence)| {
+        let pieces = varying.iter().map(|&at| &sentence.0[at]);
+        pieces.map(|piece| offset(piece, *rank, size).ok_or(piece)).collect::<Vec<_>>()
+    });
+    let exact = group_by(&group, |(_, sentence)| sentence);
+    let fewest = if relative.len() < exact.len() { relative } else { exact };
+    if fewest.len() > MOST_EXACT {
+        return vec![group];
+    }
+    fewest.into_iter().map(|part| part.into_iter().copied().collect()).collect()
 }
 
 /// The sentence with its numbers and names blanked.
@@ -154,7 +174,16 @@ mod tests {
 
     #[test]
     fn numbers_with_no_pattern_get_an_example() {
-        assert_eq!(needs(64, |rank| rank ^ 5), ["ranks 0-63 need *\n  * varies: rank 0 needs 5"]);
+        assert_eq!(needs(64, |rank| rank ^ 7), ["ranks 0-63 need *\n  * varies: rank 0 needs 7"]);
+    }
+
+    #[test]
+    fn a_rank_that_breaks_the_pattern_gets_its_own_line() {
+        let lines = needs(64, |rank| if rank == 9 { 40 } else { (rank + 1) % 64 });
+        assert_eq!(
+            lines,
+            ["ranks 0-8, 10-63 need r+1 (r is each one's own rank)", "rank 9 needs 40"]
+        );
     }
 
     #[test]

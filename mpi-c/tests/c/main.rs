@@ -1,6 +1,7 @@
 //! The C library as its users meet it: installed, compiled against and started by `mpirun`.
 
 mod abi;
+mod diagnosis;
 mod installation;
 mod programs;
 mod support;

@@ -4,6 +4,7 @@ mod allocations;
 mod collective_forms;
 mod collectives;
 mod communicators;
+mod diagnosis;
 mod examples;
 mod failures;
 mod features;

@@ -61,6 +61,8 @@ pub(super) fn current(runtime: &Runtime) -> State {
     let snapshot = core.engine.snapshot();
     let mut open: Vec<_> =
         snapshot.pending.iter().filter(|it| it.kind != PendingKind::Ended).collect();
+    // Transports end a departure on their own, however slow the network is.
+    let is_departing = blocked.iter().any(|it| matches!(it.want, Want::Departure));
     let is_busy = snapshot.has_backlog || open.iter().any(|it| it.kind == PendingKind::InTransit);
     let awaited: Vec<_> =
         blocked.iter().map(|it| take_awaited(&core, &it.want, &mut open)).collect();
@@ -83,7 +85,7 @@ pub(super) fn current(runtime: &Runtime) -> State {
         spell,
         frames_sent: snapshot.frames_sent,
         frames_received: snapshot.frames_received,
-        is_busy: is_busy || has_stirred,
+        is_busy: is_busy || is_departing || has_stirred,
         doubt: doubt.map(Into::into),
         pending: words.listing(one_step_each(pending)),
         unreceived: Listing::default(),
@@ -132,8 +134,13 @@ pub(super) fn one_step_each(mut items: Vec<Item>) -> Vec<Item> {
     items
 }
 
-/// Orders messages so that those most like a receive of this rank's are the ones shown.
+/// Orders messages so that those most like a receive of this rank's are the ones shown. Steps of
+/// collectives are left out if there are any of the program's own.
 fn likeliest_first(mut messages: Vec<Envelope>, state: &State) -> Vec<Item> {
+    let is_plain = |message: &Envelope| Purpose::of(message.label.context) == Purpose::PointToPoint;
+    if messages.iter().any(is_plain) {
+        messages.retain(is_plain);
+    }
     let receives = state.awaited().chain(&state.pending.shown);
     let receives: Vec<_> = receives.filter(|it| it.action == Action::Receive).collect();
     messages.sort_by_cached_key(|&Envelope { peer, label, .. }| {
