@@ -76,18 +76,20 @@ pub(super) fn group_by<'a, T, K: Hash + Eq>(
 
 /// Divides sentences of one outline, if a few parts would each be described without loss.
 fn patterns(group: Vec<&Remark>, size: usize) -> Vec<Vec<&Remark>> {
-    let model = &group[0].1.0;
-    let varies = |&at: &usize| group.iter().any(|(_, sentence)| sentence.0[at] != model[at]);
-    let varying: Vec<_> = (0..model.len()).filter(varies).collect();
-    let relative = group_by(&group, |(rank, sentence)| {
-        let pieces = varying.iter().map(|&at| &sentence.0[at]);
-        pieces.map(|piece| offset(piece, *rank, size).ok_or(piece)).collect::<Vec<_>>()
+    // Ranks, and other numbers, may each be fixed or follow the rank's own.
+    let divisions = [(false, false), (true, false), (false, true), (true, true)].map(|follows| {
+        group_by(&group, |(rank, sentence)| {
+            let key = |piece| match (piece, follows) {
+                (&Piece::Rank(_), (true, _)) | (&Piece::Number(_), (_, true)) => {
+                    Ok(offset(piece, *rank, size))
+                }
+                _ => Err(piece),
+            };
+            sentence.0.iter().map(key).collect::<Vec<_>>()
+        })
     });
-    let exact = group_by(&group, |(_, sentence)| sentence);
-    let fewest = if relative.len() < exact.len() { relative } else { exact };
-    if fewest.len() > MOST_EXACT {
-        return vec![group];
-    }
+    let fewest = divisions.into_iter().min_by_key(Vec::len).filter(|it| it.len() <= MOST_EXACT);
+    let Some(fewest) = fewest else { return vec![group] };
     fewest.into_iter().map(|part| part.into_iter().copied().collect()).collect()
 }
 

@@ -31,6 +31,9 @@ use crate::watch::{Options, Watcher};
 const DEADLOCKED: u8 = 1;
 /// How long a description waits for ranks that do not answer.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long frames may stay in flight in a stalled job before that is told. A transport that has
+/// lost its peer says so sooner, and more exactly.
+const DELIVERY: Duration = Duration::from_secs(60);
 
 pub struct Diagnosis {
     survey: Survey,
@@ -38,6 +41,9 @@ pub struct Diagnosis {
     has_told_of_standstill: bool,
     /// When the description that the user has asked for is due.
     describing: Option<Instant>,
+    /// When to look again at a stalled job that had frames in flight, and whether that is now.
+    recheck: Option<Instant>,
+    is_rechecking: bool,
     leftovers: BTreeMap<u32, State>,
     stats: Option<Summary>,
     /// The trace, or why it could not be written.
@@ -56,6 +62,8 @@ impl Diagnosis {
             checks_for_deadlock: options.deadlock_check,
             has_told_of_standstill: false,
             describing: None,
+            recheck: None,
+            is_rechecking: false,
             leftovers: BTreeMap::new(),
             stats: options.stats.then(Summary::default),
             trace: trace.transpose()?,
@@ -79,13 +87,23 @@ impl Diagnosis {
                 let heading = "deadlock: every rank is blocked, and no message is in flight";
                 roster.end(DEADLOCKED, format!("{heading}{}", self.explain(roster)));
             }
-            Finding::Standstill if !self.has_told_of_standstill => {
-                self.has_told_of_standstill = true;
-                let heading = "possible deadlock: every rank has long been blocked, and no message \
-                               is in flight; the job is left running";
-                roster.say(format!("{heading}{}", self.explain(roster)));
+            Finding::Standstill => self.suspect(roster, "no message is in flight"),
+            Finding::Undelivered { is_unchanged: true } if self.is_rechecking => {
+                self.suspect(roster, "the network has not delivered what was sent");
             }
-            Finding::Standstill | Finding::Nothing => {}
+            Finding::Undelivered { is_unchanged: false } => {
+                (self.recheck, self.is_rechecking) = (Some(Instant::now() + DELIVERY), false);
+            }
+            Finding::Undelivered { .. } | Finding::Nothing => {}
+        }
+    }
+
+    /// Reports a standstill that may yet end. Once is enough for a job that has many.
+    fn suspect(&mut self, roster: &mut Roster, traffic: &str) {
+        if !std::mem::replace(&mut self.has_told_of_standstill, true) {
+            let heading = format!("every rank has long been blocked, and {traffic}");
+            let body = self.explain(roster);
+            roster.say(format!("possible deadlock: {heading}; the job is left running{body}"));
         }
     }
 
@@ -114,13 +132,16 @@ impl Watcher for Diagnosis {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.describing
+        self.describing.or(self.recheck)
     }
 
     fn tick(&mut self, roster: &mut Roster) {
         if self.describing.take().is_some() {
             roster.say(format!("the state of the job:{}", self.explain(roster)));
             self.act(roster, self.survey.next_step());
+        } else if self.recheck.take().is_some() {
+            self.is_rechecking = true;
+            self.act(roster, Finding::Ask);
         }
     }
 

@@ -16,6 +16,22 @@ pub(super) enum Finding {
     Deadlock,
     /// No rank can go on, unless a doubt that one of them has comes true.
     Standstill,
+    /// Every rank has stalled, but the transports still have work.
+    Undelivered {
+        /// Whether the last round found just the same.
+        is_unchanged: bool,
+    },
+}
+
+/// What must be the same in a rank's two answers.
+#[derive(PartialEq, Eq)]
+struct Fingerprint([u64; 3], [bool; 2]);
+
+impl Fingerprint {
+    fn of(state: &State) -> Self {
+        let counts = [state.spell, state.frames_sent, state.frames_received];
+        Self(counts, [state.is_busy, state.doubt.is_some()])
+    }
 }
 
 pub(super) struct Survey {
@@ -27,8 +43,8 @@ pub(super) struct Survey {
     stalled: usize,
     /// Whether a rank has stalled anew since this round began, so that another may find more.
     has_news: bool,
-    /// What the last round saw, if that was a standstill.
-    earlier: Option<Vec<[u64; 4]>>,
+    /// What the last round saw, if every rank had stalled.
+    earlier: Option<Vec<Fingerprint>>,
 }
 
 impl Survey {
@@ -90,20 +106,22 @@ impl Survey {
 
     fn judge(&mut self) -> Finding {
         let states = || self.answers.iter().flatten();
-        let in_flight = states().fold(0u64, |sum, state| {
-            sum.wrapping_add(state.frames_sent).wrapping_sub(state.frames_received)
-        });
-        let is_still = |state: &State| state.is_stalled && state.is_blocked();
-        if in_flight != 0 || !states().all(is_still) {
+        if !states().all(|state| state.is_stalled && !state.waits.is_empty()) {
             self.earlier = None;
             return self.next_step();
         }
-        let seen = states().map(|state| {
-            [state.spell, state.frames_sent, state.frames_received, state.doubt.is_some().into()]
+        let seen = Some(states().map(Fingerprint::of).collect());
+        let is_unchanged = seen == self.earlier;
+        self.earlier = seen;
+        let in_flight = states().fold(0u64, |sum, state| {
+            sum.wrapping_add(state.frames_sent).wrapping_sub(state.frames_received)
         });
-        let seen = Some(seen.collect());
-        if seen != self.earlier {
-            self.earlier = seen;
+        if in_flight != 0 || states().any(|state| state.is_busy) {
+            match self.next_step() {
+                Finding::Nothing => Finding::Undelivered { is_unchanged },
+                step => step,
+            }
+        } else if !is_unchanged {
             self.has_news = true;
             Finding::Ask
         } else if states().any(|state| state.doubt.is_some()) {
@@ -154,12 +172,14 @@ mod tests {
 
     #[test]
     fn any_sign_of_life_prevents_the_verdict() {
-        for alive in [
-            blocked(2, 2),
-            State { is_busy: true, ..blocked(2, 3) },
-            State { is_stalled: false, ..blocked(2, 3) },
-            State { waits: vec![], ..blocked(2, 3) },
-        ] {
+        for working in [blocked(2, 2), State { is_busy: true, ..blocked(2, 3) }] {
+            let finding = two_rounds(working.clone(), working.clone());
+            assert_eq!(finding, Finding::Undelivered { is_unchanged: true });
+            assert_eq!(two_rounds(working, blocked(2, 3)), Finding::Ask);
+        }
+        for alive in
+            [State { is_stalled: false, ..blocked(2, 3) }, State { waits: vec![], ..blocked(2, 3) }]
+        {
             assert_eq!(two_rounds(alive.clone(), alive), Finding::Nothing);
         }
         assert_eq!(two_rounds(blocked(2, 3), blocked(3, 4)), Finding::Ask);
