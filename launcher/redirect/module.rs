@@ -31,6 +31,8 @@ unsafe extern "C" fn la_objsearch(name: *const u8, _cookie: *mut usize, flag: c_
         let file = file_name(name);
         equals(file, c"libmpi.so.12".as_ptr().cast())
             || equals(file, c"libmpich.so.12".as_ptr().cast())
+            // Intel MPI links this to C programs too, and it loads only beside its own libmpi.
+            || equals(file, c"libmpifort.so.12".as_ptr().cast())
             || equals(name, c"libmpi.so".as_ptr().cast())
     };
     if flag == LA_SER_ORIG && is_mpi { LIBRARY.as_ptr() } else { name }

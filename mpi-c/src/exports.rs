@@ -11,6 +11,7 @@ use crate::boundary::{self, accept};
 use crate::functions::collectives::Form;
 use crate::functions::requests::Manner;
 use crate::functions::*;
+use crate::objects::process;
 
 /// Exports a function under its two names. Neither calls the other, so a profiler that defines the
 /// first sees only the program's calls.
@@ -46,3 +47,20 @@ macro_rules! export {
 }
 
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+
+/// Exports hooks that MPICH's library of C++ bindings needs in order to load. MPICH's `mpicxx` links
+/// that library to every program, though few use it. Some of the hooks cannot return an error.
+macro_rules! cxx_hooks {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> ! {
+            let lack = ": oxmpi cannot call back through the C++ bindings: use the C functions";
+            process::abort(MPI_ERR_UNSUPPORTED_OPERATION, &[stringify!($name), lack].concat())
+        }
+    )*};
+}
+
+cxx_hooks! {
+    MPII_Errhandler_set_cxx MPII_Keyval_set_proxy MPII_Op_set_cxx MPIX_Op_create_x
+    MPIX_Comm_create_errhandler_x MPIX_File_create_errhandler_x MPIX_Win_create_errhandler_x
+}

@@ -35,6 +35,7 @@ fn installed() -> Scratch {
         ("our: mpi/lib", "ours", "libmpi.so.12"),
         ("other", "theirs", "libmpi.so.12"),
         ("other", "theirs", "libmpich.so.12"),
+        ("other", "theirs", "libmpifort.so.12"),
         ("other", "theirs", "libmpi.so.40"),
     ] {
         let source = format!("const char *whose(void) {{ return \"{whose}\"; }}");
@@ -43,6 +44,7 @@ fn installed() -> Scratch {
     let rpath = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/other";
     compile(LINKED, "conda", &format!("other/libmpi.so.12 {rpath}"));
     compile(LINKED, "debian", &format!("other/libmpich.so.12 {rpath}"));
+    compile(LINKED, "intel", &format!("other/libmpifort.so.12 {rpath}"));
     compile(LINKED, "open-mpi", &format!("other/libmpi.so.40 {rpath}"));
     compile(OPENING, "python", &format!("-ldl {rpath}"));
     scratch
@@ -51,16 +53,19 @@ fn installed() -> Scratch {
 #[test]
 fn only_programs_with_our_interface_load_our_library_and_a_flag_turns_that_off() {
     let scratch = installed();
-    let script =
-        "echo $(./conda) $(./debian) $(./python) $(./open-mpi) $(grep -c libmpi /proc/self/maps)";
+    let script = "echo $(./conda) $(./debian) $(./intel) $(./python) $(./open-mpi) \
+        $(grep -c libmpi /proc/self/maps)";
     std::os::unix::fs::symlink(MPIRUN, scratch.path("inner")).unwrap();
     let job = |flags: &str| {
         let mut command = scratch.command(scratch.path(INSTALLED));
         run(command.args(flags.split(' ')).args(["sh", "-c", script])).lines()
     };
-    assert_eq!(job("--host localhost,a"), ["ours ours ours theirs 0"; 2]);
-    assert_eq!(job("--host localhost,a --keep-libmpi"), ["theirs theirs theirs theirs 0"; 2]);
-    assert_eq!(job("-n 1 ./inner -n 1 --keep-libmpi"), ["theirs theirs theirs theirs 0"]);
+    assert_eq!(job("--host localhost,a"), ["ours ours ours ours theirs 0"; 2]);
+    assert_eq!(
+        job("--host localhost,a --keep-libmpi"),
+        ["theirs theirs theirs theirs theirs 0"; 2]
+    );
+    assert_eq!(job("-n 1 ./inner -n 1 --keep-libmpi"), ["theirs theirs theirs theirs theirs 0"]);
 }
 
 #[test]

@@ -13,7 +13,11 @@ use crate::objects::{codes, comm, process};
 pub(super) fn raise(function: &str, comm: MPI_Comm, failure: Failure) -> c_int {
     let Details { code, handler_code, message, context } = *failure.0;
     let comm = context.and_then(comm::with_context).unwrap_or(comm);
-    let message = format!("{function}: {message}");
+    // The raw layer names some calls itself, but knows nothing of `_c` or `_init`.
+    let named = message
+        .split_once(": ")
+        .filter(|(name, _)| name.starts_with("MPI_") && !name.contains(' '));
+    let message = format!("{function}: {}", named.map_or(&*message, |(_, rest)| rest));
     codes::remember(handler_code, &message);
     codes::remember(code, &message);
     invoke_handler(comm, handler_code, message);

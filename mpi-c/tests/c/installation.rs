@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{PREFIX, command, mpirun, scratch, source, succeed};
+use crate::support::{PREFIX, command, mpirun, output, scratch, source, succeed};
 
 /// A copy of the installation in a folder of this name.
 fn moved(name: &str) -> PathBuf {
@@ -85,4 +85,19 @@ fn a_program_built_for_mpich_runs_unchanged() {
     succeed(mpicc.arg("-Wl,--enable-new-dtags"));
     let alone = succeed(command(&program).env("LD_LIBRARY_PATH", PREFIX.join("lib")));
     assert!(alone.ends_with(" ok\n"));
+}
+
+/// Other builds of MPICH and Intel MPI link that library so that all its symbols are bound at once.
+#[test]
+fn a_program_linked_to_mpich_s_cxx_bindings_loads() {
+    let program = scratch("for-mpich-cxx");
+    let mut mpicxx = command("mpicxx.mpich");
+    succeed(mpicxx.arg("-Wl,--no-as-needed").arg(source("cmake/sum.cpp")).arg("-o").arg(&program));
+    let mut job = mpirun(&PREFIX, 2, &program);
+    job.env("LD_BIND_NOW", "1").env("LD_DEBUG", "files");
+    let ran = output(&mut job);
+    let loaded = String::from_utf8_lossy(&ran.stderr);
+    assert_eq!(ran.stdout, b"sum ok\n", "{loaded}");
+    assert!(loaded.contains("libmpichcxx.so.12"));
+    assert!(loaded.contains(&format!("calling init: {}/lib/libmpi.so.12", PREFIX.display())));
 }

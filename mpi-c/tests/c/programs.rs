@@ -78,6 +78,7 @@ fn a_fatal_error_ends_the_job_and_names_its_cause() {
     ends(&program, "rank", 6, &["MPI_Send", "rank 99", "MPI_ERR_RANK"]);
     ends(&program, "abort", 42, &["MPI_Abort"]);
     ends(&program, "missing", 44, &["MPI_File_open", "MPI_ERR_UNSUPPORTED_OPERATION"]);
+    ends(&program, "disorder", 35, &["barrier", "allreduce", "MPI_ERR_NOT_SAME"]);
     ends(&program, "early", 15, &["MPI_Barrier", "before MPI_Init"]);
     ends(&program, "late", 15, &["MPI_Barrier", "after MPI_Finalize"]);
 }

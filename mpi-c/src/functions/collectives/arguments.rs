@@ -32,17 +32,10 @@ impl Form {
 
     #[inline(always)]
     pub fn run(self, comm: &Arc<raw::Comm>, call: Call) -> Result {
-        #[inline(never)]
-        fn blocking(comm: &raw::Comm, call: Call) -> oxmpi::Result<()> {
-            // SAFETY: MPI obliges the caller to keep the buffers valid during the call.
-            unsafe { comm.collective(call) }
-        }
         // SAFETY: MPI obliges the caller to keep the buffers valid while the collective is active.
         unsafe {
             match self {
-                // The calls that programs repeat most get code of their own.
-                Self::Blocking if is_hot(&call) => Ok(comm.collective(call)?),
-                Self::Blocking => Ok(blocking(comm, call)?),
+                Self::Blocking => Ok(comm.collective(call)?),
                 Self::Nonblocking(out) => out.give(requests::handle(comm.start_collective(call)?)),
                 Self::Persistent(out) => {
                     out.give(requests::handle(comm.persistent_collective(call)?))
@@ -50,11 +43,6 @@ impl Form {
             }
         }
     }
-}
-
-#[inline(always)]
-fn is_hot(call: &Call) -> bool {
-    matches!(call, Call::Barrier | Call::Bcast { .. } | Call::Allreduce { .. })
 }
 
 /// What a rank does in a collective with a root, which decides the arguments that MPI ignores.
