@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Release;
 
 use oxmpi_btl::{Fault, Flow, Rank, RawBytes, Receiver};
 
+use crate::prefetch;
 use crate::queue::{Arrival, Consumer, Queue};
 use crate::segment::{Mailbox, RINGS, Segment};
 
@@ -116,8 +117,12 @@ impl Inbox {
     pub(crate) fn poll_rings(&mut self, receiver: &mut dyn Receiver) -> bool {
         let mut moved = false;
         for ring in &mut self.rings {
-            for _ in 0..BATCH {
+            for taken in 0..BATCH {
                 let Some(frame) = ring.consumer.peek() else { break };
+                if taken > 0 {
+                    // This is a stream. Otherwise it would only take a line from under the sender.
+                    prefetch::for_reading(ring.consumer.slot_ahead(4));
+                }
                 let flow = deliver(receiver, ring.sender, &frame);
                 self.has_made_room |= ring.consumer.release(frame);
                 moved = true;

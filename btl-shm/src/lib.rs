@@ -13,6 +13,7 @@ mod cma;
 mod handover;
 mod inbox;
 mod outbox;
+mod prefetch;
 mod queue;
 mod segment;
 mod sync;

@@ -238,6 +238,12 @@ impl<'a> Consumer<'a> {
         self.watched.mark.load(Acquire) == self.head.slot.wrapping_add(1)
     }
 
+    /// The slot that will be read after `frames` more frames.
+    #[inline(always)]
+    pub(crate) fn slot_ahead(&self, frames: u32) -> &'a Slot {
+        self.queue.slot(self.head.slot.wrapping_add(frames))
+    }
+
     /// Spins until there is a frame, for at most `spins` looks.
     #[inline(always)]
     pub(crate) fn await_frame(&self, spins: u32) {

@@ -13,12 +13,13 @@ use crate::cma::{self, Process};
 use crate::handover::{self, Host};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
+use crate::prefetch;
 use crate::queue::{INLINE, Queue, Reservation};
 use crate::segment::{DATA, Mailbox, Segment};
 use crate::wake::Waker;
 
 const HEAD: usize = size_of::<FrameHead>();
-const MAX_FRAME: usize = HEAD + (4 << 10);
+const MAX_FRAME: usize = HEAD + (16 << 10);
 const EAGER: usize = 64 << 10;
 /// About what CMA copies while a frame goes to the sender and one comes back.
 const HEAD_START: usize = 4 << 10;
@@ -265,7 +266,7 @@ impl Transport for Shm {
             && let Some(ring) = &mut link.ring
             && let Ok(room) = ring.reserve(0, len)
         {
-            prefetch_for_writing(ring.slot_ahead(2));
+            prefetch::for_writing(ring.slot_ahead(2));
             // SAFETY: the reservation is `len` bytes that nothing else uses.
             let mut frame = unsafe { RawBytesMut::new(room.start, len) };
             for word in head.as_chunks::<8>().0 {
@@ -389,16 +390,4 @@ fn load_whole(word: &[u8; 8]) -> [u8; 8] {
     struct Unaligned(u64);
     // SAFETY: the reference is to 8 readable bytes, and the type needs no alignment.
     unsafe { word.as_ptr().cast::<Unaligned>().read_volatile() }.0.to_ne_bytes()
-}
-
-/// Starts taking a line from the receiver's cache, so that a later frame need not wait for it.
-#[inline(always)]
-fn prefetch_for_writing<T>(line: &T) {
-    // SAFETY: a prefetch changes nothing that a program can see.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-    }
 }

@@ -228,7 +228,7 @@ impl Link<'_> {
         }
         let taken = self.piece(send, Frame::Eager { label, len })?;
         self.state.peers[self.to].note_eager(len);
-        if len <= self.route.piece {
+        if len <= self.route.piece(len) {
             self.end(send, End::Sent, taken);
             return Ok(());
         }
@@ -274,7 +274,7 @@ impl Link<'_> {
     fn piece(&mut self, send: u32, frame: Frame) -> Result<Taken, Refusal> {
         let operation = &mut self.state.operations[send];
         let (data, offset) = (&operation.data, operation.moved);
-        let len = (operation.goal - offset).min(self.route.piece);
+        let len = (operation.goal - offset).min(self.route.piece(operation.goal));
         // SAFETY: the goal lies within the data, and the send does not end before a flush.
         let taken = unsafe { write_frame(self.transport, self.to, frame, data, offset, len) }?;
         operation.moved += len;

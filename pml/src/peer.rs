@@ -14,7 +14,7 @@ pub(crate) struct Route {
     pub(crate) transport: usize,
     pub(crate) eager: usize,
     /// The most data in one frame.
-    pub(crate) piece: usize,
+    longest_piece: usize,
     pub(crate) put_from: usize,
     pub(crate) may_get: bool,
     pub(crate) is_memory: bool,
@@ -28,9 +28,20 @@ impl Route {
             may_get: transport.has_get(),
             is_memory: transport.is_memory(),
             eager: limits.eager.min(LONGEST_EAGER),
-            piece: (limits.max_frame - HEADER) / COMBINE_UNIT * COMBINE_UNIT,
+            longest_piece: (limits.max_frame - HEADER) / COMBINE_UNIT * COMBINE_UNIT,
             put_from: limits.put_from.unwrap_or(usize::MAX).max(1),
         }
+    }
+
+    /// The data in each frame of a message of `len` bytes. Through memory, the receiver copies one
+    /// piece while the sender copies the next, so a message is best cut in a few.
+    #[inline]
+    pub(crate) fn piece(&self, len: usize) -> usize {
+        const SHORTEST: usize = 4 << 10;
+        if !self.is_memory {
+            return self.longest_piece;
+        }
+        (len / 4).next_multiple_of(SHORTEST).max(SHORTEST).min(self.longest_piece)
     }
 }
 
@@ -158,7 +169,7 @@ impl Peers {
             return false;
         }
         peer.is_busy = false;
-        peer.express = peer.route.eager.min(peer.route.piece) + 1;
+        peer.express = peer.route.eager.min(peer.route.piece(0)) + 1;
         self.busy.swap_remove(place);
         true
     }
