@@ -173,8 +173,6 @@ def imb(ranks: int, setup: Setup) -> Iterator[Trial]:
     sizes.write_text("".join(f"{size}\n" for size in imb_sizes(ranks, setup.imb_max)))
     # At most 200 repetitions and 16 MB at each size, and no buffers over 1 GB.
     command = [program, "-npmin", str(ranks), "-msglen", str(sizes), "-iter", "200,16", "-mem", "1"]
-    if ranks > 2:
-        command += ["-exclude", "PingPong", "PingPing"]
 
     def run(library: Library) -> Figures:
         printed = library.run(ranks, command, timeout=1800)

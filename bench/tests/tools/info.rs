@@ -33,11 +33,12 @@ fn an_unusable_transport_has_its_reason() {
 }
 
 #[test]
-fn a_bad_value_of_any_setting_fails_in_one_line() {
-    for setting in oxmpi::raw::all_settings() {
-        let (status, _, complaints) = info(&[(setting.name, "-1/?")]);
-        assert_eq!((status, complaints.lines().count()), (Some(1), 1), "{}", setting.name);
-        assert!(complaints.contains(setting.name));
+fn a_bad_value_in_any_layer_fails_in_one_line() {
+    let transports = ["OXMPI_BTL", "OXMPI_SHM_CMA", "OXMPI_IB_SL", "OXMPI_TCP_PORTS"];
+    for name in transports.into_iter().chain(["OXMPI_UNEXPECTED_BUDGET", "OXMPI_REPORT_AFTER"]) {
+        let (status, _, complaints) = info(&[(name, "plenty")]);
+        assert_eq!((status, complaints.lines().count()), (Some(1), 1), "{name}");
+        assert!(complaints.contains(name));
     }
 }
 

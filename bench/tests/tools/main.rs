@@ -1,5 +1,6 @@
 //! The installed tools, as users run them, and the pages that describe them.
 
 mod bench;
+mod compare;
 mod info;
 mod settings_page;
