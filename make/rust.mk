@@ -1,5 +1,7 @@
 .PHONY: test-jobs-full test-as-user
 
+test: export RUSTDOC = $(CURDIR)/scripts/strict-rustdoc
+
 test-jobs-full: ## Run the hazards at full size (9 GiB), and collectives at 1 to 9 and 16 ranks
 	$(CARGO) build --workspace --all-features --all-targets
 	TEST_FULL=1 $(CARGO) test --workspace --all-features --test jobs -- --test-threads 1

@@ -11,7 +11,8 @@
 //!
 //! let farthest = op::commutative(|a: f64, b: f64| if a.abs() > b.abs() { a } else { b });
 //! assert_eq!(world.allreduce_value(-2.0, &farthest)?, -2.0);
-//! # universe.finalize()
+//! # universe.finalize()?;
+//! # Ok::<(), oxmpi::Error>(())
 //! ```
 //!
 //! An operation that MPI does not define for a type does not compile:
@@ -19,7 +20,8 @@
 //! ```compile_fail,E0277
 //! # let universe = oxmpi::init()?;
 //! universe.world().allreduce_value(1.0_f64, oxmpi::op::BitXor)?;
-//! # universe.finalize()
+//! # universe.finalize()?;
+//! # Ok::<(), oxmpi::Error>(())
 //! ```
 
 use std::fmt;

@@ -16,7 +16,8 @@ use crate::{Communicator, Completer, Grid, Message, Persistent, Request, Request
 ///     }
 ///     oxmpi::Result::<()>::Ok(())
 /// })?;
-/// universe.finalize()
+/// universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Threads(pub(crate) ());

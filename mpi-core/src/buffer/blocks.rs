@@ -23,7 +23,8 @@ use crate::{Element, Error, ErrorKind, Result};
 /// let mut all = vec![0; blocks.reach()];
 /// world.allgatherv(&vec![world.rank(); world.rank() + 1], &mut all, &blocks)?;
 /// assert_eq!(all[blocks.range(0)], [0]);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Blocks<T>(Arc<Partition>, PhantomData<T>);

@@ -30,7 +30,8 @@ use crate::{Element, Error, ErrorKind, Result};
 /// world.sendrecv(&column.view(&matrix[1..])?, me, 0, &mut middle, me, 0)?;
 /// assert_eq!(middle, [2, 5]);
 /// assert!(column.view(&matrix[3..]).is_err());
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Datatype<T>(Arc<Pattern>, PhantomData<T>);

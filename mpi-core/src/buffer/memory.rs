@@ -52,7 +52,8 @@ impl Communicator<'_> {
     /// field.fill(1.0);
     /// world.allreduce(oxmpi::in_place(), &mut field, oxmpi::op::Sum)?;
     /// assert_eq!(field[0], world.size() as f64);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn allocate<T: Element>(&self, len: usize) -> Result<Memory<T>> {
         let session = self.session();

@@ -168,7 +168,8 @@ pub struct InPlace<T>(PhantomData<T>);
 /// let mut totals = [1, 10];
 /// world.allreduce(oxmpi::in_place(), &mut totals, oxmpi::op::Sum)?;
 /// assert_eq!(totals, [world.size(), 10 * world.size()]);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[inline]
 pub fn in_place<T: Element>() -> &'static mut InPlace<T> {

@@ -106,7 +106,8 @@ collectives! {
     /// let mut steps = if world.rank() == 0 { 100 } else { 0 };
     /// world.broadcast(&mut steps, 0)?;
     /// assert_eq!(steps, 100);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     fn broadcast(data: B as BufferMut; root: impl Into<Root>) with { root = root.into() }
 
@@ -135,7 +136,8 @@ collectives! {
     /// let mut ranks = vec![0; world.size()];
     /// world.allgather(&world.rank(), &mut ranks)?;
     /// assert!(ranks.into_iter().eq(0..world.size()));
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     fn allgather(send: S as Buffer, recv: R as BufferMut) with {}
 
@@ -166,7 +168,8 @@ collectives! {
     /// let mut sums = [0.0; 2];
     /// world.allreduce(&[1.0, 2.0], &mut sums, oxmpi::op::Sum)?;
     /// assert_eq!(sums[1], 2.0 * world.size() as f64);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     fn allreduce(send: S as Buffer, recv: R as BufferMut; op: impl Op<T>) with { op = op.reducer() }
 

@@ -15,7 +15,8 @@ impl Communicator<'_> {
     /// # let universe = oxmpi::init()?;
     /// # let world = universe.world();
     /// assert_eq!(world.allreduce_value(world.rank(), oxmpi::op::Max)?, world.size() - 1);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     #[inline]
     pub fn allreduce_value<T: Element>(&self, value: T, op: impl Op<T>) -> Result<T> {
@@ -62,7 +63,8 @@ impl Communicator<'_> {
     /// let greeting = format!("hello from rank {}", world.rank());
     /// let (bytes, blocks) = world.allgather_vec(greeting.as_bytes())?;
     /// assert_eq!(&bytes[blocks.range(0)], b"hello from rank 0");
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn allgather_vec<T: Element>(
         &self,

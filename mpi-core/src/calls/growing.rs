@@ -18,7 +18,8 @@ impl Communicator<'_> {
     /// world.bsend("any length".as_bytes(), world.rank(), 0)?;
     /// let (bytes, _) = world.recv_vec::<u8>(oxmpi::Any, 0)?;
     /// assert_eq!(bytes, b"any length");
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn recv_vec<T: Element>(
         &self,

@@ -61,7 +61,8 @@ impl<'u> Communicator<'u> {
     ///     Ok(())
     /// })?;
     /// assert_eq!(all.last(), Some(&(world.size() - 1)));
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     ///
     /// A buffer cannot be read while a request writes it, or written while one reads it:
@@ -73,7 +74,8 @@ impl<'u> Communicator<'u> {
     ///     requests.recv(&mut halo, 0, 0)?;
     ///     Ok(halo[0])
     /// })?;
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     ///
     /// ```compile_fail,E0506
@@ -85,7 +87,8 @@ impl<'u> Communicator<'u> {
     ///     edge[0] = 1.0;
     ///     Ok(())
     /// })?;
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     ///
     /// Nor can it be freed, and nor can a request leave the scope:
@@ -97,7 +100,8 @@ impl<'u> Communicator<'u> {
     ///     requests.send(&edge, 0, 0)?;
     ///     Ok(())
     /// })?;
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     ///
     /// ```compile_fail,E0521
@@ -116,7 +120,8 @@ impl<'u> Communicator<'u> {
     /// # let universe = oxmpi::init()?;
     /// let halo = [0.0; 4];
     /// universe.world().scope(|requests| requests.recv(halo, 0, 0).map(drop))?;
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     #[inline]
     pub fn scope<'env, R>(
@@ -137,7 +142,8 @@ impl<'u> Communicator<'u> {
     /// world.send(&[1, 2, 3], world.rank(), 0)?;
     /// let (numbers, status) = receive.wait()?;
     /// assert_eq!(numbers[..status.count()], [1, 2, 3]);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     #[inline]
     pub fn nonblocking(&self) -> Calls<Owned<'_, 'u>> {

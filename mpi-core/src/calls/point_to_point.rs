@@ -61,7 +61,8 @@ sends! {
     ///     let mut pair = [0.0; 2];
     ///     world.recv(&mut pair, 1, 7)?;
     /// }
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     fn send = Standard;
 
@@ -96,7 +97,8 @@ impl Communicator<'_> {
     /// let mut numbers = [0.0_f32; 8];
     /// let status = world.recv(&mut numbers, oxmpi::Any, 7)?;
     /// assert_eq!(numbers[..status.count()], [1.5, 2.5]);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     #[inline]
     pub fn recv<B: BufferMut + ?Sized>(

@@ -41,7 +41,8 @@ impl<'u> Communicator<'u> {
     /// let message = world.mprobe(oxmpi::Any, oxmpi::Any)?;
     /// assert_eq!(message.envelope().tag(), 5);
     /// assert_eq!(message.recv_vec::<u16>()?.0, [1, 2]);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn mprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Message<'u>> {
         Ok(self.claimed(self.raw().mprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?))

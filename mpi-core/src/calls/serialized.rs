@@ -31,7 +31,8 @@ crate::__register_type_name!(NAME);
 /// }
 /// world.serialized().broadcast(&mut settings, 0)?;
 /// assert_eq!(settings["viscosity"], 0.1);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Serialized<'c>(&'c Communicator<'c>);

@@ -17,7 +17,8 @@ use crate::universe::Entrusted;
 /// # let world = universe.world();
 /// world.set_attribute(&CALLS, 3)?;
 /// assert_eq!(world.dup()?.attribute(&CALLS).as_deref(), Some(&3));
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 pub struct Key<T> {
     inheritance: Inheritance,

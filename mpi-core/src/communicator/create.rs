@@ -24,7 +24,8 @@ impl<'u> Communicator<'u> {
     /// # let world = universe.world();
     /// let row = world.split(world.rank() / 4, world.rank())?;
     /// assert_eq!(row.rank(), world.rank() % 4);
-    /// # universe.finalize()
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn split(&self, color: impl TryInto<u32>, key: impl TryInto<i32>) -> Result<Self> {
         self.split_some(Some(color), key)?.ok_or_else(|| {

@@ -16,7 +16,8 @@ use crate::{Comparison, Result, raw};
 /// if let Some(team) = world.create(&evens)? {
 ///     assert_eq!(team.rank(), world.rank() / 2);
 /// }
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Group {

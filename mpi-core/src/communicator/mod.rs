@@ -33,8 +33,8 @@ const NO_HANDLE: usize = 0;
 /// let universe = oxmpi::init()?;
 /// let duplicate = universe.world().dup()?;
 /// universe.finalize()?;
-/// duplicate.barrier()
-/// # ?; Ok::<(), oxmpi::Error>(())
+/// duplicate.barrier()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 ///
 /// Another thread can use it only through [`Threads::share`](crate::Threads::share):
@@ -45,7 +45,8 @@ const NO_HANDLE: usize = 0;
 /// std::thread::scope(|threads| {
 ///     threads.spawn(|| world.barrier());
 /// });
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 // It has no `Drop`, so that one may still be in scope at `finalize`.
 pub struct Communicator<'u> {

@@ -78,7 +78,8 @@ fn left_out() -> Error {
 /// let mut from_left = 0;
 /// torus.sendrecv(&torus.rank(), right, 0, &mut from_left, left, 0)?;
 /// assert_eq!(Some(from_left), left);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Grid<'u>(Communicator<'u>);

@@ -30,7 +30,8 @@ pub use signature::register_type_name;
 /// let mine = Particle { position: [0.0, 1.0, 2.0], species: 7 };
 /// let (all, _) = world.allgather_vec(&mine)?;
 /// assert_eq!(all[world.rank()], mine);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 ///
 /// Fields travel in the order of their declaration, and padding does not travel, so a C peer
@@ -110,7 +111,8 @@ pub(crate) fn zeroed<T: Element>() -> T {
 /// # let world = universe.world();
 /// let converged = world.allreduce_value(Bool::from(true), op::LogicalAnd)?;
 /// assert!(converged.get());
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[derive(Clone, Copy, Default)]
 #[repr(transparent)]

@@ -49,7 +49,8 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
     ///     scope.spawn(|| completer.into_inner().complete(Ok(42)));
     ///     assert_eq!(request.wait(), Ok(42));
     /// });
-    /// universe.finalize()
+    /// universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn generalized<T: Send + 'static>(&self) -> (Request<'u, T>, Completer<'u, T>) {
         let (session, is_cancelled) = (self.communicator().session(), Arc::default());

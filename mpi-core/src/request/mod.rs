@@ -36,7 +36,8 @@ use crate::{Result, Universe};
 /// let mut halo = [0.0; 4];
 /// let request = universe.world().nonblocking().recv(&mut halo, 0, 0)?;
 /// std::mem::forget(request);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 ///
 /// ```compile_fail,E0382
@@ -45,7 +46,8 @@ use crate::{Result, Universe};
 /// let request = universe.world().nonblocking().send(edge, 0, 0)?;
 /// edge[0] = 1.0;
 /// request.wait()?;
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 #[must_use = "a receive is cancelled when its request is dropped"]
 pub struct Request<'a, T> {

@@ -27,7 +27,8 @@ type Start<T> = Box<dyn Fn(&mut T) -> Result<Ticket> + Send>;
 ///     std::mem::swap(terms, totals);
 /// }
 /// assert_eq!(sum.into_inner()?.0, [world.size().pow(3)]);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 ///
 /// The buffers cannot be touched during a run:

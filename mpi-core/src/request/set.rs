@@ -23,7 +23,8 @@ use crate::Result;
 ///     assert_eq!((&bytes[..], status.source()), (&b"ready"[..], Some(peer)));
 /// }
 /// # drop(arrivals);
-/// # universe.finalize()
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
 /// ```
 pub struct RequestSet<'a, T> {
     pending: BTreeMap<usize, Request<'a, T>>,
@@ -91,7 +92,14 @@ impl<'a, T> RequestSet<'a, T> {
     /// Waits for every request, and returns the results in the order of their indices. At the first
     /// error, the others are dropped.
     pub fn wait_all(self) -> Result<Vec<T>> {
-        self.pending.into_values().map(Request::wait).collect()
+        // Receives go first: if both sides refuse each other's type, neither's send would ever end.
+        let (receives, others): (Vec<_>, Vec<_>) =
+            self.pending.into_iter().partition(|(_, request)| request.ticket.expects.is_some());
+        let wait = |(index, request): (usize, Request<T>)| Ok((index, request.wait()?));
+        let mut results =
+            receives.into_iter().chain(others).map(wait).collect::<Result<Vec<_>>>()?;
+        results.sort_by_key(|&(index, _)| index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
     fn wait_for_one(&self, call: &'static str) -> Option<usize> {

@@ -164,6 +164,22 @@ fn a_scopes_receives_can_be_handled_as_they_arrive() {
 }
 
 #[test]
+fn ranks_that_refuse_each_others_type_both_hear_of_it() {
+    fn exchange<T: oxmpi::Element + Default>(world: &oxmpi::Communicator) -> Result<()> {
+        let (peer, data) = (1 - world.rank(), || vec![T::default(); LARGE]);
+        let mut set = RequestSet::new();
+        set.push(world.nonblocking().send(data(), peer, 0)?);
+        set.push(world.nonblocking().recv(data(), peer, 0)?.map(|(data, _)| data));
+        assert_eq!(kind_of(set.wait_all()), ErrorKind::Type);
+        // The dropped send is still there to be received.
+        let message = world.mprobe(peer, 0)?;
+        assert!(message.envelope().count::<T>().is_err());
+        Ok(())
+    }
+    run(2, |world| if world.rank() == 0 { exchange::<u32>(world) } else { exchange::<f32>(world) });
+}
+
+#[test]
 fn persistent_buffers_may_be_replaced_between_runs() {
     run_everywhere(2, |world| {
         let (next, previous) = ring(world);
