@@ -52,7 +52,8 @@ impl Job {
     }
 
     fn settle(&mut self) {
-        while self.0.iter_mut().fold(false, |any, it| it.progress(Effort::Full).unwrap() || any) {}
+        let step = |engine: &mut Engine| u32::from(engine.progress(Effort::Full).unwrap());
+        while self.0.iter_mut().map(step).sum::<u32>() > 0 {}
         let counts = self.0.iter().map(Engine::snapshot);
         assert_eq!(
             counts.map(|it| it.frames_sent as i64 - it.frames_received as i64).sum::<i64>(),
