@@ -55,9 +55,9 @@ mod private {
 )]
 pub trait Op<T>: private::Sealed<T> {}
 
-impl<T, O: Op<T>> Op<T> for &O {}
+impl<T, O: Op<T> + ?Sized> Op<T> for &O {}
 
-impl<T, O: Op<T>> private::Sealed<T> for &O {
+impl<T, O: Op<T> + ?Sized> private::Sealed<T> for &O {
     #[inline]
     fn reducer(&self) -> Reducer {
         O::reducer(self)
