@@ -56,6 +56,9 @@ impl Engine {
     ) -> Result<Option<Envelope>, Fault> {
         let state = &mut self.state;
         let peer = state.peers.known_or_blank(from);
+        if !peer.is_routed {
+            return self.route_if_near(from).map(|()| None);
+        }
         // Now and then the general way is taken, and polls everything, so that no peer starves.
         let polls = self.quick_polls.wrapping_add(1);
         if !peer.route.is_memory

@@ -85,14 +85,29 @@ impl Engine {
         Ok(moved)
     }
 
+    /// Routes a peer that this rank only receives from, if that needs no look-up over the network.
     #[cold]
-    fn route(&mut self, to: Rank) -> Result<(), Fault> {
-        for (index, transport) in self.transports.iter_mut().enumerate() {
-            if transport.reaches(to)? {
+    pub(crate) fn route_if_near(&mut self, peer: Rank) -> Result<(), Fault> {
+        let near = self.transports.iter().take_while(|transport| transport.is_memory()).count();
+        self.route_among(peer, near).map(drop)
+    }
+
+    /// Says whether one of the `first` transports reaches `to`.
+    fn route_among(&mut self, to: Rank, first: usize) -> Result<bool, Fault> {
+        for (index, transport) in self.transports[..first].iter_mut().enumerate() {
+            if to != self.state.rank && transport.reaches(to)? {
                 let peer = &mut self.state.peers[to];
                 (peer.route, peer.is_routed) = (Route::new(index, &**transport), true);
-                return Ok(());
+                return Ok(true);
             }
+        }
+        Ok(false)
+    }
+
+    #[cold]
+    fn route(&mut self, to: Rank) -> Result<(), Fault> {
+        if self.route_among(to, self.transports.len())? {
+            return Ok(());
         }
         let names: Vec<_> = self.transports.iter().map(|transport| transport.name()).collect();
         Err(Fault::new(format!(
