@@ -122,7 +122,7 @@ fn an_intercommunicator_joins_two_groups() {
         assert_eq!(inter.remote_group(), Some(world.group().include(remote.clone())?));
 
         assert!(inter.allgather_vec(&me)?.0.into_iter().eq(remote.clone()));
-        assert_eq!(inter.allreduce_value(me, Sum)?, remote.clone().sum());
+        assert_eq!(inter.allreduce_value(me, Sum)?, remote.clone().sum::<usize>());
         let mut swapped = vec![0; remote.len()];
         inter.alltoall(&vec![me; remote.len()], &mut swapped)?;
         assert!(swapped.into_iter().eq(remote.clone()));

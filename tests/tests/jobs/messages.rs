@@ -129,10 +129,10 @@ fn nothing_goes_to_or_comes_from_none() {
         world.send(&kept, None, 0)?;
         let status = world.recv(&mut kept, None, 0)?;
         assert_eq!((kept, status.source(), status.count()), ([5], None, 0));
-        assert_eq!(world.recv_vec::<i32>(None, Any)?.0, []);
+        assert!(world.recv_vec::<i32>(None, Any)?.0.is_empty());
         assert_eq!(world.nonblocking().recv(vec![5], None, 0)?.wait()?.0, [5]);
         assert_eq!(world.probe(None, 0)?.source(), None);
-        assert_eq!(world.mprobe(None, 0)?.recv_vec::<u8>()?.0, []);
+        assert!(world.mprobe(None, 0)?.recv_vec::<u8>()?.0.is_empty());
         assert_eq!(kind_of(world.recv_value::<i32>(None, 0)), ErrorKind::Count);
         assert_eq!(world.try_probe(Any, Any)?, None);
         Ok(())
