@@ -179,6 +179,21 @@ fn intercommunicators_are_duplicated_split_narrowed_and_merged() {
 }
 
 #[test]
+fn two_groups_are_joined_with_no_parent() {
+    for job in jobs() {
+        job.run(async |world| {
+            let (low, high) = (0..world.size() / 2, world.size() / 2..world.size());
+            let [ours, theirs] =
+                if low.contains(&world.rank()) { [low, high] } else { [high, low] };
+            let groups = [&ours, &theirs].map(|side| group(side.clone()));
+            let sides = groups.each_ref().map(|group| (group, group.size() - 1));
+            let inter = Comm::create_inter_from_groups_async(world.runtime(), sides, "halves");
+            assert_peers(&inter.await.unwrap().unwrap(), theirs).await;
+        });
+    }
+}
+
+#[test]
 fn a_leaders_mistake_fails_its_whole_group() {
     let kinds = Simulation::calm(3).run(async |world| {
         let overlapping = world.create_inter_async(1, Some((&world, 2)), 0).await;

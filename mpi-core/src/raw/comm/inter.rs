@@ -59,9 +59,22 @@ impl Comm {
         remote_leader: usize,
         name: &str,
     ) -> Result<Option<Arc<Self>>> {
-        let Some(side) = Self::create_from_group(runtime, local, name)? else { return Ok(None) };
+        let sides = [(local, local_leader), (remote, remote_leader)];
+        let creation = Self::create_inter_from_groups_async(runtime, sides, name);
+        runtime.block_on("MPI_Intercomm_create_from_groups", named_label(name).context, creation)
+    }
+
+    /// [`create_inter_from_groups`](Self::create_inter_from_groups), for the caller to poll. The
+    /// local group and its leader come first.
+    pub async fn create_inter_from_groups_async(
+        runtime: &Arc<Runtime>,
+        [(local, local_leader), (remote, remote_leader)]: [(&Group, usize); 2],
+        name: &str,
+    ) -> Result<Option<Arc<Self>>> {
+        let side = Self::create_from_group_async(runtime, local, name).await?;
+        let Some(side) = side else { return Ok(None) };
         let route = || Ok((leader_of(remote, remote_leader)?, named_label(name)));
-        side.block_on("MPI_Intercomm_create_from_groups", side.join(local_leader, route)).map(Some)
+        side.join(local_leader, route).await.map(Some)
     }
 
     /// `MPI_Intercomm_merge`: both groups in one, with the group that says `high` last.
