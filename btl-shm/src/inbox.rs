@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Release;
 
 use oxmpi_btl::{Fault, Flow, Rank, RawBytes, Receiver};
 
+use crate::cells::Cells;
 use crate::prefetch;
 use crate::queue::{Arrival, Consumer, Queue};
 use crate::segment::{Mailbox, RINGS, Segment};
@@ -47,6 +48,8 @@ impl Switch {
 struct Ring {
     consumer: Consumer<'static>,
     sender: Rank,
+    /// The sender's place in the node.
+    place: usize,
     index: usize,
 }
 
@@ -55,10 +58,27 @@ pub(crate) struct Inbox {
     shared: Consumer<'static>,
     mailbox: &'static Mailbox,
     me: usize,
-    /// The frame that was last peeked at, and its ring's place.
-    peeked: Option<(usize, Arrival)>,
+    pub(crate) cells: Cells,
+    /// The frame that was last peeked at, with its ring's place in the list and its cell.
+    peeked: Option<(usize, Arrival, Option<u32>)>,
     /// Whether room has been made that sleeping senders have not been told of.
     pub(crate) has_made_room: bool,
+}
+
+impl Ring {
+    /// Delivers and passes its next frame, and says whether that gave the sender room.
+    #[inline(always)]
+    fn deliver(
+        &mut self,
+        mut frame: Arrival,
+        cells: &mut Cells,
+        receiver: &mut dyn Receiver,
+    ) -> (Flow, bool) {
+        let cell = cells.open(&mut frame);
+        let flow = deliver(receiver, self.sender, &frame);
+        cells.keep(self.place, cell);
+        (flow, self.consumer.release(frame))
+    }
 }
 
 impl Inbox {
@@ -66,12 +86,14 @@ impl Inbox {
     /// `segment` outlives this.
     pub(crate) unsafe fn new(segment: &Segment, me: usize) -> Self {
         // SAFETY: the caller's promise.
-        let (shared, mailbox) = unsafe { (segment.queue(me, None), &segment.mailboxes()[me]) };
+        let (shared, mailbox, cells) =
+            unsafe { (segment.queue(me, None), &segment.mailboxes()[me], segment.cells(me)) };
         Self {
             rings: Vec::new(),
             shared: Consumer::new(shared),
             mailbox,
             me,
+            cells,
             peeked: None,
             has_made_room: false,
         }
@@ -100,14 +122,17 @@ impl Inbox {
         let place = self.rings.iter().position(|ring| ring.sender == sender)?;
         let consumer = &self.rings[place].consumer;
         consumer.await_frame(if may_linger { SPINS } else { 0 });
-        let (_, frame) = self.peeked.insert((place, consumer.peek()?));
+        let mut frame = consumer.peek()?;
+        let cell = self.cells.open(&mut frame);
+        let (_, frame, _) = self.peeked.insert((place, frame, cell));
         // SAFETY: the frame lies in its queue, and cannot be released during this borrow.
         Some(unsafe { RawBytes::new(frame.start, frame.len) })
     }
 
     #[inline(always)]
     pub(crate) fn pass(&mut self) {
-        if let Some((place, frame)) = self.peeked.take() {
+        if let Some((place, frame, cell)) = self.peeked.take() {
+            self.cells.keep(self.rings[place].place, cell);
             self.has_made_room |= self.rings[place].consumer.release(frame);
         }
     }
@@ -123,8 +148,8 @@ impl Inbox {
                     // This is a stream. Otherwise it would only take a line from under the sender.
                     prefetch::for_reading(ring.consumer.slot_ahead(4));
                 }
-                let flow = deliver(receiver, ring.sender, &frame);
-                self.has_made_room |= ring.consumer.release(frame);
+                let (flow, has_made_room) = ring.deliver(frame, &mut self.cells, receiver);
+                self.has_made_room |= has_made_room;
                 moved = true;
                 if flow == Flow::Pause {
                     break;
@@ -153,7 +178,7 @@ impl Inbox {
                 Some(Switch::Borrow(index)) => {
                     // SAFETY: the segment outlives this.
                     let consumer = Consumer::new(unsafe { segment.queue(self.me, Some(index)) });
-                    self.rings.push(Ring { consumer, sender, index });
+                    self.rings.push(Ring { consumer, sender, place: frame.sender, index });
                     Flow::Continue
                 }
                 Some(Switch::Return(index)) => self.take_back(index, receiver)?,
@@ -171,8 +196,7 @@ impl Inbox {
         let place = self.rings.iter().position(|ring| ring.index == index).ok_or_else(damaged)?;
         let mut ring = self.rings.swap_remove(place);
         while let Some(frame) = ring.consumer.peek() {
-            deliver(receiver, ring.sender, &frame);
-            ring.consumer.release(frame);
+            ring.deliver(frame, &mut self.cells, receiver);
         }
         ring.consumer.publish();
         // Acquired by the next borrower.

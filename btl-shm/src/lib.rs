@@ -9,6 +9,7 @@
 //! a ring it takes no read-modify-write, fence or system call.
 
 mod bell;
+mod cells;
 mod cma;
 mod handover;
 mod inbox;

@@ -93,7 +93,7 @@ impl Outbox {
         }
         let link = &mut self.links[to];
         let (queue, reserved) = match &mut link.ring {
-            Some(ring) => (ring.queue, ring.reserve(self.me, len)),
+            Some(ring) => (ring.queue, ring.reserve(0, len)),
             None => {
                 let shared = queue(to, None);
                 let reserved = shared.reserve(self.me, len);

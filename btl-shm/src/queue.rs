@@ -14,7 +14,7 @@ pub(crate) const LINE: usize = 64;
 /// The longest frame that lies in its slot.
 pub(crate) const INLINE: usize = 56;
 /// Where a frame starts in its first line of data, so that what follows a 24-byte header is aligned.
-const SKEW: usize = 40;
+pub(crate) const SKEW: usize = 40;
 const LEN_BITS: u32 = 20;
 /// The number of senders that a slot can tell apart.
 pub(crate) const SENDERS: usize = 1 << (32 - LEN_BITS);

@@ -1,15 +1,16 @@
 //! The layout of a node's shared memory. All zeros is its first state, and it holds no pointers.
 //!
 //! Every rank's [`Mailbox`] comes first, so that what all ranks touch takes few pages. Each rank's
-//! queues follow: the shared one, and then its rings.
+//! queues follow: the shared one, and then its rings. All cells come last.
 
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
 use memmap2::{MmapOptions, MmapRaw};
-use oxmpi_btl::Fault;
+use oxmpi_btl::{Fault, FrameHead};
 
 use crate::bell::Bell;
+use crate::cells::{self, Cells};
 use crate::cma::Badge;
 use crate::failure;
 use crate::queue::{Cursors, LINE, Queue, Slot};
@@ -19,11 +20,14 @@ use crate::sync::{Area, AtomicU32};
 pub(crate) const RINGS: usize = 8;
 const SLOTS: usize = 256;
 /// Room for a pipeline of chunks, that leaves most of a core's cache to the program.
-pub(crate) const DATA: usize = 256 << 10;
+const DATA: usize = 256 << 10;
+/// A header, and the piece of a long message that copies fastest.
+pub(crate) const MAX_FRAME: usize = size_of::<FrameHead>() + (16 << 10);
 const QUEUE: usize = SLOTS * LINE + DATA;
 const PAGE: usize = 4096;
 
 const _: () = assert!(size_of::<Slot>() == LINE && QUEUE.is_multiple_of(PAGE));
+const _: () = assert!(MAX_FRAME <= Queue::longest_frame(DATA));
 
 #[repr(C)]
 pub(crate) struct Mailbox {
@@ -43,6 +47,10 @@ pub(crate) struct Segment {
 
 impl Segment {
     pub(crate) fn len(ranks: usize) -> usize {
+        Self::first_cell(ranks) + ranks * cells::PER_RANK * cells::CELL
+    }
+
+    fn first_cell(ranks: usize) -> usize {
         Self::first_queue(ranks) + ranks * (1 + RINGS) * QUEUE
     }
 
@@ -70,6 +78,18 @@ impl Segment {
     pub(crate) unsafe fn mailboxes(&self) -> &'static [Mailbox] {
         // SAFETY: they start the mapping, which is aligned, and any bytes are valid for atomics.
         unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.ranks) }
+    }
+
+    /// The cells, as `rank` sees them.
+    ///
+    /// # Safety
+    /// As for [`mailboxes`](Self::mailboxes), and it is asked once for each rank.
+    pub(crate) unsafe fn cells(&self, rank: usize) -> Cells {
+        // SAFETY: they end the mapping.
+        unsafe {
+            let first = self.map.as_mut_ptr().add(Self::first_cell(self.ranks));
+            Cells::new(NonNull::new_unchecked(first), self.ranks, rank)
+        }
     }
 
     /// The shared queue of `rank`, or one of its rings.

@@ -14,18 +14,15 @@ use crate::handover::{self, Host};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
 use crate::prefetch;
-use crate::queue::{INLINE, Queue, Reservation};
-use crate::segment::{DATA, Mailbox, Segment};
+use crate::queue::{INLINE, Reservation};
+use crate::segment::{MAX_FRAME, Mailbox, Segment};
 use crate::wake::Waker;
 
 const HEAD: usize = size_of::<FrameHead>();
-const MAX_FRAME: usize = HEAD + (16 << 10);
 const EAGER: usize = 64 << 10;
 /// About what CMA copies while a frame goes to the sender and one comes back.
 const HEAD_START: usize = 4 << 10;
 const STRANGER: u16 = u16::MAX;
-
-const _: () = assert!(MAX_FRAME <= Queue::longest_frame(DATA));
 
 /// The ranks that share a segment.
 #[derive(Clone, Copy)]
@@ -132,7 +129,11 @@ impl Shm {
         if let Some(link) = self.outbox.links.get_mut(to)
             && let Some(ring) = &mut link.ring
             && len <= MAX_FRAME
-            && let Ok(room) = ring.reserve(0, len)
+            && let Ok(room) = if len <= INLINE {
+                ring.reserve(0, len)
+            } else {
+                self.inbox.cells.reserve(ring, to, len)
+            }
         {
             return Ok(room);
         }
@@ -376,6 +377,7 @@ impl Transport for Shm {
             ("shared_queue_frames", self.outbox.shared_frames),
             ("rings_borrowed", self.outbox.rings_borrowed),
             ("rings_returned", self.outbox.rings_returned),
+            ("cell_frames", self.inbox.cells.frames_sent),
             ("cma_bytes", self.cma_bytes),
             ("wake_ups_sent", self.waker.wake_ups_sent),
         ]

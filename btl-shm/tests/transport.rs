@@ -119,6 +119,21 @@ fn a_ring_that_falls_idle_goes_to_another_sender() {
 }
 
 #[test]
+fn long_frames_go_in_cells_for_as_long_as_the_peer_sends_them_back() {
+    let mut crowd = Crowd::new();
+    // Frames 53 to 99 of each hundred are too long for a slot.
+    crowd.send(1, 0, 100);
+    assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 4);
+    crowd.drain();
+    crowd.send(0, 1, 100);
+    assert_eq!(counter(&*crowd.ranks[0], "cell_frames"), 8);
+    crowd.drain();
+    crowd.send(1, 0, 100);
+    assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 12);
+    crowd.drain();
+}
+
+#[test]
 fn a_node_of_too_many_ranks_is_refused_with_the_limit() {
     assert!(Host::new(4097).err().unwrap().to_string().contains("4096"));
 }
