@@ -1,0 +1,82 @@
+//! Failures name the peer, the device and the status.
+
+use oxmpi::Communicator;
+use oxmpi_btl::{Fault, Put, Transport};
+use rustix::process::{Signal, getpid, kill_process};
+
+use crate::guest::shell;
+use crate::jobs::{MIB, across_guests, judge};
+use crate::ranks::{await_fault, connected, open};
+
+#[track_caller]
+fn require_words(fault: &Fault, words: &[&str]) {
+    assert!(words.iter().all(|word| fault.to_string().contains(word)), "{fault}");
+}
+
+#[test]
+fn a_peer_killed_in_mid_transfer_ends_the_job_with_its_name() {
+    let body = |world: &Communicator<'_>| {
+        let mut bytes = vec![u8::from(world.rank() == 0); 64 * MIB];
+        if world.rank() == 0 {
+            return world.send(&bytes, 1, 0);
+        }
+        let (first, last) = (bytes.as_ptr(), &raw const bytes[64 * MIB - 1]);
+        // SAFETY: both lie in the buffer, and the device writes them from outside this process.
+        let has_landed = |byte: *const u8| unsafe { byte.read_volatile() == 1 };
+        world.scope(|requests| {
+            let receive = requests.recv(&mut bytes, 0, 0)?;
+            while !receive.is_done() && !has_landed(first) {}
+            assert!(!has_landed(last));
+            kill_process(getpid(), Signal::KILL).unwrap();
+            Ok(())
+        })
+    };
+    judge(&across_guests(1), body, |report| {
+        assert!(!report.has_succeeded);
+        report.require_line(&["rank 1 on node1", "SIGKILL"]);
+    });
+}
+
+#[test]
+fn a_peer_that_vanishes_is_noticed_with_nothing_being_sent_to_it() {
+    let [sender, mut receiver] = connected(&[("OXMPI_IB_TIMEOUT", "14")]);
+    drop(sender);
+    let fault = await_fault(&mut receiver);
+    assert_eq!(fault.lost_peer(), Some(0));
+    require_words(&fault, &["rank 0 on host0", "rxe0:1", "transport retry counter exceeded"]);
+}
+
+#[test]
+fn a_write_to_a_closed_window_fails_by_name_and_changes_nothing() {
+    let (source, mut target) = (vec![1_u8; 4096], vec![0_u8; 4096]);
+    let [mut sender, mut receiver] = connected(&[("OXMPI_IB_CACHE", "off")]);
+    // SAFETY: the buffer outlives the transport.
+    let window = unsafe { receiver.expose(0, target.as_mut_ptr(), target.len()) }.unwrap();
+    receiver.withdraw(window);
+    let put = Put { window, source: source.as_ptr(), len: source.len(), notice: &[1], token: 0 };
+    // SAFETY: so does the source. That the window is closed is for the device to find.
+    let fault = match unsafe { sender.put(1, put) } {
+        Err(oxmpi_btl::Refusal::Fault(fault)) => fault,
+        _ => await_fault(&mut sender),
+    };
+    require_words(&fault, &["rank 1 on host1", "rxe0:1", "remote access error"]);
+    assert_eq!(target, [0; 4096]);
+}
+
+#[test]
+fn a_port_that_goes_down_wakes_a_sleeper_and_is_named() {
+    shell(
+        "ip link add spare type dummy; ip address add 198.51.100.1/24 dev spare; \
+         ip link set spare up; rdma link add rxe1 type rxe netdev spare",
+    );
+    let mut verbs = open(1, &[("OXMPI_IB_DEVICE", "rxe1")]).remove(0);
+    let cutter = std::thread::spawn(|| shell("sleep 0.2; ip link set spare down"));
+    let fault = await_fault(&mut verbs);
+    cutter.join().unwrap();
+    drop(verbs);
+    let settings = [("OXMPI_IB_DEVICE", "rxe1")].into_iter().collect();
+    let refusal = oxmpi_btl_ibverbs::describe(&settings).unwrap_err();
+    shell("rdma link delete rxe1; ip link delete spare");
+    require_words(&fault, &["rxe1:1", "port error"]);
+    require_words(&refusal, &["rxe1:1 is not active"]);
+}

@@ -1,0 +1,37 @@
+//! Makes a system call of this thread, and of the threads that it starts, do nothing.
+//!
+//! This takes a part out of the library as it is shipped, which has no switch for that.
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+
+/// As on a kernel built without it.
+pub fn remove_userfaultfd() {
+    answer(&[(0, libc::SYS_userfaultfd as u32)], libc::ENOSYS);
+}
+
+/// Requests to watch memory appear to succeed, but no event ever comes.
+pub fn take_out_invalidation() {
+    const UFFDIO_REGISTER: u32 = 0xc020_aa00;
+    let second_argument = std::mem::offset_of!(libc::seccomp_data, args) as u32 + 8;
+    answer(&[(0, libc::SYS_ioctl as u32), (second_argument, UFFDIO_REGISTER)], 0);
+}
+
+/// Gives `errno` for each call that has all these values at these offsets of its `seccomp_data`.
+fn answer(conditions: &[(u32, u32)], errno: i32) {
+    let step =
+        |code: u32, k, skip_unless| sock_filter { code: code as u16, jt: 0, jf: skip_unless, k };
+    let mut steps = Vec::new();
+    for (remaining, &(offset, value)) in (0..conditions.len() as u8).rev().zip(conditions) {
+        steps.push(step(BPF_LD | BPF_W | BPF_ABS, offset, 0));
+        steps.push(step(BPF_JMP | BPF_JEQ | BPF_K, value, 2 * remaining + 1));
+    }
+    steps.push(step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | errno as u32, 0));
+    steps.push(step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0));
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true).unwrap();
+    // SAFETY: the program lasts for the call.
+    assert_eq!(
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
+        0
+    );
+}
