@@ -28,7 +28,7 @@ const TRAFFIC_CLASS: Setting = Setting {
 const TIMEOUT: Setting = Setting {
     name: "OXMPI_IB_TIMEOUT",
     default: "18",
-    help: "A packet is sent again after 4.096 microseconds times 2 to this power, 7 times at most.",
+    help: "A packet is sent again after 4.096 microseconds times 2 to this power, 6 times at most.",
 };
 pub const CACHE: Setting = Setting {
     name: "OXMPI_IB_CACHE",

@@ -29,9 +29,12 @@ impl Completion {
         self.status != ibv_wc_status::IBV_WC_SUCCESS
     }
 
-    /// Whether the peer's adapter stopped answering, as it does when the peer dies.
-    pub fn went_unanswered(&self) -> bool {
-        self.status == ibv_wc_status::IBV_WC_RETRY_EXC_ERR
+    /// Whether the peer's death would explain the failure. Its adapter then stops answering, or
+    /// refuses a write because the kernel happened to free its regions before its queue pairs.
+    pub fn suggests_a_lost_peer(&self) -> bool {
+        use ibv_wc_status::*;
+        let remote = [IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_OP_ERR, IBV_WC_REM_INV_REQ_ERR];
+        self.status == IBV_WC_RETRY_EXC_ERR || remote.contains(&self.status)
     }
 
     pub fn describe(&self, device: &Device) -> String {

@@ -17,8 +17,8 @@ use crate::port::Choice;
 
 type Mask = ibv_qp_attr_mask;
 
-/// The most that the field holds.
-const RETRIES: u8 = 7;
+/// One less than the field holds: Soft-RoCE takes 7 to mean for ever, and would never report a loss.
+const RETRIES: u8 = 6;
 /// A receiver that is out of buffers is asked again for ever: it may be computing.
 const RETRY_FOR_EVER: u8 = 7;
 /// It asks senders to wait 0.64 ms before they do so.

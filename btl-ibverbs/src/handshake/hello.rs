@@ -1,8 +1,7 @@
 //! The handshake's one datagram.
 
-use std::hash::Hasher;
-
 use oxmpi_btl::Rank;
+use siphasher::sip::SipHasher24;
 
 use super::{Endpoint, Stage};
 use crate::address::{Card, take};
@@ -13,12 +12,7 @@ pub struct Seal(pub [u8; 16]);
 
 impl Seal {
     fn of(self, bytes: &[u8]) -> u64 {
-        let key = u128::from_le_bytes(self.0);
-        // The only keyed hash in std whose algorithm is fixed: SipHash-2-4.
-        #[expect(deprecated)]
-        let mut hasher = std::hash::SipHasher::new_with_keys(key as u64, (key >> 64) as u64);
-        hasher.write(bytes);
-        hasher.finish()
+        SipHasher24::new_with_key(&self.0).hash(bytes)
     }
 
     /// The key with which adapters drop other jobs' datagrams. Those with the top bit set are

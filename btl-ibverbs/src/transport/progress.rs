@@ -134,9 +134,9 @@ impl Verbs {
         }
         let peer = link.peer;
         self.check_events()?;
-        Err(if completion.went_unanswered() {
+        Err(if completion.suggests_a_lost_peer() {
             let message = format!(
-                "lost {}: {status}; it has died, or the fabric between has failed",
+                "lost {}: {status}; it has probably died, or the fabric has failed",
                 self.way_to(peer)
             );
             Fault::lost(peer, message)

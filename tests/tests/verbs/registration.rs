@@ -135,9 +135,10 @@ fn remap_moves_stale_pages_when_invalidation_is_taken_out() {
 
 #[test]
 fn remap_passes_with_three_threads_reducing_at_once() {
-    let report = hazards(&forced(2), 5, &["remap"]);
-    report.require_by_verbs(3 * 6 * MIB / 2);
-    assert!(report.count("cache_invalidations") > 0);
+    // Two ranks would reduce all the data as it arrived, and register none.
+    let report = hazards(&forced(3), 8, &["remap"]);
+    report.require_by_verbs(3 * 4 * MIB);
+    assert!(report.count("puts") > 0 && report.count("cache_invalidations") > 0);
 }
 
 #[test]
