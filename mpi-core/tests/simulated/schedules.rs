@@ -6,8 +6,8 @@ use oxmpi::raw::coll::MOST_ALGORITHMS;
 use oxmpi::raw::simulation::Simulation;
 use oxmpi_btl::sim::Random;
 
-use crate::programs;
 use crate::support::setting;
+use crate::{heap, programs};
 
 /// The job that `seed` stands for.
 pub fn job(seed: u64) -> Simulation {
@@ -54,4 +54,17 @@ fn a_flood_is_held_at_its_senders_once_the_budget_is_spent() {
             simulation.try_run(async |world| programs::flood(&world, 100, || {}).await).unwrap();
         assert!(outcomes[1..].iter().all(|sender| sender.stats.held_for_credit > 0));
     }
+}
+
+#[test]
+fn the_heap_bears_out_the_engines_own_account_of_its_budget() {
+    const EACH: usize = 2000;
+    let peak = |budget| {
+        let mut simulation = Simulation::calm(2);
+        (simulation.flow.budget, simulation.network.queue) = (budget, 4);
+        let flood = async |world| programs::flood(&world, EACH, || {}).await;
+        heap::peak_during(|| simulation.run(flood)).1
+    };
+    // With a small budget the receiver holds envelopes, and with a large one the data too.
+    assert!(peak(64 << 10) + EACH * 840 / 2 < peak(64 << 20));
 }
