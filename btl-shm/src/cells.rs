@@ -13,8 +13,8 @@ use std::ptr::NonNull;
 use crate::queue::{Arrival, Full, LINE, Producer, Reservation, SKEW};
 use crate::segment::{MAX_FRAME, RINGS};
 
-/// What each end of a pair contributes: enough for the longest eager message.
-const PER_PEER: u32 = 4;
+/// The most that each end of a pair contributes. More would not stay in cache.
+const PER_PEER: u32 = 16;
 pub(crate) const PER_RANK: usize = RINGS * PER_PEER as usize;
 pub(crate) const CELL: usize = (SKEW + MAX_FRAME).next_multiple_of(LINE);
 
@@ -27,7 +27,7 @@ type Ticket = [u32; 2];
 struct Hand {
     /// The last is the warmest.
     cells: Vec<u32>,
-    is_dealt: bool,
+    dealt: u32,
 }
 
 pub(crate) struct Cells {
@@ -63,9 +63,9 @@ impl Cells {
         len: usize,
     ) -> Result<Reservation<'a>, Full> {
         let hand = &mut self.hands[peer];
-        if !hand.is_dealt {
-            hand.is_dealt = true;
-            hand.cells.extend(self.undealt.by_ref().take(PER_PEER as usize));
+        if hand.cells.is_empty() && hand.dealt < PER_PEER {
+            hand.dealt += 1;
+            hand.cells.extend(self.undealt.next());
         }
         let Some(&cell) = hand.cells.last() else { return ring.reserve(0, len) };
         let mut room = ring.reserve(IN_CELL, size_of::<Ticket>())?;

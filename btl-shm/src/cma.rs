@@ -38,7 +38,7 @@ impl Badge {
     pub(crate) fn probe(&self) -> Option<Process> {
         let (process, mut found) = (Process(self.process.load(Acquire)), 0_u64);
         // SAFETY: `found` is 8 bytes, for which any value is valid.
-        let room = unsafe { RawBytesMut::new((&raw mut found).cast(), 8) };
+        let room = &mut unsafe { RawBytesMut::new((&raw mut found).cast(), 8) };
         let is_read = process.read(self.address.load(Relaxed), room);
         (is_read && found == self.secret.load(Relaxed)).then_some(process)
     }
@@ -62,7 +62,7 @@ impl Process {
     }
 
     /// Fills `room` from `source` in that process, and says whether all came.
-    pub(crate) fn read(self, source: u64, mut room: RawBytesMut<'_>) -> bool {
+    pub(crate) fn read(self, source: u64, room: &mut RawBytesMut<'_>) -> bool {
         // SAFETY: the room is writable, and the kernel checks the source.
         unsafe { self.copy(libc::process_vm_readv, room.as_mut_ptr(), source, room.len()) }
     }

@@ -6,11 +6,14 @@ use oxmpi_btl::{Fault, Flow, Rank, RawBytes, Receiver};
 
 use crate::cells::Cells;
 use crate::prefetch;
-use crate::queue::{Arrival, Consumer, Queue};
+use crate::queue::{Arrival, Consumer, LINE, Queue};
 use crate::segment::{Mailbox, RINGS, Segment};
 
 /// The most frames that one poll takes from one queue.
 const BATCH: usize = 64;
+
+/// The bytes of a long frame that are fetched as soon as it is seen.
+const AHEAD: usize = 1024;
 
 /// The looks, each with a pause, of one linger.
 const SPINS: u32 = 64;
@@ -75,6 +78,12 @@ impl Ring {
         receiver: &mut dyn Receiver,
     ) -> (Flow, bool) {
         let cell = cells.open(&mut frame);
+        if frame.len >= 4 * AHEAD {
+            // So that the data's first lines come along with the header's, instead of after it.
+            (0..AHEAD)
+                .step_by(LINE)
+                .for_each(|at| prefetch::for_reading(frame.start.wrapping_add(at)));
+        }
         let flow = deliver(receiver, self.sender, &frame);
         cells.keep(self.place, cell);
         (flow, self.consumer.release(frame))

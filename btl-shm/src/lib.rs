@@ -11,6 +11,7 @@
 mod bell;
 mod cells;
 mod cma;
+mod gauge;
 mod handover;
 mod inbox;
 mod outbox;

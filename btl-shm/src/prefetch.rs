@@ -3,7 +3,7 @@
 
 macro_rules! prefetch {
     ($line:expr, $x86_64:literal, $aarch64:literal) => {{
-        let _line = std::ptr::from_ref($line);
+        let _line = $line;
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         // SAFETY: see the module.
         unsafe {
@@ -17,12 +17,12 @@ macro_rules! prefetch {
 
 /// Starts taking a line from its last reader, so that writing it need not wait.
 #[inline(always)]
-pub(crate) fn for_writing<T>(line: &T) {
+pub(crate) fn for_writing<T>(line: *const T) {
     prefetch!(line, "prefetchw [{}]", "prfm pstl1keep, [{}]");
 }
 
 /// Starts fetching a line from its writer.
 #[inline(always)]
-pub(crate) fn for_reading<T>(line: &T) {
+pub(crate) fn for_reading<T>(line: *const T) {
     prefetch!(line, "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
 }

@@ -10,6 +10,7 @@ use oxmpi_btl::{
 };
 
 use crate::cma::{self, Process};
+use crate::gauge::{self, Gauge};
 use crate::handover::{self, Host};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
@@ -58,6 +59,9 @@ pub struct Shm {
     is_crowded: bool,
     /// The processes that have been probed, by place.
     processes: BTreeMap<usize, Option<Process>>,
+    gauges: BTreeMap<Rank, Gauge>,
+    /// The peer whose next get is to be timed.
+    gauged: Option<Rank>,
     cma_bytes: u64,
     _badge_secret: Box<u64>,
     /// What all the `'static` views above are of.
@@ -113,6 +117,8 @@ impl Shm {
             uses_cma: settings.switch(&cma::SETTING)?,
             is_crowded: node.is_crowded,
             processes: BTreeMap::new(),
+            gauges: BTreeMap::new(),
+            gauged: None,
             cma_bytes: 0,
             _badge_secret: badge_secret,
             segment,
@@ -333,17 +339,36 @@ impl Transport for Shm {
         self.uses_cma
     }
 
-    fn share_to_get(&mut self, peer: Rank, len: usize) -> Option<usize> {
+    fn share_to_get(&mut self, peer: Rank, len: usize, own_sends: usize) -> Option<usize> {
+        self.gauged = None;
         self.process(peer)?;
-        // The receiver starts sooner, and a sender without a core would only hold it up.
-        Some(if self.is_crowded { len } else { (len / 2 + HEAD_START).min(len) })
+        // A sender without a core would only hold this rank up.
+        if self.is_crowded {
+            return Some(len);
+        }
+        if own_sends == 0 {
+            return Some((len / 2 + HEAD_START).min(len));
+        }
+        // In an exchange, both sides have enough to copy already.
+        let is_cached = len.saturating_mul(own_sends) <= gauge::CACHED;
+        self.gauged = is_cached.then_some(peer);
+        (!is_cached || self.gauges.entry(peer).or_default().favours_get()).then_some(len)
     }
 
-    fn get(&mut self, peer: Rank, source: u64, room: RawBytesMut<'_>) -> bool {
-        let len = room.len() as u64;
-        let is_got = self.process(peer).is_some_and(|process| process.read(source, room));
-        self.cma_bytes += if is_got { len } else { 0 };
-        is_got
+    fn get(&mut self, peer: Rank, source: u64, mut room: RawBytesMut<'_>) -> bool {
+        let Some(process) = self.process(peer) else { return false };
+        let gauge = self
+            .gauged
+            .take()
+            .filter(|&gauged| gauged == peer)
+            .and_then(|_| self.gauges.get_mut(&peer));
+        let mut read = || process.read(source, &mut room).then(|| room.len());
+        let got = match gauge {
+            None => read(),
+            Some(gauge) => gauge.time(read),
+        };
+        self.cma_bytes += got.unwrap_or(0) as u64;
+        got.is_some()
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -123,13 +123,13 @@ fn long_frames_go_in_cells_for_as_long_as_the_peer_sends_them_back() {
     let mut crowd = Crowd::new();
     // Frames 53 to 99 of each hundred are too long for a slot.
     crowd.send(1, 0, 100);
-    assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 4);
+    assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 16);
     crowd.drain();
     crowd.send(0, 1, 100);
-    assert_eq!(counter(&*crowd.ranks[0], "cell_frames"), 8);
+    assert_eq!(counter(&*crowd.ranks[0], "cell_frames"), 32);
     crowd.drain();
     crowd.send(1, 0, 100);
-    assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 12);
+    assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 48);
     crowd.drain();
 }
 

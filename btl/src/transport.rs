@@ -236,13 +236,13 @@ pub trait Transport: Send {
         false
     }
 
-    /// Whether this rank can [`get`](Self::get) a message of `len` bytes from `peer`, and if so how
-    /// many of them it should get while `peer`, if that has nothing else to do, puts the rest.
+    /// How many bytes at the end of a message of `len` this rank should [`get`](Self::get), while
+    /// `peer` puts the rest, if any. `own_sends` long sends of this rank are under way meanwhile.
     ///
-    /// A transport that says yes never answers [`Taken::Buffered`], and reports each
+    /// A transport that gives a share never answers [`Taken::Buffered`], and reports each
     /// [`put_done`](Receiver::put_done) before any frame that answers that put's notice.
-    fn share_to_get(&mut self, peer: Rank, len: usize) -> Option<usize> {
-        let _ = (peer, len);
+    fn share_to_get(&mut self, peer: Rank, len: usize, own_sends: usize) -> Option<usize> {
+        let _ = (peer, len, own_sends);
         None
     }
 

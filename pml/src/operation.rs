@@ -95,8 +95,10 @@ pub(crate) struct Operation {
     pub(crate) is_pinned: bool,
     /// Where a receive may get its data from, or 0.
     pub(crate) address: u64,
-    /// Whether only a part is moving. A receive has the length that it is to accept next: 0 if it
-    /// has got the rest, and all if it could not.
+    /// The pinned sends that there were when a receive was matched.
+    pub(crate) own_sends: u32,
+    /// Whether only a part is moving. A receive has the length that it is to accept next: first
+    /// that part, and then 0 if it has got the rest, or all if it could not.
     pub(crate) sequel: Option<usize>,
 }
 
@@ -107,7 +109,7 @@ pub(crate) struct Operations {
     /// The tokens of watched operations that have ended.
     pub(crate) woken: Vec<u32>,
     /// The sends that are pinned, and so may yet ask this rank to copy.
-    pub(crate) pinned_sends: usize,
+    pub(crate) pinned_sends: u32,
     /// The data of sends that their callers have abandoned.
     pub(crate) copies: BTreeMap<u32, Storage>,
 }
@@ -139,6 +141,7 @@ impl Operations {
             window: None,
             is_pinned: false,
             address: 0,
+            own_sends: 0,
             sequel: None,
         });
         self.table.len() as u32 - 1
@@ -161,7 +164,7 @@ impl Operations {
 
     /// Notes that the peer no longer has the address of a send's data.
     pub(crate) fn unpin(&mut self, send: u32) {
-        self.pinned_sends -= usize::from(std::mem::take(&mut self[send].is_pinned));
+        self.pinned_sends -= u32::from(std::mem::take(&mut self[send].is_pinned));
     }
 
     /// Ends a send that has moved all that was accepted, or has it wait for the next `Accept`.

@@ -159,24 +159,26 @@ impl Link<'_> {
     /// Has the data come by the fastest way: this rank gets all of it, or gets some while the sender
     /// puts the rest, or leaves it all to the sender.
     fn accept(&mut self, receive: u32) -> Result<(), Refusal> {
-        let operation = &self.state.operations[receive];
-        let whole = operation.goal;
+        let operation = &mut self.state.operations[receive];
+        let (whole, own_sends) = (operation.goal, operation.own_sends as usize);
         let may_get = operation.address != 0
             && whole <= operation.data.len()
             && operation.data.start().is_some();
-        let Some(share) = may_get.then(|| self.transport.share_to_get(self.to, whole)).flatten()
-        else {
+        // The choice is kept, in case there is no room for the frame now.
+        let choose =
+            || self.transport.share_to_get(self.to, whole, own_sends).map(|share| whole - share);
+        operation.sequel = may_get.then(|| operation.sequel.or_else(choose)).flatten();
+        let Some(front) = operation.sequel else {
+            operation.address = 0;
             return self.ask_for(receive, whole, false);
         };
-        // With sends of its own under way, this rank is most likely in an exchange, in which both
-        // sides have enough to copy already. A window that is open is from an earlier attempt.
-        let is_shared = self.state.operations.pinned_sends == 0 || operation.window.is_some();
-        if share < whole && is_shared {
-            self.ask_for(receive, whole - share, true)?;
-            let next = if self.get(receive, whole - share, whole) { 0 } else { whole };
+        if front > 0 {
+            self.ask_for(receive, front, true)?;
+            let next = if self.get(receive, front, whole) { 0 } else { whole };
             self.state.operations[receive].sequel = Some(next);
             return Ok(());
         }
+        operation.sequel = None;
         let left = if self.get(receive, 0, whole) { 0 } else { whole };
         self.state.operations[receive].goal = left;
         self.ask_for(receive, left, false)
@@ -235,7 +237,7 @@ impl Link<'_> {
                 offer: Offer { send, is_held: is_short, address },
             })?;
             self.state.operations[send].is_pinned = address != 0;
-            self.state.operations.pinned_sends += usize::from(address != 0);
+            self.state.operations.pinned_sends += u32::from(address != 0);
             self.state.peers[self.to].messages_sent += 1;
             self.state.counts.held += u64::from(is_short);
             self.state.operations[send].stage = Stage::Offered { held: is_short };

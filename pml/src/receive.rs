@@ -135,6 +135,7 @@ impl State {
 
     /// Asks for the data of an offer, which `receive` has matched.
     pub(crate) fn accept(&mut self, receive: u32, Offer { send, address, .. }: Offer) {
+        let own_sends = self.operations.pinned_sends;
         let operation = &mut self.operations[receive];
         let (sender, sink) = (operation.message.peer, Sink(operation.data));
         if sender == self.rank {
@@ -144,6 +145,7 @@ impl State {
             return self.operations.end(receive, End::Received);
         }
         (operation.stage, operation.partner, operation.address) = (Stage::Accepting, send, address);
+        operation.own_sends = own_sends;
         operation.goal = operation.message.len.min(sink.len());
         self.peers.backlog(sender).control.push_back(Control::Accept(receive));
         if operation.goal == 0 {

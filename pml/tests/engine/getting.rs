@@ -48,7 +48,7 @@ impl Transport for Getting {
         true
     }
 
-    fn share_to_get(&mut self, _: Rank, len: usize) -> Option<usize> {
+    fn share_to_get(&mut self, _: Rank, len: usize, _: usize) -> Option<usize> {
         self.random.pick(&[None, Some(len), Some(len / 2)])
     }
 
