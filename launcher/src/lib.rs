@@ -38,7 +38,10 @@ const REFUSED: u8 = 2;
 /// It forks and changes signal masks, so it must be called before any thread is started.
 pub fn main(name: &'static str) -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let outcome = if arguments == [daemon::FLAG] { daemon::serve() } else { run(name, arguments) };
+    let outcome = match &arguments[..] {
+        [flag, rest @ ..] if flag == daemon::FLAG => daemon::serve(rest),
+        _ => run(name, arguments),
+    };
     ExitCode::from(outcome.unwrap_or_else(|message| {
         let _ = std::io::stderr().write_all(format!("{name}: {message}\n").as_bytes());
         REFUSED

@@ -14,6 +14,8 @@ use crate::sys::children::Exit;
 
 /// Starts the line with which a daemon announces itself. [`VERSION`] and a newline follow.
 pub const GREETING: &str = "oxmpi daemon, version ";
+/// What a daemon writes to standard error first, to mark the end of what its login printed there.
+pub const LOGIN_END: &str = "(oxmpi daemon)\n";
 /// Both ends must have the same. The last number counts changes to the types below.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
 /// How many bytes of one [`Flow`] a daemon may send before the head has taken them.

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::protocol::{Agent, Job};
 
-/// The only argument of a daemon.
+/// The first argument of a daemon.
 pub const FLAG: &str = "--oxmpi-daemon";
 
 /// No terminal, forwarding or prompt, and no master connection that would outlive the job. They
@@ -58,15 +58,18 @@ const SRUN_INPUTS: &[&str] = &[
     "SRUN_ERROR",
 ];
 
-/// Only the host's name and the path of `mpirun` are in it: the job follows over the channel.
+/// It holds nothing of the job, which follows over the channel.
 pub fn command(job: &Job, host: &str) -> Command {
     let (Agent::Ssh(words) | Agent::Srun(words) | Agent::Other(words)) = &job.tree.agent;
     let mut command = Command::new(words.first().map_or(OsStr::new(""), |program| program));
     command.args(words.iter().skip(1));
     let executable = &job.tree.executable;
+    let patience = job.tree.patience.map(|patience| patience.as_secs_f64().to_string());
+    let arguments: Vec<_> = [FLAG].into_iter().chain(patience.as_deref()).collect();
+    let line = shell_line(executable, &arguments);
     match job.tree.agent {
-        Agent::Ssh(_) => command.args(SSH_OPTIONS).args(["--", host]).arg(shell_line(executable)),
-        Agent::Other(_) => command.arg(host).arg(shell_line(executable)),
+        Agent::Ssh(_) => command.args(SSH_OPTIONS).args(["--", host]).arg(line),
+        Agent::Other(_) => command.arg(host).arg(line),
         Agent::Srun(_) => {
             let is_input = |name: &OsStr| {
                 SRUN_INPUTS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()))
@@ -74,14 +77,18 @@ pub fn command(job: &Job, host: &str) -> Command {
             // The head's, since this daemon's own describes the step that it is in.
             let variables = job.environment.iter().filter(|(name, _)| !is_input(name));
             command.env_clear().envs(variables.cloned());
-            command.args(SRUN_OPTIONS).arg(format!("--nodelist={host}")).arg(executable).arg(FLAG)
+            command
+                .args(SRUN_OPTIONS)
+                .arg(format!("--nodelist={host}"))
+                .arg(executable)
+                .args(arguments)
         }
     };
     command
 }
 
-/// Quoted so that sh, csh and fish all read the same path.
-fn shell_line(executable: &OsStr) -> OsString {
+/// Quoted so that sh, csh and fish all read the same path. The `arguments` need no quoting.
+fn shell_line(executable: &OsStr, arguments: &[&str]) -> OsString {
     let mut line = b"exec '".to_vec();
     for &byte in executable.as_bytes() {
         match byte {
@@ -89,6 +96,6 @@ fn shell_line(executable: &OsStr) -> OsString {
             _ => line.push(byte),
         }
     }
-    line.extend(b"' ".iter().chain(FLAG.as_bytes()));
+    line.extend(format!("' {}", arguments.join(" ")).bytes());
     OsString::from_vec(line)
 }

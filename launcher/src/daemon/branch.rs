@@ -111,7 +111,10 @@ impl Branch {
 
     pub fn read_complaints(&mut self) {
         match self.errors.as_ref().map(stream::read) {
-            Some(Ok(bytes)) => self.complaints.add(&bytes),
+            Some(Ok(bytes)) => {
+                self.complaints.add(&bytes);
+                self.complaints.forget_login();
+            }
             _ => self.errors = None,
         }
     }
@@ -131,8 +134,6 @@ impl Branch {
             self.banner.add(&bytes);
             let Some(after) = self.banner.after_greeting()? else { return Ok(()) };
             (bytes, self.has_greeted, self.silence) = (after, true, Duration::ZERO);
-            // A banner explains nothing that happens from now on.
-            self.complaints = Chatter::default();
         }
         link.accept(&bytes);
         // Only whole messages count, or stray bytes that look like a long one would hang the job.

@@ -1,7 +1,7 @@
 //! Finds a daemon's first line among whatever a login prints.
 
 use crate::Result;
-use crate::protocol::{GREETING, VERSION};
+use crate::protocol::{GREETING, LOGIN_END, VERSION};
 
 /// How much of an agent's chatter is kept, to explain a failure.
 const KEPT: usize = 4096;
@@ -16,10 +16,20 @@ impl Chatter {
         self.0.extend_from_slice(bytes);
     }
 
+    /// Drops what the login printed, once it is over: that explains nothing which happens later.
+    pub fn forget_login(&mut self) {
+        if let Some(start) = self.find(LOGIN_END) {
+            self.0.drain(..start + LOGIN_END.len());
+        }
+    }
+
+    fn find(&self, text: &str) -> Option<usize> {
+        self.0.windows(text.len()).position(|bytes| bytes == text.as_bytes())
+    }
+
     /// What follows the greeting, once that has come.
     pub fn after_greeting(&mut self) -> Result<Option<Vec<u8>>> {
-        let start = self.0.windows(GREETING.len()).position(|bytes| bytes == GREETING.as_bytes());
-        let Some(start) = start else { return Ok(None) };
+        let Some(start) = self.find(GREETING) else { return Ok(None) };
         let rest = &self.0[start + GREETING.len()..];
         let Some(end) = rest.iter().position(|&byte| byte == b'\n') else { return Ok(None) };
         match String::from_utf8_lossy(&rest[..end]) {

@@ -2,6 +2,7 @@
 //!
 //! On the head's own host, the head does this.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -9,21 +10,24 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::link::Link;
-use crate::protocol::{Assignment, GREETING, VERSION};
+use crate::protocol::{Assignment, GREETING, LOGIN_END, VERSION};
 use crate::sys::children::{self, Exit};
 use crate::sys::poller::Poller;
 use crate::sys::signals::{self, Signals};
-use crate::{Result, sys};
+use crate::{Result, cli, sys};
 
 /// How long a daemon has to end by itself once its channel has closed. A stopped one cannot.
 const WIND_UP: Duration = Duration::from_secs(5);
 
 /// Serves the parent daemon at the other end of standard input and output.
-pub fn serve() -> Result<u8> {
+///
+/// `arguments` follow the flag. The first is how many seconds to wait for the job, if there is a limit.
+pub fn serve(arguments: &[OsString]) -> Result<u8> {
+    let patience = arguments.first().and_then(|word| cli::seconds(word.to_str()?).ok());
     let signals = Signals::take()?;
     children::adopt_orphans();
     let strangers = children::list();
-    let daemon = children::fork(|| match meet_parent() {
+    let daemon = children::fork(|| match meet_parent(patience) {
         Ok((link, assignment)) => super::run(link, assignment, &signals),
         Err(problem) => {
             let _ = writeln!(std::io::stderr(), "{problem}");
@@ -39,9 +43,10 @@ pub fn serve() -> Result<u8> {
     Ok(exit.status())
 }
 
-fn meet_parent() -> Result<(Link, Assignment)> {
+fn meet_parent(patience: Option<Duration>) -> Result<(Link, Assignment)> {
     let open = || {
         let (input, mut output) = (std::io::stdin(), std::io::stdout());
+        std::io::stderr().write_all(LOGIN_END.as_bytes())?;
         output.write_all(format!("{GREETING}{VERSION}\n").as_bytes())?;
         Link::new(input.as_fd().try_clone_to_owned()?, output.as_fd().try_clone_to_owned()?)
     };
@@ -52,7 +57,9 @@ fn meet_parent() -> Result<(Link, Assignment)> {
         }
         let mut poller = Poller::new();
         link.watch_reading(&mut poller, ());
-        poller.wait(None);
+        if poller.wait(patience.map(|patience| Instant::now() + patience)).is_empty() {
+            return Err("the job never arrived".into());
+        }
         let bytes = link.read().or(Err("the channel closed before the job arrived"))?;
         link.accept(&bytes);
     }

@@ -1,7 +1,7 @@
 //! Where ranks go, and hosts that cannot be started.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::harness::{Scratch, host_name, run, text};
 
@@ -124,6 +124,14 @@ fn a_host_that_cannot_start_is_named_with_the_reason() {
     }
     let line = "--host a --launch-agent ./absent true";
     run(&mut Scratch::new().mpirun(line)).failed(1, &["cannot start on a: cannot run", "absent"]);
+}
+
+#[test]
+fn a_daemon_that_is_cut_off_before_its_job_arrives_ends_by_itself() {
+    let scratch = Scratch::new();
+    let mut daemon = scratch.mpirun("--oxmpi-daemon 0.1");
+    let ended = run(daemon.stdin(Stdio::piped()));
+    assert!(ended.err.contains("the job never arrived"), "{ended:?}");
 }
 
 #[test]

@@ -58,27 +58,32 @@ impl Trial {
         let (mishap, rank) = (mishaps[seed % mishaps.len()], draw("rank", 6) as u32);
         // Only h2 runs an ssh of its own, to h3.
         let host = if mishap == KillSsh { 3 } else { rank / 2 + 1 };
-        let delay = Duration::from_millis(draw("delay", 600));
+        let delay = Duration::from_millis(draw("delay", 500));
         Self { mishap, rank, host: format!("h{host}"), delay }
     }
 
-    fn inflict(&self, cluster: &Cluster) {
+    fn inflict(&self, cluster: &Cluster, job: &mut Running) {
         let (host, rank) = (self.host.as_str(), rank(self.rank));
         let (daemon, mpirun) = (named("oxmpi-daemon", host), named("mpirun", "head"));
-        let pause = |victim: &dyn Fn(&_) -> bool| {
-            cluster.signal(Signal::STOP, victim);
+        // A victim that has not started yet is waited for.
+        let mut hit = |signal, victim: &dyn Fn(&_) -> bool| {
+            let mut is_over = || job.child.try_wait().unwrap().is_some();
+            assert!(comes_true(|| cluster.signal(signal, victim) || is_over()));
+        };
+        let mut pause = |victim: &dyn Fn(&_) -> bool| {
+            hit(Signal::STOP, victim);
             sleep(PAUSE);
             // nsenter stops when its child does.
             let resume = || cluster.signal(Signal::CONT, |process| process.is_stopped);
             assert!(comes_true(|| !resume()));
         };
         match self.mishap {
-            KillRank => _ = cluster.signal(Signal::KILL, rank),
-            KillDaemon => _ = cluster.signal(Signal::KILL, daemon),
-            KillKeeper => _ = cluster.signal(Signal::KILL, named("mpirun", host)),
-            KillSsh => _ = cluster.signal(Signal::KILL, named("ssh", "h2")),
-            KillMpirun => _ = cluster.signal(Signal::KILL, mpirun),
-            FreezeDaemon => _ = cluster.signal(Signal::STOP, daemon),
+            KillRank => hit(Signal::KILL, &rank),
+            KillDaemon => hit(Signal::KILL, &daemon),
+            KillKeeper => hit(Signal::KILL, &named("mpirun", host)),
+            KillSsh => hit(Signal::KILL, &named("ssh", "h2")),
+            KillMpirun => hit(Signal::KILL, &mpirun),
+            FreezeDaemon => hit(Signal::STOP, &daemon),
             CutLink => cluster.plug(host, false),
             PauseRank => pause(&rank),
             PauseDaemon => pause(&daemon),
@@ -111,7 +116,7 @@ impl Trial {
         let has_logged_in = || cluster.scratch.processes().iter().any(named("oxmpi-daemon", "h2"));
         assert!(comes_true(|| has_logged_in() || job.child.try_wait().unwrap().is_some()));
         sleep(self.delay);
-        self.inflict(cluster);
+        self.inflict(cluster, &mut job);
         let inflicted = Instant::now();
         let ended = job.finish();
         assert!(self.allows(&ended), "seed {seed}: {self:?} gave {ended:?}");

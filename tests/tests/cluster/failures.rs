@@ -51,7 +51,7 @@ fn a_cut_link_ends_the_job_on_both_sides_whichever_layer_notices() {
     {
         let job = transferring(&cluster, flags);
         cluster.plug("h2", false);
-        job.finish().failed(1, &["lost the daemon on h2: no answer"]);
+        job.finish().failed(1, &["lost the daemon on h2: no answer for"]);
         cluster.assert_nothing_is_left();
         cluster.plug("h2", true);
     }
