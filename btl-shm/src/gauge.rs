@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 pub(crate) const CACHED: usize = 384 << 10;
 /// The bytes that CMA copies in the time that the call itself takes.
 const OVERHEAD: usize = 16 << 10;
-/// The first get from any buffer is slow, so only this many in a row count.
-const STRIKES: u8 = 2;
+/// The first get from any buffer is slow, as is one that is interrupted, so only this many in a row count.
+const STRIKES: u8 = 4;
 /// The transfers that then go in frames, before CMA is tried again.
 const PAUSE: u8 = 100;
 
@@ -63,12 +63,12 @@ mod tests {
     }
 
     #[test]
-    fn two_slow_gets_in_a_row_pause_cma_for_a_while() {
-        assert_eq!(gets_among_next_200(&[12, 30, 30]), 100);
+    fn four_slow_gets_in_a_row_pause_cma_for_a_while() {
+        assert_eq!(gets_among_next_200(&[12, 30, 30, 30, 30]), 100);
     }
 
     #[test]
     fn slow_gets_between_fast_ones_change_nothing() {
-        assert_eq!(gets_among_next_200(&[12, 30, 13, 900, 14, 30]), 200);
+        assert_eq!(gets_among_next_200(&[12, 30, 30, 30, 13, 900, 14, 30]), 200);
     }
 }

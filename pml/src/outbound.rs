@@ -201,8 +201,11 @@ impl Link<'_> {
     fn ask_for(&mut self, receive: u32, len: usize, is_partial: bool) -> Result<(), Refusal> {
         let operation = &mut self.state.operations[receive];
         let send = operation.partner;
+        // A transport that can get has had its say, and for a whole message that was frames.
+        let suits_put =
+            !self.route.may_get && (self.route.put_from..=operation.data.len()).contains(&len);
         if operation.window.is_none()
-            && (is_partial || (self.route.put_from..=operation.data.len()).contains(&len))
+            && (is_partial || suits_put)
             && let Some(start) = operation.data.start()
         {
             // SAFETY: the bytes lie in the receive's room. It neither ends nor can be abandoned
