@@ -36,7 +36,7 @@ fn advance<N: Number>(
     let Some(rest) = size.checked_sub(start) else {
         fail!(MPI_ERR_ARG, "position is {start}, past the packed buffer's {size} bytes");
     };
-    if packed.is_null() && data.buffer().len() > 0 {
+    if packed.is_null() && !data.buffer().is_empty() {
         fail!(MPI_ERR_BUFFER, "the packed buffer is a null pointer");
     }
     position.give(N::narrow(start + convert(data.buffer(), packed.wrapping_add(start), rest)?)?)
