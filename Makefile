@@ -5,7 +5,7 @@ CARGO ?= cargo
 PREFIX ?= /usr/local
 DEMO := target/demo
 
-.PHONY: all help demo install test lint clean
+.PHONY: all help demo install test instructions lint clean
 
 all: ## Build the launcher, the libraries and the tools
 	scripts/packages build
@@ -31,6 +31,11 @@ test: ## Install what is missing, and run every test
 	scripts/packages build test
 	$(CARGO) build --workspace --all-features --all-targets
 	$(CARGO) test --workspace --all-features --no-fail-fast
+
+instructions: ## Check that a small message stays within its budget of instructions
+	scripts/packages build test
+	scripts/install --no-tools --features '' target/bench
+	scripts/instructions target/bench
 
 lint: ## Check formatting, lints, rustdoc and scripts
 	scripts/packages build test lint
