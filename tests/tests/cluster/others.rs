@@ -46,8 +46,8 @@ fn a_program_on_mpich_runs_and_aborts_under_our_mpirun() {
     let Some(cluster) = Cluster::with_ssh(2) else { return };
     fs::write(cluster.scratch.path("sum.c"), MPICH_PROGRAM).unwrap();
     run(&mut cluster.command("mpicc.mpich sum.c -o sum-ranks")).output();
-    // UCX would otherwise find that the hosts are one machine.
-    let line = "mpirun --keep-libmpi -x UCX_TLS=tcp,self --host h1:2,h2 ./sum-ranks";
+    // Over UCX's TCP, MPICH 4.0 can hang in `MPI_Finalize`, under its own launcher too.
+    let line = "mpirun --keep-libmpi -x UCX_TLS=sysv,self --host h1:2,h2 ./sum-ranks";
     let lines = run(&mut cluster.command(line)).lines();
     assert_eq!(lines, ["MPICH 0 3 2", "MPICH 1 3 2", "MPICH 2 3 1"]);
 
