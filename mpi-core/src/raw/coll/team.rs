@@ -152,12 +152,16 @@ impl<'a> Team<'a> {
         }
     }
 
+    /// # Safety
+    /// The source is readable while the transfer lives.
     #[inline(never)]
     unsafe fn post_apart(&self, to: Rank, source: Source) -> Transfer<'a> {
         // SAFETY: the caller's promise.
         unsafe { self.runtime.post_send(to, self.label, source) }
     }
 
+    /// # Safety
+    /// The sink is writable until this returns.
     #[inline(never)]
     unsafe fn finish_apart(
         &self,

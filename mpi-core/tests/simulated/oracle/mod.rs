@@ -141,9 +141,10 @@ pub async fn check(comm: &Arc<Comm>, mut case: Case) {
     let op = case.arithmetic.op();
     let call = describe(&case, &first, &send, &recv, &op);
 
-    // SAFETY: here and below, the buffers are as long as the call says, and outlive it.
-    let persistent = (case.form == Form::Persistent)
-        .then(|| unsafe { comm.persistent_collective(call) }.unwrap());
+    let persistent = (case.form == Form::Persistent).then(|| {
+        // SAFETY: here and below, the buffers are as long as the call says, and outlive it.
+        unsafe { comm.persistent_collective(call) }.unwrap()
+    });
     let second = persistent.map(|_| Expectation::new(comm, &case, 1));
     for expectation in [&first].into_iter().chain(&second) {
         send.memory.fill(&expectation.send);

@@ -10,6 +10,7 @@ use std::future::ready;
 use check::Check;
 use moving::Layout;
 pub(super) use reducing::reduce_local;
+use rooted::Flow;
 
 use super::algorithm::inter::Sides;
 use super::call::{Call, Root};
@@ -47,16 +48,26 @@ pub(super) unsafe fn dispatch<'a, D: Driver<'a>>(
     call: Call<'a>,
     driver: D,
 ) -> Result<D::Output> {
-    // SAFETY: the check is given only this call's buffers, for which the caller vouches.
-    let launch =
-        |kind| Launch { comm, driver, kind, check: unsafe { Check::new(Kind::name(kind)) } };
+    let launch = |kind: Kind| {
+        // SAFETY: the check is given only this call's buffers, for which the caller vouches.
+        let check = unsafe { Check::new(kind.name()) };
+        Launch { comm, driver, kind, check }
+    };
     match call {
         Call::Barrier => launch(Kind::Barrier).barrier(),
         Call::Bcast { data, root } => launch(Kind::Bcast).bcast(data, root),
-        Call::Gather { send, recv, root } => launch(Kind::Gather).gather(send, recv, root),
-        Call::Gatherv { send, recv, root } => launch(Kind::Gatherv).gatherv(send, recv, root),
-        Call::Scatter { send, recv, root } => launch(Kind::Scatter).scatter(send, recv, root),
-        Call::Scatterv { send, recv, root } => launch(Kind::Scatterv).scatterv(send, recv, root),
+        Call::Gather { send, recv, root } => {
+            launch(Kind::Gather).equal_blocks(Flow::ToRoot, send, recv, root)
+        }
+        Call::Gatherv { send, recv, root } => {
+            launch(Kind::Gatherv).unequal_blocks(Flow::ToRoot, send, recv, root)
+        }
+        Call::Scatter { send, recv, root } => {
+            launch(Kind::Scatter).equal_blocks(Flow::FromRoot, recv, send, root)
+        }
+        Call::Scatterv { send, recv, root } => {
+            launch(Kind::Scatterv).unequal_blocks(Flow::FromRoot, recv, send, root)
+        }
         Call::Allgather { send, recv } => launch(Kind::Allgather).allgather(send, recv),
         Call::Allgatherv { send, recv } => launch(Kind::Allgatherv).allgatherv(send, recv),
         Call::Alltoall { send, recv } => launch(Kind::Alltoall).alltoall(send, recv),

@@ -6,12 +6,13 @@ use crate::raw::Buffer;
 use crate::raw::coll::algorithm::{bcast, gather, inter, scatter, uneven};
 use crate::raw::coll::call::{Blocks, Root};
 use crate::raw::coll::parts::{Parts, Row};
+use crate::raw::coll::signature::Signature;
 use crate::raw::coll::table::{Bcast, Case};
 use crate::raw::coll::view::View;
 
 /// Which way the blocks go.
 #[derive(Clone, Copy)]
-enum Flow {
+pub(super) enum Flow {
     ToRoot,
     FromRoot,
 }
@@ -46,108 +47,78 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         }
     }
 
-    pub(super) fn gather(
+    /// Gather or scatter: each rank has its `own` block, and the root has room for `all`.
+    pub(super) fn equal_blocks(
         self,
-        send: Option<Buffer<'a>>,
-        recv: Option<Buffer<'a>>,
+        flow: Flow,
+        own: Option<Buffer<'a>>,
+        all: Option<Buffer<'a>>,
         root: Root,
     ) -> Result<D::Output> {
         match self.role(root)? {
             (Role::Within(root), signature) => {
-                let (own, row) = self.even(Flow::ToRoot, send, recv, root)?;
+                let (own, row) = self.even(flow, own, all, root)?;
                 let team = self.team(signature.size(own.len()));
-                self.drive(gather::run(team, own, row, root))
+                match flow {
+                    Flow::ToRoot => self.drive(gather::run(team, own, row, root)),
+                    Flow::FromRoot => self.drive(scatter::run(team, row, own, root)),
+                }
             }
             (Role::Facing(root), signature) => {
-                let own = self.block(Flow::ToRoot, send)?;
+                let own = self.block(flow, own)?;
                 let sides = self.facing(signature.size(own.len()));
-                self.drive(sides.gather(own, root))
+                match flow {
+                    Flow::ToRoot => self.drive(sides.gather(own, root)),
+                    Flow::FromRoot => self.drive(sides.scatter(own, root)),
+                }
             }
             (Role::Root, signature) => {
-                let row = self.roots_row(Flow::ToRoot, recv)?;
-                let team = self.team(signature.size(row.part(0).len()));
-                self.drive(inter::gather_at_root(team, Parts::Row(row)))
+                let row = self.roots_row(flow, all)?;
+                self.root_across(flow, signature.size(row.part(0).len()), Parts::Row(row))
             }
             (Role::Idle, _) => self.idle(),
         }
     }
 
-    pub(super) fn scatter(
+    /// Gatherv or scatterv, as [`equal_blocks`](Self::equal_blocks).
+    pub(super) fn unequal_blocks(
         self,
-        send: Option<Buffer<'a>>,
-        recv: Option<Buffer<'a>>,
+        flow: Flow,
+        own: Option<Buffer<'a>>,
+        all: Option<Blocks<'a>>,
         root: Root,
     ) -> Result<D::Output> {
         match self.role(root)? {
             (Role::Within(root), signature) => {
-                let (own, row) = self.even(Flow::FromRoot, recv, send, root)?;
-                let team = self.team(signature.size(own.len()));
-                self.drive(scatter::run(team, row, own, root))
+                let (own, parts) = self.uneven(flow, own, all, root)?;
+                let team = self.team(signature.varied());
+                match flow {
+                    Flow::ToRoot => self.drive(uneven::gatherv(team, own, parts, root)),
+                    Flow::FromRoot => self.drive(uneven::scatterv(team, parts, own, root)),
+                }
             }
             (Role::Facing(root), signature) => {
-                let own = self.block(Flow::FromRoot, recv)?;
-                let sides = self.facing(signature.size(own.len()));
-                self.drive(sides.scatter(own, root))
+                let own = self.block(flow, own)?;
+                let team = self.team(signature.varied());
+                match flow {
+                    Flow::ToRoot => self.drive(inter::send(team, root, own)),
+                    Flow::FromRoot => self.drive(inter::recv(team, root, own)),
+                }
             }
             (Role::Root, signature) => {
-                let row = self.roots_row(Flow::FromRoot, send)?;
-                let team = self.team(signature.size(row.part(0).len()));
-                self.drive(inter::scatter_at_root(team, Parts::Row(row)))
+                let parts = self.roots_blocks(flow, all)?;
+                self.root_across(flow, signature.varied(), parts)
             }
             (Role::Idle, _) => self.idle(),
         }
     }
 
-    pub(super) fn gatherv(
-        self,
-        send: Option<Buffer<'a>>,
-        recv: Option<Blocks<'a>>,
-        root: Root,
-    ) -> Result<D::Output> {
-        let (role, signature) = self.role(root)?;
-        match role {
-            Role::Within(root) => {
-                let (own, parts) = self.uneven(Flow::ToRoot, send, recv, root)?;
-                let team = self.team(signature.varied());
-                self.drive(uneven::gatherv(team, own, parts, root))
-            }
-            Role::Facing(root) => {
-                let (own, team) = (self.block(Flow::ToRoot, send)?, self.team(signature.varied()));
-                self.drive(inter::send(team, root, own))
-            }
-            Role::Root => {
-                let (parts, team) =
-                    (self.roots_blocks(Flow::ToRoot, recv)?, self.team(signature.varied()));
-                self.drive(inter::gather_at_root(team, parts))
-            }
-            Role::Idle => self.idle(),
-        }
-    }
-
-    pub(super) fn scatterv(
-        self,
-        send: Option<Blocks<'a>>,
-        recv: Option<Buffer<'a>>,
-        root: Root,
-    ) -> Result<D::Output> {
-        let (role, signature) = self.role(root)?;
-        match role {
-            Role::Within(root) => {
-                let (own, parts) = self.uneven(Flow::FromRoot, recv, send, root)?;
-                let team = self.team(signature.varied());
-                self.drive(uneven::scatterv(team, parts, own, root))
-            }
-            Role::Facing(root) => {
-                let (own, team) =
-                    (self.block(Flow::FromRoot, recv)?, self.team(signature.varied()));
-                self.drive(inter::recv(team, root, own))
-            }
-            Role::Root => {
-                let (parts, team) =
-                    (self.roots_blocks(Flow::FromRoot, send)?, self.team(signature.varied()));
-                self.drive(inter::scatter_at_root(team, parts))
-            }
-            Role::Idle => self.idle(),
+    /// The root's part, on an intercommunicator.
+    fn root_across(self, flow: Flow, signature: Signature, parts: Parts<'a>) -> Result<D::Output> {
+        let team = self.team(signature);
+        match flow {
+            Flow::ToRoot => self.drive(inter::gather_at_root(team, parts)),
+            Flow::FromRoot => self.drive(inter::scatter_at_root(team, parts)),
         }
     }
 
