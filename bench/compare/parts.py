@@ -203,9 +203,7 @@ NODE = [
 
 PARTS = {
     "node": Part("Two ranks on shared memory", in_c(NODE)),
-    "multiple": Part(
-        "One thread, with MPI_THREAD_MULTIPLE", in_c(["multiple_latency:8", "multiple_stream:8"])
-    ),
+    "multiple": Part("With MPI_THREAD_MULTIPLE", in_c(["multiple_latency:8", "multiple_stream:8"])),
     "threads": Part(
         "Four threads in each of two ranks",
         in_c(["threads_one_comm:8", "threads_own_comms:8"], threads=4),

@@ -1,5 +1,6 @@
 //! System calls on one socket.
 
+use std::ffi::c_long;
 use std::io;
 use std::mem::{self, MaybeUninit};
 use std::net::SocketAddr;
@@ -11,6 +12,11 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
+
+// Reads and writes bypass the C library's wrappers, which are cancellation points and so cost two
+// atomic operations in a process with threads. These are arguments for them.
+const NONE: c_long = 0;
+const QUIETLY: c_long = libc::MSG_NOSIGNAL as c_long;
 
 /// Caps the gap between retransmissions, and between probes of a full receiver. From Linux 6.15.
 const TCP_RTO_MAX_MS: libc::c_int = 44;
@@ -108,14 +114,15 @@ impl Socket {
     /// Writes as much of `first` and then `second` as there is room for.
     #[inline]
     pub fn write(&self, first: RawBytes<'_>, second: RawBytes<'_>) -> io::Result<usize> {
-        let fd = self.0.as_raw_fd();
+        let fd = c_long::from(self.0.as_raw_fd());
         // SAFETY: both ranges are readable, and the kernel does not mind uninitialised bytes.
         let count = unsafe {
             if second.is_empty() {
-                libc::send(fd, first.as_ptr().cast(), first.len(), libc::MSG_NOSIGNAL)
+                let (start, len) = (first.as_ptr(), first.len());
+                libc::syscall(libc::SYS_sendto, fd, start, len, QUIETLY, NONE, NONE)
             } else {
                 let mut parts = [first, second].map(|it| part(it.as_ptr().cast_mut(), it.len()));
-                libc::sendmsg(fd, &message(&mut parts), libc::MSG_NOSIGNAL)
+                libc::syscall(libc::SYS_sendmsg, fd, &message(&mut parts), QUIETLY)
             }
         };
         Ok(outcome(count)?.unwrap_or(0))
@@ -129,16 +136,16 @@ impl Socket {
         gap: Option<RawBytesMut<'_>>,
         overflow: &'a mut [MaybeUninit<u8>],
     ) -> io::Result<Option<(usize, &'a [u8])>> {
-        let fd = self.0.as_raw_fd();
+        let fd = c_long::from(self.0.as_raw_fd());
         let gap_len = gap.as_ref().map_or(0, RawBytesMut::len);
         let (start, len) = (overflow.as_mut_ptr().cast::<u8>(), overflow.len());
         // SAFETY: both ranges are writable, and borrowed exclusively.
         let count = unsafe {
             match gap {
-                None => libc::recv(fd, start.cast(), len, 0),
+                None => libc::syscall(libc::SYS_recvfrom, fd, start, len, NONE, NONE, NONE),
                 Some(mut gap) => {
                     let mut parts = [part(gap.as_mut_ptr(), gap_len), part(start, len)];
-                    libc::recvmsg(fd, &mut message(&mut parts), 0)
+                    libc::syscall(libc::SYS_recvmsg, fd, &mut message(&mut parts), NONE)
                 }
             }
         };
@@ -167,7 +174,7 @@ fn message(parts: &mut [libc::iovec; 2]) -> libc::msghdr {
 
 /// The count that a call returned, or `None` if it should be made again later.
 #[inline]
-fn outcome(count: isize) -> io::Result<Option<usize>> {
+fn outcome(count: c_long) -> io::Result<Option<usize>> {
     if let Ok(count) = usize::try_from(count) {
         return Ok(Some(count));
     }

@@ -22,7 +22,7 @@ use crate::stream::Stream;
 use crate::switchboard::Switchboard;
 
 /// Up to about this size, copying a message costs less than a second read to place it.
-const STAGING: usize = (32 << 10) + 256;
+const STAGING: usize = (8 << 10) + 256;
 /// Up to this size, copying a payload behind its header costs less than a vectored write.
 const JOINED: usize = 2048;
 /// Up to this size, the round trip of a rendezvous would be a large part of a message's time.
@@ -30,8 +30,10 @@ const EAGER: usize = 256 << 10;
 
 /// How long the poller is left alone while some streams are hot and others are not.
 const GAP_WITH_COLD_STREAMS: Duration = Duration::from_micros(2);
-/// The same when only new callers can be waiting, or someone wants what a hot stream just brought.
+/// The same when only new callers can be waiting.
 const GAP_OTHERWISE: Duration = Duration::from_micros(200);
+/// The most polls in a row that end at once because someone wants what a hot stream just brought.
+const SHORTCUTS: u32 = 8;
 
 #[derive(Default)]
 struct Counts {
@@ -60,6 +62,7 @@ pub struct Tcp {
     next_check: Duration,
     epoch: Instant,
     last_sweep: Duration,
+    shortcuts: u32,
     /// The frame that is being written, behind its prefix.
     outgoing: Buffer,
     staging: Box<[MaybeUninit<u8>]>,
@@ -94,6 +97,7 @@ impl Tcp {
             next_check: Duration::ZERO,
             epoch: Instant::now(),
             last_sweep: Duration::ZERO,
+            shortcuts: 0,
             outgoing: Buffer::new(),
             staging: Box::new_uninit_slice(STAGING),
             spares: Spares::default(),
@@ -301,9 +305,14 @@ impl Tcp {
             moved |= self.service(peer, Interest::IN | Interest::OUT, outlet)?;
             hot += 1;
         }
+        if outlet.paused && self.shortcuts < SHORTCUTS {
+            self.shortcuts += 1;
+            return Ok(moved);
+        }
+        self.shortcuts = 0;
         let gap = match hot {
             0 => Duration::ZERO,
-            _ if self.open.len() > hot && !outlet.paused => GAP_WITH_COLD_STREAMS,
+            _ if self.open.len() > hot => GAP_WITH_COLD_STREAMS,
             _ => GAP_OTHERWISE,
         };
         let now = self.epoch.elapsed();
