@@ -64,7 +64,7 @@ fn out_of_place(call: &Call) -> Option<Call> {
             let kind = Route::Alltoallv(blocks.clone(), blocks.clone());
             Some(Call::Movement(Movement { kind, send: recv.clone(), recv: recv.clone() }))
         }
-        Call::Reduction(it @ Reduction { kind: Kind::Reduce(1..), .. })
+        Call::Reduction(it @ Reduction { kind: Kind::Reduce(1..) | Kind::Scatter(_), .. })
             if LIBRARY.starts_with("MPICH Version:\t4.0.") =>
         {
             Some(Call::Reduction(Reduction { in_place: false, ..it.clone() }))
