@@ -143,7 +143,7 @@ impl Options {
     pub fn check(&self, ranks: usize) -> Result<(), String> {
         let name = self.benchmark.name();
         match self.benchmark {
-            Benchmark::Rate if ranks % 2 != 0 => Err(format!(
+            Benchmark::Rate if !ranks.is_multiple_of(2) => Err(format!(
                 "rate needs an even number of ranks, not {ranks}: run it under mpirun -n 2"
             )),
             Benchmark::Latency | Benchmark::Bw | Benchmark::Bibw if ranks != 2 => {

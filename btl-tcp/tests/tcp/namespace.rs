@@ -19,7 +19,7 @@ impl Host {
             assert!(std::env::var_os("CI").is_none(), "{reason}");
             // Not `eprintln!`, which the test harness hides.
             let name = thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "{name} did not run: {reason}").unwrap();
+            let _ = writeln!(std::io::stderr(), "{name} did not run: {reason}");
         }
         hosts
     }
