@@ -156,8 +156,8 @@ pub async fn check(comm: &Arc<Comm>, mut case: Case) {
             }
             // SAFETY: as above.
             (Form::Blocking, _) => unsafe { comm.collective(call) }.err(),
-            // SAFETY: as above.
             (Form::Awaited, _) => {
+                // SAFETY: as above.
                 unsafe { coll::run(comm, comm.next_collective(), call) }.await.err()
             }
             // SAFETY: as above.
