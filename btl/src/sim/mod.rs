@@ -1,6 +1,6 @@
 //! A deterministic network for thousands of ranks in one process.
 //!
-//! It uses every liberty that [`Transport`](crate::Transport) allows, as a seed decides. It has no
+//! It uses every liberty that [`Transport`] allows, as a seed decides. It has no
 //! clock: a delay is a number of polls, and a poll that only counts one down still says that
 //! something moved. So when no rank's poll says so, nothing is under way. Memory and work follow
 //! what is in flight, not the number of pairs.
