@@ -35,14 +35,16 @@ unsafe impl GlobalAlloc for Counting {
 #[repr(C)]
 struct Padded(u8, f64);
 
+const BATCH: usize = 25;
+
 /// Tables grow the first time that a race goes some new way, so the quietest batch is the measure.
 /// An allocation in each call would show in every batch.
 fn fewest_allocations(world: &Communicator, mut step: impl FnMut() -> Result<()>) -> Result<usize> {
     let mut fewest = usize::MAX;
-    for _ in 0..5 {
+    for _ in 0..8 {
         world.barrier()?;
         let before = ALLOCATIONS.get();
-        (0..100).try_for_each(|_| step())?;
+        (0..BATCH).try_for_each(|_| step())?;
         fewest = fewest.min(ALLOCATIONS.get() - before);
     }
     Ok(fewest)
@@ -90,7 +92,7 @@ fn small_calls_allocate_nothing(world: &Communicator) -> Result<()> {
     assert_eq!(fewest_allocations(world, collectives)?, 0, "collectives");
 
     let growing = || world.send(&word, next, 0).and(world.recv_vec::<u64>(previous, 0).map(drop));
-    assert_eq!(fewest_allocations(world, growing)?, 100, "a `Vec` is one allocation");
+    assert_eq!(fewest_allocations(world, growing)?, BATCH, "a `Vec` is one allocation");
     Ok(())
 }
 

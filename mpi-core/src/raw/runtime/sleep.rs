@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use oxmpi_btl::{Armed, Fault};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use smallvec::SmallVec;
 
 use super::{Awaited, Core, Runtime, ThreadLevel, Waiting};
 use crate::raw::diagnosis::Blocked;
@@ -104,7 +105,7 @@ impl Runtime {
             // SAFETY: a transport's descriptor never changes, and the engine outlives this call.
             unsafe { BorrowedFd::borrow_raw(descriptor.as_raw_fd()) }
         });
-        let mut watched: Vec<_> = (transports.chain(alarm).chain(control))
+        let mut watched: SmallVec<[_; 8]> = (transports.chain(alarm).chain(control))
             .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
             .collect();
         core.sleep = State::Armed;
