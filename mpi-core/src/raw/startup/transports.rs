@@ -22,6 +22,7 @@ pub(super) const SETTINGS: &[&[Setting]] =
 const NAMES: [&str; 3] = ["shm", "ibverbs", "tcp"];
 
 type Describe = fn(&Settings) -> Result<Vec<String>, Fault>;
+type Open = fn(Identity, &Settings, Arc<dyn Directory>) -> Result<Opened, Fault>;
 /// A transport and its card.
 type Opened = (Box<dyn Transport>, Vec<u8>);
 
@@ -32,7 +33,7 @@ struct Network {
     describe: Describe,
     /// Whether a failure to open deserves a warning when another network takes over.
     is_expected: fn(&Settings) -> bool,
-    open: fn(Identity, &Settings, Arc<dyn Directory>) -> Result<Opened, Fault>,
+    open: Open,
 }
 
 /// In order of preference.
