@@ -5,7 +5,7 @@ use oxmpi_btl::{Fault, Put, Transport};
 use rustix::process::{Signal, getpid, kill_process};
 
 use crate::guest::shell;
-use crate::jobs::{MIB, across_guests, judge};
+use crate::jobs::{MIB, across_guests, forced, judge, pass_bytes};
 use crate::ranks::{await_fault, connected, open};
 
 #[track_caller]
@@ -33,7 +33,11 @@ fn a_peer_killed_in_mid_transfer_ends_the_job_with_its_name() {
     };
     judge(&across_guests(1), body, |report| {
         assert!(!report.has_succeeded);
-        report.require_line(&["rank 1 on node1", "SIGKILL"]);
+        // On a slow machine the sender's report can come well before word of the death.
+        let accounts =
+            ["rank 1 on node1 was killed by SIGKILL", "lost rank 1 on node1 through rxe0:1"];
+        assert_eq!(accounts.map(|account| report.lines_with(&[account])).iter().sum::<usize>(), 1);
+        assert_eq!(report.lines_with(&["panicked"]), 0);
     });
 }
 
@@ -79,4 +83,16 @@ fn a_port_that_goes_down_wakes_a_sleeper_and_is_named() {
     shell("rdma link delete rxe1; ip link delete spare");
     require_words(&fault, &["rxe1:1", "port error"]);
     require_words(&refusal, &["rxe1:1 is not active"]);
+}
+
+#[test]
+fn probes_of_idle_peers_do_not_hide_a_deadlock() {
+    let body = |world: &Communicator<'_>| {
+        pass_bytes(world, 64 << 10)?;
+        world.recv(&mut [0_u8], 1 - world.rank(), 7).map(drop)
+    };
+    judge(&forced(2), body, |report| {
+        assert!(!report.has_succeeded);
+        report.require_line(&["deadlock:"]);
+    });
 }
