@@ -136,7 +136,7 @@ fn is_met(condition: bool, need: &str) -> bool {
         let message = format!("{} cannot run: it needs {need}", thread.name().unwrap_or("a test"));
         assert!(std::env::var_os("CI").is_none(), "{message}");
         // Past the capture of the test harness.
-        writeln!(std::io::stderr(), "{message}").unwrap();
+        std::io::stderr().write_all(format!("{message}\n").as_bytes()).unwrap();
     }
     condition
 }

@@ -160,8 +160,11 @@ pub async fn check(comm: &Arc<Comm>, mut case: Case) {
                 // SAFETY: as above.
                 unsafe { coll::run(comm, comm.next_collective(), call) }.await.err()
             }
-            // SAFETY: as above.
-            _ => error_of(comm, unsafe { comm.start_collective(call) }.unwrap()).await,
+            _ => {
+                // SAFETY: as above.
+                let request = unsafe { comm.start_collective(call) }.unwrap();
+                error_of(comm, request).await
+            }
         };
         let context = || format!("rank {} of {}: {case:?}", comm.rank(), comm.size());
         assert_eq!(error, None, "{}", context());
