@@ -57,8 +57,11 @@ pub fn cart_create(
     new.give(comm.adopt(comm.cart_create(grid(ndims, dims, periods)?)?)?)
 }
 
-pub fn cart_map(comm: Comm, ndims: c_int, dims: Ints, periods: Ints, rank: Out<c_int>) -> Result {
-    rank.give(c_int::or_undefined(comm.topology_map(grid(ndims, dims, periods)?.size())?))
+/// As in other MPIs, the grid may be empty, and then has a place for no rank.
+pub fn cart_map(comm: Comm, ndims: c_int, dims: Ints, _periods: Ints, rank: Out<c_int>) -> Result {
+    let dims = dims.naturals(ndims.natural(MPI_ERR_DIMS, "ndims")?, MPI_ERR_DIMS)?;
+    let size = dims.into_iter().fold(1, usize::saturating_mul);
+    rank.give(c_int::or_undefined(comm.topology_map(size)?))
 }
 
 pub fn cartdim_get(comm: Comm, ndims: Out<c_int>) -> Result {

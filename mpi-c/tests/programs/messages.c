@@ -21,6 +21,21 @@ static void a_status_holds_a_large_count(void) {
     CHECK(count == 5000000000 && cancelled && count_of(&status, MPI_INT) == MPI_UNDEFINED);
 }
 
+/* The quickest sends take a datatype's size from the second byte of its handle. */
+static void a_predefined_handle_holds_its_datatype_s_size(void) {
+    int predefined = 0, bytes;
+    MPI_Aint start, extent;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    for (MPI_Datatype datatype = 0x4c000000; datatype < 0x4c004000; datatype++) {
+        if (MPI_Type_size(datatype, &bytes) != MPI_SUCCESS) continue;
+        MPI_Type_get_extent(datatype, &start, &extent);
+        CHECK(bytes == (datatype >> 8 & 0xff) && start == 0 && extent == bytes);
+        predefined++;
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    CHECK(predefined > 60);
+}
+
 static void the_null_process_answers_at_once(void) {
     int word = 4, found;
     MPI_Status statuses[4];
@@ -168,6 +183,7 @@ static void a_generalized_request_calls_back_in_order(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(a_status_describes_the_message), CASE(a_status_holds_a_large_count),
+     CASE(a_predefined_handle_holds_its_datatype_s_size),
      CASE(the_null_process_answers_at_once), CASE(a_probed_message_goes_only_to_its_prober),
      CASE(replacing_passes_a_value_round),
      CASE(persistent_requests_outlive_their_datatype_and_communicator),

@@ -47,6 +47,14 @@ static void a_grid_describes_itself(void) {
     MPI_Comm_free(&grid);
 }
 
+static void an_empty_grid_has_a_place_for_no_rank(void) {
+    int place;
+    MPI_Cart_map(WORLD, 2, (int[]){2, 0}, (int[]){0, 0}, &place);
+    CHECK(place == MPI_UNDEFINED);
+    MPI_Cart_map(WORLD, 2, (int[]){size, 1}, (int[]){0, 0}, &place);
+    CHECK(place == rank);
+}
+
 static void a_graph_may_have_weights(void) {
     for (int wanted = 0; wanted < 2; wanted++) {
         int one = 1, weight = 30 + rank, in, out, weighted, from, to, weights[2] = {0, 0};
@@ -140,6 +148,7 @@ static void finalizing_deletes_the_attributes_of_self_first(void) {
 
 MAIN(MPI_THREAD_SINGLE, CASE(groups_translate_and_may_be_empty), CASE(a_split_leaves_out_the_undefined),
      CASE(a_grid_describes_itself), CASE(a_graph_may_have_weights),
+     CASE(an_empty_grid_has_a_place_for_no_rank),
      CASE(a_freed_key_lives_while_values_are_under_it), CASE(the_highest_tag_can_be_used),
      CASE(info_values_are_cut_to_the_room_given), CASE(allocated_memory_is_aligned_as_asked),
      CASE(finalizing_deletes_the_attributes_of_self_first))
