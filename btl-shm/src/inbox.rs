@@ -168,7 +168,7 @@ impl Inbox {
         moved
     }
 
-    /// `ranks` gives the world rank of each of the node's ranks.
+    /// Says whether there was a frame. `ranks` gives the world rank of each of the node's ranks.
     ///
     /// # Safety
     /// `segment` is the one that this was made with.
@@ -178,9 +178,11 @@ impl Inbox {
         segment: &Segment,
         ranks: &[Rank],
         receiver: &mut dyn Receiver,
-    ) -> Result<(), Fault> {
+    ) -> Result<bool, Fault> {
+        let mut moved = false;
         for _ in 0..BATCH {
             let Some(frame) = self.shared.peek() else { break };
+            moved = true;
             let &sender = ranks.get(frame.sender).ok_or_else(damaged)?;
             let flow = match (frame.len == 0).then(|| Switch::read(&frame)) {
                 None => deliver(receiver, sender, &frame),
@@ -197,7 +199,7 @@ impl Inbox {
                 break;
             }
         }
-        Ok(())
+        Ok(moved)
     }
 
     /// Delivers all that is left in a ring, which its sender wrote before it gave it back.

@@ -215,9 +215,8 @@ impl Shm {
     /// All that a poll does but for reading rings.
     #[inline(never)]
     fn attend(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
-        let mut moved = self.inbox.is_shared_ready();
         // SAFETY: the inbox was made from this segment.
-        unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
+        let mut moved = unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
         if self.inbox.has_made_room {
             self.announce_room()?;
         }

@@ -137,3 +137,30 @@ fn long_frames_go_in_cells_for_as_long_as_the_peer_sends_them_back() {
 fn a_node_of_too_many_ranks_is_refused_with_the_limit() {
     assert!(Host::new(4097).err().unwrap().to_string().contains("4096"));
 }
+
+#[test]
+fn a_poll_that_delivers_says_so_although_the_frame_came_while_it_ran() {
+    const FRAMES: u32 = 20_000;
+    let mut crowd = Crowd::new();
+    // Rank 0 is stalled on rank 2, and has no ring left for rank 1.
+    (3..=10).for_each(|from| crowd.send(from, 0, 100));
+    crowd.drain();
+    while crowd.ranks[0].send(2, &[0; 4], RawBytes::EMPTY).is_ok() {}
+    let ([receiver, sender, ..], received) = (&mut crowd.ranks[..], &mut crowd.received[0]) else {
+        unreachable!("there are many ranks")
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            for serial in 0..FRAMES {
+                while sender.send(0, &serial.to_le_bytes(), RawBytes::EMPTY).is_err() {
+                    std::thread::yield_now();
+                }
+            }
+        });
+        let mut unreported = 0;
+        while let before @ ..FRAMES = received.0[1] {
+            unreported += u32::from(!receiver.poll(received).unwrap() && received.0[1] != before);
+        }
+        assert_eq!(unreported, 0);
+    });
+}

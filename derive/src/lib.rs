@@ -39,6 +39,16 @@ fn expand(mut input: DeriveInput) -> syn::Result<proc_macro2::TokenStream> {
         let shape = quote_spanned!(ty.span()=> <#ty as ::oxmpi::Element>::SHAPE);
         quote!((::core::mem::offset_of!(Self, #member), #shape))
     });
+    // An attribute macro below the derive could add a field, or change one's type.
+    let (members, types) =
+        (Vec::from_iter(data.fields.members()), data.fields.iter().map(|field| &field.ty));
+    let unchanged = quote! {
+        let _ = |value: Self| Self { #(#members: {
+            let actual = ::oxmpi::__derive::type_at(&raw const value.#members);
+            let _: ::core::marker::PhantomData<*mut #types> = actual;
+            value.#members
+        }),* };
+    };
     let label = name.unraw().to_string();
 
     // The shape lists every field where the compiler put it, and each accepts any bytes.
@@ -48,7 +58,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<proc_macro2::TokenStream> {
             const SHAPE: &'static ::oxmpi::__derive::Shape = &::oxmpi::__derive::Shape::structure(
                 #label,
                 ::core::mem::size_of::<Self>(),
-                const { &[#(#fields),*] },
+                const { #unchanged &[#(#fields),*] },
             );
         }
         ::oxmpi::__single_value_buffer!([#parameters] #name #arguments [#bounds]);

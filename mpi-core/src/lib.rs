@@ -80,6 +80,11 @@ pub use universe::{Universe, init, init_with_threads};
 pub mod __derive {
     pub use crate::buffer::Region;
     pub use crate::element::{Shape, register_type_name};
+
+    /// The exact type that a pointer points at, with no coercion.
+    pub fn type_at<T>(_: *const T) -> std::marker::PhantomData<*mut T> {
+        std::marker::PhantomData
+    }
 }
 
 #[cfg(doctest)]

@@ -62,7 +62,7 @@ impl Engine {
         // Now and then the general way is taken, and polls everything, so that no peer starves.
         let polls = self.quick_polls.wrapping_add(1);
         if !peer.route.is_memory
-            || polls.wrapping_add(1).is_multiple_of(Self::QUICK_POLLS)
+            || polls.is_multiple_of(Self::QUICK_POLLS)
             || state.unexpected.len() > 0
             || !state.operations.is_empty()
         {

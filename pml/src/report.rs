@@ -121,9 +121,13 @@ impl Engine {
         }
     }
 
-    /// The envelopes sent less those that have arrived. Over a job, it sums to those in flight.
+    /// The envelopes sent, less those that have arrived and are not followed by data that is still
+    /// to come. Over a job, it sums to the messages in flight.
     pub fn message_balance(&self) -> i64 {
+        let stages = self.state.operations.iter().map(|(_, operation)| operation.stage);
+        let unfinished = stages.filter(|stage| matches!(stage, Stage::Accepting | Stage::Arriving));
         self.messages_sent().wrapping_sub(self.state.counts.messages_received) as i64
+            + unfinished.count() as i64
     }
 
     /// What it has done.

@@ -149,6 +149,26 @@ fn a_receive_of_another_signature_fails_and_leaves_the_message() {
 }
 
 #[test]
+fn a_message_is_in_flight_until_its_receive_has_all_the_data() {
+    for seed in 0..20 {
+        let mut job = Job::new(2, sim::Config::harsh(seed), Config::default());
+        let receive = job.post(1, 0, tagged(1), pattern(70_000));
+        job.send(0, 1, tagged(1), pattern(70_000), Mode::Standard);
+        while job.0[1].outcome(receive).is_none() {
+            let is_queued = job.0[0].snapshot().frames_sent == 0;
+            assert_eq!(
+                job.0.iter().map(Engine::message_balance).sum::<i64>(),
+                i64::from(!is_queued)
+            );
+            for engine in &mut job.0 {
+                engine.progress(Effort::Full).unwrap();
+            }
+        }
+        assert_eq!(job.0.iter().map(Engine::message_balance).sum::<i64>(), 0);
+    }
+}
+
+#[test]
 fn cancelled_operations_match_nothing() {
     Job::each(|job, to, len| {
         let receive = job.post(to, 0, tagged(1), pattern(0));

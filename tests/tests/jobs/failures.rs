@@ -87,3 +87,34 @@ fn a_test_whose_ranks_never_reach_their_job_fails() {
     }
     pair().run(|_| Ok(()));
 }
+
+#[test]
+fn a_job_ends_although_another_thread_holds_stdout() {
+    ends_the_job(7, "gave up", |world| {
+        let (locked, is_locked) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            let _held = std::io::stdout().lock();
+            locked.send(()).unwrap();
+            std::thread::sleep(std::time::Duration::MAX);
+        });
+        is_locked.recv().unwrap();
+        world.abort(7, "gave up")
+    });
+}
+
+#[test]
+fn a_reduction_cut_differently_on_two_ranks_never_shows_its_operation_scratch_memory() {
+    let output = pair().output(|world| {
+        const WORDS: usize = 65_537;
+        if world.rank() == 0 {
+            let keep = op::commutative(|word: u64, _| word);
+            return world.allreduce(&vec![u64::MAX; WORDS], &mut vec![0; WORDS], keep);
+        }
+        let check =
+            op::commutative(|a: u8, b: u8| if a & b == 255 { a } else { panic!("scratch") });
+        world.allreduce(&vec![255_u8; 8 * WORDS], &mut vec![0; 8 * WORDS], check)
+    });
+    let Some(output) = output else { return };
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(errors.contains("bytes of a collective") && !errors.contains("scratch"), "{errors}");
+}

@@ -234,3 +234,14 @@ fn a_generalized_request_ends_as_its_completer_says() {
         Ok(())
     });
 }
+
+#[test]
+fn a_long_exchange_that_both_sides_refuse_fails_and_leaves_its_messages() {
+    run_everywhere(2, |world| {
+        let (peer, mine) = (1 - world.rank(), vec![world.rank() as u32; LARGE]);
+        let exchange = world.nonblocking().sendrecv(mine, peer, 0, vec![0_f32; LARGE], peer, 0)?;
+        assert_eq!(kind_of(exchange.wait().map(drop)), ErrorKind::Type);
+        assert_eq!(world.recv_vec::<u32>(peer, 0)?.0, vec![peer as u32; LARGE]);
+        Ok(())
+    });
+}

@@ -9,6 +9,7 @@ use super::rounds::Round;
 use super::scratch::Pool;
 use super::signature::Signature;
 use super::view::View;
+use crate::raw::runtime::misfit;
 use crate::raw::{Comm, Group, Runtime, Transfer, diagnosis};
 use crate::{Error, Result};
 
@@ -145,8 +146,10 @@ impl<'a> Team<'a> {
             let is_sent = self.runtime.try_send(to, self.label, round.source);
             let send = if is_sent { None } else { Some(self.post_apart(to, round.source)) };
             meanwhile();
-            if is_sent && self.runtime.try_receive(from, self.label, round.sink).is_some() {
-                return Ok(());
+            if is_sent && let Some(message) = self.runtime.try_receive(from, self.label, round.sink)
+            {
+                let room = round.sink.len();
+                return if message.len == room { Ok(()) } else { Err(misfit(&message, room)) };
             }
             self.finish_apart(call, send, from, round.sink)
         }

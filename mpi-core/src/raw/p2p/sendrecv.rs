@@ -35,6 +35,11 @@ impl Packed {
     }
 }
 
+/// After a refusal the send is not waited for: the peer may have refused it in the same way.
+fn is_refusal(completion: &Completion) -> bool {
+    completion.error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Type)
+}
+
 impl Comm {
     /// `MPI_Sendrecv`.
     ///
@@ -66,12 +71,7 @@ impl Comm {
         // SAFETY: the caller's promise.
         let completion = unsafe { self.receive_in(CALL, room.sink(), from.peer, source) };
         match send {
-            // The peer may have refused ours in the same way, and would then never take it.
-            Some(id)
-                if completion.error.as_ref().is_some_and(|it| it.kind() == ErrorKind::Type) =>
-            {
-                self.runtime().abandon(id)
-            }
+            Some(id) if is_refusal(&completion) => self.runtime().abandon(id),
             Some(id) => self.runtime().conclude_send(CALL, id),
             None => {}
         }
@@ -149,12 +149,17 @@ impl Comm {
             let _kept = kept;
             let runtime = comm.runtime();
             let ended = |id| poll_fn(move |context| runtime.poll_operation(id, context));
-            if let Some(id) = send {
-                ended(id).await;
+            let mut completion = Completion::NULL;
+            if let Some(id) = receive {
+                let outcome = ended(id).await;
+                completion = Completion::of(&outcome, comm.sender(from.peer, outcome.message.peer));
             }
-            let Some(id) = receive else { return Completion::NULL };
-            let outcome = ended(id).await;
-            Completion::of(&outcome, comm.sender(from.peer, outcome.message.peer))
+            match send {
+                Some(id) if is_refusal(&completion) => runtime.abandon(id),
+                Some(id) => drop(ended(id).await),
+                None => {}
+            }
+            completion
         };
         // SAFETY: all that the future holds is `Send`.
         Ok(unsafe { runtime.spawn_with_status("MPI_Isendrecv", both) })

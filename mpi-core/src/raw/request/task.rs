@@ -16,9 +16,11 @@ use crate::raw::Runtime;
 /// Marks the token of a freed request's operation; the rest is its id. Other tokens are tasks' keys.
 pub(in crate::raw) const FREED: u32 = 1 << 31;
 
+type Work = Pin<Box<dyn Future<Output = Completion>>>;
+
 pub(in crate::raw) struct Task {
     /// It is away while a thread polls it.
-    future: Option<Pin<Box<dyn Future<Output = Completion>>>>,
+    future: Option<Work>,
     /// Whether it was woken while it was away.
     is_due: bool,
     /// MPI's name for the call that started it.
@@ -58,9 +60,10 @@ impl Runtime {
         call: &'static str,
         future: impl Future<Output = Completion> + 'static,
     ) -> Request {
-        let task = Task { future: Some(Box::pin(future)), is_due: false, call };
+        let task = Task { future: None, is_due: false, call };
         let request = self.add_chore(Kind::Task(task));
-        self.run_task((request.0 - FIRST_CHORE) as usize);
+        // This thread makes the first poll, so that what it starts later comes later.
+        self.poll_task((request.0 - FIRST_CHORE) as usize, Box::pin(future));
         request
     }
 
@@ -87,8 +90,12 @@ impl Runtime {
         else {
             return;
         };
-        let Some(mut future) = task.future.take() else { return task.is_due = true };
+        let Some(future) = task.future.take() else { return task.is_due = true };
         drop(core);
+        self.poll_task(key, future);
+    }
+
+    fn poll_task(&self, key: usize, mut future: Work) {
         // SAFETY: none of the table's functions does anything with the pointer.
         let waker = unsafe { Waker::new(std::ptr::without_provenance(key), &INERT) };
         let completion = loop {

@@ -32,7 +32,7 @@ impl Runtime {
         verdict
     }
 
-    /// Ends once no envelope is in flight in the whole job. No rank sends a new one by now, so the
+    /// Ends once no message is in flight in the whole job. No rank sends a new one by now, so the
     /// sum of those sent less those arrived only falls, and 0 is final.
     pub async fn quiesce(&self) -> Result<()> {
         let rank = u64::from(self.rank());

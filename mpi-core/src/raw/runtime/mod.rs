@@ -15,6 +15,7 @@ use oxmpi_btl::{Directory, Fault, Rank, Transport};
 use oxmpi_pml::{Config, Engine, Stats};
 
 pub use transfer::Transfer;
+pub(super) use transfer::misfit;
 pub(super) use wait::{Awaited, Waiting};
 
 use self::lock::{Guard, Lock};

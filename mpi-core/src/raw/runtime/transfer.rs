@@ -10,7 +10,8 @@ use super::{Awaited, Runtime};
 use crate::raw::request::task_of;
 use crate::{Error, ErrorKind, Result};
 
-/// A send or receive that has started. It gives the bytes received, or 0 for a send.
+/// A send or receive that has started. It gives the bytes received, or 0 for a send. A receive fails
+/// unless its message fills its room, so that no scratch memory is ever taken for data.
 ///
 /// Dropping it early gives it up, without waiting for a matching call: its memory is not touched
 /// again, though a send still arrives.
@@ -20,6 +21,7 @@ pub struct Transfer<'a> {
     id: Option<Id>,
     /// The receive's own, to report a refusal with.
     signature: u64,
+    may_be_short: bool,
 }
 
 impl Runtime {
@@ -32,7 +34,7 @@ impl Runtime {
         // SAFETY: the caller's promise.
         let id =
             self.survive(unsafe { self.enter().engine.send(to, label, source, Mode::Standard) });
-        Transfer { runtime: self, id, signature: label.signature }
+        Transfer { runtime: self, id, signature: label.signature, may_be_short: false }
     }
 
     /// Starts a receive.
@@ -43,7 +45,7 @@ impl Runtime {
     pub unsafe fn post_recv(&self, from: Rank, label: Label, sink: Sink) -> Transfer<'_> {
         // SAFETY: the caller's promise.
         let id = self.survive(unsafe { self.enter().engine.receive(from, label, sink) });
-        Transfer { runtime: self, id: Some(id), signature: label.signature }
+        Transfer { runtime: self, id: Some(id), signature: label.signature, may_be_short: false }
     }
 
     /// Starts a send and a receive. If the receive fails, the send is not waited for.
@@ -100,14 +102,33 @@ impl Future for Transfer<'_> {
         self.id = None;
         let Outcome { end, message, room } = outcome;
         Poll::Ready(match end {
-            End::Received if message.len <= room => Ok(message.len),
+            End::Received if message.len == room || (message.len < room && self.may_be_short) => {
+                Ok(message.len)
+            }
             End::Sent | End::Cancelled => Ok(0),
             _ => Err(self.failure(end, &message, room)),
         })
     }
 }
 
+/// The error of a receive with `room` for another length than its message has.
+#[cold]
+pub(in crate::raw) fn misfit(message: &Envelope, room: usize) -> Error {
+    let (len, peer) = (message.len, message.peer);
+    let text = format!(
+        "world rank {peer} sent {len} bytes of a collective where this rank expects {room}: give \
+         all ranks matching counts and types"
+    );
+    Error::new(if len > room { ErrorKind::Truncated } else { ErrorKind::Mismatch }, text)
+}
+
 impl Transfer<'_> {
+    /// Lets a receive take a message that is shorter than its room.
+    pub fn or_shorter(mut self) -> Self {
+        self.may_be_short = true;
+        self
+    }
+
     /// Whether there is nothing to wait for, as after most short sends.
     #[inline]
     pub(in crate::raw) fn has_ended(&self) -> bool {
@@ -119,10 +140,7 @@ impl Transfer<'_> {
         if end == End::Refused {
             return crate::raw::diagnosis::mismatch(self.runtime, self.signature, message);
         }
-        let (len, peer) = (message.len, message.peer);
-        let text =
-            format!("world rank {peer} sent {len} bytes where this rank has room for {room}");
-        Error::new(ErrorKind::Truncated, text)
+        misfit(message, room)
     }
 }
 

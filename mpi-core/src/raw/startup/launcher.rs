@@ -123,7 +123,13 @@ fn flush_stdout() {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
     }
-    let _ = std::io::stdout().flush();
-    // SAFETY: the C library sets `stdout` before `main`, and `fflush` locks it.
-    unsafe { libc::fflush(stdout) };
+    // On a thread that can be left behind, since one that waits for this one may hold stdout.
+    let (done, is_done) = std::sync::mpsc::channel::<()>();
+    let _ = std::thread::Builder::new().spawn(move || {
+        // SAFETY: the C library sets `stdout` before `main`, and `fflush` locks it.
+        unsafe { libc::fflush(stdout) };
+        let _ = std::io::stdout().flush();
+        drop(done);
+    });
+    let _ = is_done.recv_timeout(std::time::Duration::from_millis(500));
 }

@@ -28,7 +28,7 @@ pub async fn gatherv(
         let mut records = Records::new(&team, &tree, &mut scratch, limit)?;
         records.push(team.rank, own);
         for child in tree.nearest_first() {
-            records.len += team.recv(child.start, records.room()).await?;
+            records.len += team.recv(child.start, records.room()).or_shorter().await?;
         }
         if let Some(parent) = tree.parent {
             team.send(parent, records.between(0, records.len)).await?;
@@ -89,7 +89,7 @@ pub async fn scatterv(
         (0..team.size()).for_each(|rank| records.push(rank, parts.part(rank)));
     }
     if let Some(parent) = tree.parent {
-        records.len = team.recv(parent, records.room()).await?;
+        records.len = team.recv(parent, records.room()).or_shorter().await?;
     }
     let mine = pass_down(&team, &tree, &records).await?;
     mine.expect(&team, root, own)?;
