@@ -157,10 +157,12 @@ static void wide_numbers_reduce_as_c_computes_them(void) {
     volatile long double third = 1.0L / 3, seventh = 1.0L / 7;
     long double x = third, sum = seventh, product = seventh;
     long double complex z = 1 + 2 * I, w = 3 - 4 * I;
-    struct {
+    /* Static, so that the padding within a long double is initialised when memcheck sees it sent. */
+    static struct {
         long double value;
         int index;
-    } mine[2] = {{rank, rank}, {third, -rank}}, best[2];
+    } mine[2], best[2];
+    mine[0].value = mine[0].index = rank, mine[1].value = third, mine[1].index = -rank;
     MPI_Reduce_local(&x, &sum, 1, MPI_LONG_DOUBLE, MPI_SUM);
     MPI_Reduce_local(&x, &product, 1, MPI_LONG_DOUBLE, MPI_PROD);
     MPI_Reduce_local(&z, &w, 1, MPI_C_LONG_DOUBLE_COMPLEX, MPI_PROD);
