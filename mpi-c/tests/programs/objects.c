@@ -1,6 +1,8 @@
 /* Groups, communicators, topologies, attributes and info objects. */
 #include "check.h"
 
+#include <unistd.h>
+
 static void groups_translate_and_may_be_empty(void) {
     MPI_Group all, reversed, nobody;
     int range[1][3] = {{size - 1, 0, -1}}, ranks[2] = {0, MPI_PROC_NULL}, translated[2], found;
@@ -130,6 +132,13 @@ static void allocated_memory_is_aligned_as_asked(void) {
     MPI_Info_free(&info);
 }
 
+/* Under valgrind too, which takes away the vDSO. */
+static void the_clock_runs(void) {
+    double before = MPI_Wtime();
+    usleep(2000);
+    CHECK(MPI_Wtime() - before > 0.001 && MPI_Wtick() > 0);
+}
+
 static int still_communicate(MPI_Comm comm, int key, void *value, void *state) {
     (void)comm, (void)key, (void)value, (void)state;
     int finalized;
@@ -151,4 +160,4 @@ MAIN(MPI_THREAD_SINGLE, CASE(groups_translate_and_may_be_empty), CASE(a_split_le
      CASE(an_empty_grid_has_a_place_for_no_rank),
      CASE(a_freed_key_lives_while_values_are_under_it), CASE(the_highest_tag_can_be_used),
      CASE(info_values_are_cut_to_the_room_given), CASE(allocated_memory_is_aligned_as_asked),
-     CASE(finalizing_deletes_the_attributes_of_self_first))
+     CASE(the_clock_runs), CASE(finalizing_deletes_the_attributes_of_self_first))
