@@ -113,10 +113,10 @@ fn crossed_requests_make_one_connection_and_lose_no_frame() {
 
 #[test]
 fn the_simulation_catches_a_replaced_connection_and_a_missing_retry() {
-    assert!(
-        (0..20).any(|seed| storm(seed, Planted::ReplacedConnection) == Err("a frame was lost"))
-    );
-    assert!((0..20).any(|seed| storm(seed, Planted::NoRetries) == Err("the ranks never finished")));
+    // A peer ignores a second queue pair, so no frame goes to it: the connection never opens.
+    for planted in [Planted::ReplacedConnection, Planted::NoRetries] {
+        assert!((0..20).any(|seed| storm(seed, planted) == Err("the ranks never finished")));
+    }
 }
 
 #[test]
