@@ -13,9 +13,10 @@ use crate::raw::{Request, diagnosis};
 
 /// Polls before the first yield: some tens of microseconds, which covers a round trip.
 const SPINS: u32 = 4096;
-/// The polls that a linger is as long as. Threads that share the lock, and so perhaps a core, count
-/// each poll as this many too.
+/// The polls that a linger is as long as.
 const LINGER: u32 = 64;
+/// What a poll counts for among threads that share the lock, and so perhaps a core.
+const SHARED_POLL: u32 = 256;
 /// How long to yield before sleeping. Waking takes some 50 µs, which is little beside this.
 const YIELDING: Duration = Duration::from_millis(2);
 /// A yield this long gave a whole time slice to a process that is not waiting.
@@ -185,8 +186,14 @@ impl Runtime {
         let has_woken = core.engine.has_woken();
         if !moved && !has_woken {
             let may_linger = effort == Effort::Quick && self.may_linger(core.is_shared());
-            let is_long = core.is_shared() || (may_linger && core.engine.linger());
-            return Step::Nothing { spins: if is_long { LINGER } else { 1 } };
+            let spins = if core.is_shared() {
+                SHARED_POLL
+            } else if may_linger && core.engine.linger() {
+                LINGER
+            } else {
+                1
+            };
+            return Step::Nothing { spins };
         }
         self.note_activity();
         drop(core);
