@@ -2,6 +2,8 @@
 //!
 //! Programs of other packages are built here only if they are missing. `make test` rebuilds them.
 
+pub mod syscalls;
+
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;

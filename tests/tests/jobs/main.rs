@@ -12,6 +12,7 @@ mod hazards;
 mod layouts;
 mod messages;
 mod requests;
+mod shared_memory;
 mod threads;
 
 /// The next rank and the previous one.

@@ -10,5 +10,4 @@ mod jobs;
 mod ranks;
 mod registration;
 mod selection;
-mod syscalls;
 mod traffic;

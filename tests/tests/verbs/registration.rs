@@ -7,11 +7,11 @@ use std::thread;
 
 use oxmpi::{Communicator, Result};
 use oxmpi_btl::settings::Settings;
+use oxmpi_tests::syscalls;
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
 use crate::guest::as_nobody;
 use crate::jobs::{MIB, fill, forced, hazards, holds, judge, pass, pass_bytes};
-use crate::syscalls;
 
 const BYTES: usize = 128 << 10;
 const WORDS: usize = BYTES / 8;

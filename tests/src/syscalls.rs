@@ -1,4 +1,4 @@
-//! Makes a system call of this thread, and of the threads that it starts, do nothing.
+//! Makes a system call of this thread, and of the threads and processes that it starts, do nothing.
 //!
 //! This takes a part out of the library as it is shipped, which has no switch for that.
 
@@ -7,6 +7,13 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter
 /// As on a kernel built without it.
 pub fn remove_userfaultfd() {
     answer(&[(0, libc::SYS_userfaultfd as u32)], libc::ENOSYS);
+}
+
+/// As in a container that allows neither cross-memory attach nor `membarrier`.
+pub fn confine() {
+    for call in [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev, libc::SYS_membarrier] {
+        answer(&[(0, call as u32)], libc::EPERM);
+    }
 }
 
 /// Requests to watch memory appear to succeed, but no event ever comes.
