@@ -170,15 +170,21 @@ def imb(ranks: int, setup: Setup) -> Iterator[Trial]:
     intel = next(peer for peer in setup.peers if peer.name == INTEL)
     program = f"{intel.prefix}/bin/IMB-MPI1"
     sizes = setup.scratch / f"sizes-{ranks}"
-    sizes.write_text("".join(f"{size}\n" for size in imb_sizes(ranks, setup.imb_max)))
+    wanted = imb_sizes(ranks, setup.imb_max)
+    sizes.write_text("".join(f"{size}\n" for size in wanted))
     # At most 200 repetitions and 16 MB at each size, and no buffers over 1 GB.
     command = [program, "-npmin", str(ranks), "-msglen", str(sizes), "-iter", "200,16", "-mem", "1"]
+    # Without this, it cuts longer messages down to 4 MiB.
+    command += ["-msglog", f"0:{wanted[-1].bit_length()}"]
 
     def run(library: Library) -> Figures:
         printed = library.run(ranks, command, timeout=1800)
         if "All processes entering MPI_Finalize" not in printed:
             raise RunError("it did not finish")
-        return read_imb(printed)
+        figures = read_imb(printed)
+        if f"PingPong:{wanted[-1]}" not in figures:
+            raise RunError(f"it did not reach {wanted[-1]} bytes")
+        return figures
 
     for library in (intel, setup.ours):
         library.check_loaded_by([program, "Barrier"])
