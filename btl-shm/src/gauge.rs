@@ -1,53 +1,127 @@
-//! Choosing, by measurement, between CMA and frames for an exchange that fits in cache.
+//! Choosing, by measurement, between CMA and frames for long messages.
 //!
-//! If the sender has just written its data, every line has to come from its cache, and the kernel's
-//! copy is slower at that than a pipeline through cells. If not, it is twice as fast. The time that
-//! a get takes tells which.
+//! Neither always wins. Frames do between cores that share a cache, or for data that its sender has
+//! just written. CMA does between distant cores, or when the sender is busy. The gap is up to twofold
+//! either way, so a receiver times what it uses, and tries the other way now and then.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-/// Exchanges of up to this many bytes in all stay in a core's cache.
-pub(crate) const CACHED: usize = 384 << 10;
-/// The bytes that CMA copies in the time that the call itself takes.
-const OVERHEAD: usize = 16 << 10;
-/// The first get from any buffer is slow, as is one that is interrupted, so only this many in a row count.
-const STRIKES: u8 = 4;
-/// The transfers that then go in frames, before CMA is tried again.
-const PAUSE: u8 = 100;
+/// The timings in a heat. Its fastest counts, since the first after a change finds the caches cold.
+const LAPS: u8 = 3;
+/// The slower way runs one heat in so many: the fewest after an upset, and then ever more.
+const SOONEST: u32 = 4;
+const RAREST: u32 = 64;
+/// The most transfers of one bout that take the slower way, since a stream's bout may never end.
+const LONGEST_TRIAL: u32 = 64;
 
-/// What the gets from one peer have shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    Cma,
+    Frames,
+}
+
+/// Transfers whose times for a byte can be compared.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
+    magnitude: u32,
+    is_exchange: bool,
+}
+
+/// The contest between the two ways, for one class.
+struct Race {
+    leader: Way,
+    runner: Way,
+    /// The picoseconds for a byte in each way's last heat, and in this one.
+    costs: [u64; 2],
+    cost: u64,
+    laps: u8,
+    heats: u32,
+    period: u32,
+}
+
+impl Race {
+    const START: Self = Self {
+        leader: Way::Cma,
+        runner: Way::Cma,
+        costs: [u64::MAX; 2],
+        cost: u64::MAX,
+        laps: 0,
+        heats: 0,
+        period: SOONEST,
+    };
+
+    fn record(&mut self, bytes: u64, took: Duration) {
+        self.cost = self.cost.min((took.as_nanos() * 1000 / u128::from(bytes.max(1))) as u64);
+        self.laps = (self.laps + 1) % LAPS;
+        if self.laps > 0 {
+            return;
+        }
+        self.costs[self.runner as usize] = std::mem::replace(&mut self.cost, u64::MAX);
+        // CMA takes a tie, since it needs less of the sender.
+        let [cma, frames] = self.costs;
+        let (leader, other) =
+            if frames < cma - cma / 20 { (Way::Frames, Way::Cma) } else { (Way::Cma, Way::Frames) };
+        if std::mem::replace(&mut self.leader, leader) != leader {
+            self.period = SOONEST;
+        } else if self.runner != leader {
+            self.period = (self.period * 4).min(RAREST);
+        }
+        // Trials fall on multiples, so that both ends of an exchange hold theirs together.
+        self.heats = self.heats.wrapping_add(1);
+        self.runner = if self.heats.is_multiple_of(self.period) { other } else { leader };
+    }
+}
+
+/// Transfers that overlap, and so are timed as one.
+struct Bout {
+    /// `None` if one of them had no choice.
+    class: Option<Class>,
+    began: Instant,
+    bytes: u64,
+    joined: u32,
+    under_way: u32,
+}
+
+/// What the long messages from one peer have shown.
 #[derive(Default)]
 pub(crate) struct Gauge {
-    /// The fewest picoseconds that a byte has taken.
-    best: Option<u64>,
-    strikes: u8,
-    pause: u8,
+    races: BTreeMap<Class, Race>,
+    bout: Option<Bout>,
 }
 
 impl Gauge {
-    /// Whether the next transfer should be a get.
-    pub(crate) fn favours_get(&mut self) -> bool {
-        let is_paused = self.pause > 0;
-        self.pause -= u8::from(is_paused);
-        !is_paused
-    }
-
-    /// Times a get, which gives its length. The first is made twice, to learn how fast one can be.
-    pub(crate) fn time(&mut self, mut get: impl FnMut() -> Option<usize>) -> Option<usize> {
-        if self.best.is_none() {
-            get()?;
+    /// The way for a transfer that begins `now`. Unless it `suits_cma`, that is frames.
+    pub(crate) fn begin(
+        &mut self,
+        len: usize,
+        is_exchange: bool,
+        suits_cma: bool,
+        now: Instant,
+    ) -> Way {
+        let own = Class { magnitude: len.max(1).ilog2(), is_exchange };
+        let fresh = Bout { class: Some(own), began: now, bytes: 0, joined: 0, under_way: 0 };
+        let bout = self.bout.get_or_insert(fresh);
+        bout.bytes = bout.bytes.saturating_add(len as u64);
+        bout.joined = bout.joined.saturating_add(1);
+        bout.under_way += 1;
+        if !suits_cma {
+            bout.class = None;
+            return Way::Frames;
         }
-        let start = Instant::now();
-        get().inspect(|&len| self.record(len, start.elapsed()))
+        let trial = bout.class.filter(|_| bout.joined <= LONGEST_TRIAL);
+        let race = self.races.entry(trial.unwrap_or(own)).or_insert(Race::START);
+        if trial.is_some() { race.runner } else { race.leader }
     }
 
-    fn record(&mut self, len: usize, took: Duration) {
-        let cost = (took.as_nanos() as u64).saturating_mul(1000) / (len + OVERHEAD) as u64;
-        let best = *self.best.insert(self.best.map_or(cost, |best| best.min(cost)));
-        self.strikes = if cost > best.saturating_add(best / 5 * 2) { self.strikes + 1 } else { 0 };
-        if self.strikes == STRIKES {
-            // The best is forgotten too, in case it is the machine that has slowed down.
-            *self = Self { pause: PAUSE, ..Self::default() };
+    /// Notes that one of the transfers has ended `now`.
+    pub(crate) fn end(&mut self, now: Instant) {
+        let ended = self.bout.take_if(|bout| {
+            bout.under_way -= 1;
+            bout.under_way == 0
+        });
+        if let Some(Bout { class: Some(class), began, bytes, .. }) = ended {
+            self.races.entry(class).and_modify(|race| race.record(bytes, now - began));
         }
     }
 }
@@ -56,19 +130,56 @@ impl Gauge {
 mod tests {
     use super::*;
 
-    fn gets_among_next_200(micros: &[u64]) -> usize {
-        let mut gauge = Gauge::default();
-        micros.iter().for_each(|&took| gauge.record(256 << 10, Duration::from_micros(took)));
-        (0..200).filter(|_| gauge.favours_get()).count()
+    const LEN: usize = 256 << 10;
+
+    /// How many of 1,000 transfers go in frames, if each way takes so many microseconds.
+    fn in_frames(gauge: &mut Gauge, len: usize, mut micros: impl FnMut(Way) -> u64) -> usize {
+        let now = Instant::now();
+        let mut transfer = || {
+            let way = gauge.begin(len, false, true, now);
+            gauge.end(now + Duration::from_micros(micros(way)));
+            way
+        };
+        (0..1000).filter(|_| transfer() == Way::Frames).count()
+    }
+
+    fn taking(cma: u64, frames: u64) -> impl Fn(Way) -> u64 {
+        move |way| if way == Way::Cma { cma } else { frames }
     }
 
     #[test]
-    fn four_slow_gets_in_a_row_pause_cma_for_a_while() {
-        assert_eq!(gets_among_next_200(&[12, 30, 30, 30, 30]), 100);
+    fn the_faster_way_carries_nearly_all_and_the_choice_follows_the_machine() {
+        let gauge = &mut Gauge::default();
+        assert!(in_frames(gauge, LEN, taking(14, 9)) > 950);
+        assert!(in_frames(gauge, LEN, taking(14, 22)) < 30);
+        assert!(in_frames(gauge, LEN, taking(14, 9)) > 750);
     }
 
     #[test]
-    fn slow_gets_between_fast_ones_change_nothing() {
-        assert_eq!(gets_among_next_200(&[12, 30, 30, 30, 13, 900, 14, 30]), 200);
+    fn each_size_has_its_own_choice() {
+        let gauge = &mut Gauge::default();
+        in_frames(gauge, LEN, taking(14, 9));
+        assert!(in_frames(gauge, 64 * LEN, taking(1400, 2900)) < 30);
+        assert!(in_frames(gauge, LEN, taking(14, 9)) > 970);
+    }
+
+    #[test]
+    fn interrupted_transfers_change_nothing() {
+        let mut count = 0;
+        let sometimes_slow = |way| {
+            count += 1;
+            taking(14, 22)(way) + if count % 2 == 0 { 900 } else { 0 }
+        };
+        assert!(in_frames(&mut Gauge::default(), LEN, sometimes_slow) < 30);
+    }
+
+    #[test]
+    fn a_stream_that_never_pauses_leaves_a_trial() {
+        let (mut gauge, now) = (Gauge::default(), Instant::now());
+        while gauge.begin(LEN, false, true, now) == Way::Cma {
+            gauge.end(now + Duration::from_micros(14));
+        }
+        let ways = (0..1000).map(|_| gauge.begin(LEN, false, true, now));
+        assert_eq!(ways.filter(|&way| way == Way::Frames).count(), LONGEST_TRIAL as usize - 1);
     }
 }

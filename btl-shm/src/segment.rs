@@ -21,8 +21,8 @@ pub(crate) const RINGS: usize = 8;
 const SLOTS: usize = 256;
 /// Room for a pipeline of chunks, that leaves most of a core's cache to the program.
 const DATA: usize = 256 << 10;
-/// A header, and the piece of a long message that copies fastest.
-pub(crate) const MAX_FRAME: usize = size_of::<FrameHead>() + (16 << 10);
+/// A header, and the piece in which a very long message copies fastest.
+pub(crate) const MAX_FRAME: usize = size_of::<FrameHead>() + (32 << 10);
 const QUEUE: usize = SLOTS * LINE + DATA;
 const PAGE: usize = 4096;
 

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{
-    Armed, Busy, Fault, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver, Refusal,
-    Taken, Transport, WindowKey,
+    Armed, Busy, Fault, Fetch, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver,
+    Refusal, Taken, Transport, WindowKey, defeats_string_copy,
 };
 
 use crate::cma::{self, Process};
-use crate::gauge::{self, Gauge};
+use crate::gauge::{Gauge, Way};
 use crate::handover::{self, Host};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
@@ -60,8 +61,6 @@ pub struct Shm {
     /// The processes that have been probed, by place.
     processes: BTreeMap<usize, Option<Process>>,
     gauges: BTreeMap<Rank, Gauge>,
-    /// The peer whose next get is to be timed.
-    gauged: Option<Rank>,
     cma_bytes: u64,
     _badge_secret: Box<u64>,
     /// What all the `'static` views above are of.
@@ -118,7 +117,6 @@ impl Shm {
             is_crowded: node.is_crowded,
             processes: BTreeMap::new(),
             gauges: BTreeMap::new(),
-            gauged: None,
             cma_bytes: 0,
             _badge_secret: badge_secret,
             segment,
@@ -338,36 +336,27 @@ impl Transport for Shm {
         self.uses_cma
     }
 
-    fn share_to_get(&mut self, peer: Rank, len: usize, own_sends: usize) -> Option<usize> {
-        self.gauged = None;
+    fn share_to_get(&mut self, peer: Rank, fetch: Fetch) -> Option<usize> {
+        let Fetch { source, target, len, is_exchange } = fetch;
         self.process(peer)?;
-        // A sender without a core would only hold this rank up.
-        if self.is_crowded {
-            return Some(len);
+        let suits_cma = !defeats_string_copy(source as usize, target);
+        let gauge = self.gauges.entry(peer).or_default();
+        match gauge.begin(len, is_exchange, suits_cma, Instant::now()) {
+            Way::Frames => None,
+            // The sender has enough to copy already, or without a core would only hold this rank up.
+            Way::Cma if is_exchange || self.is_crowded => Some(len),
+            Way::Cma => Some((len / 2 + HEAD_START).min(len)),
         }
-        if own_sends == 0 {
-            return Some((len / 2 + HEAD_START).min(len));
-        }
-        // In an exchange, both sides have enough to copy already.
-        let is_cached = len.saturating_mul(own_sends) <= gauge::CACHED;
-        self.gauged = is_cached.then_some(peer);
-        (!is_cached || self.gauges.entry(peer).or_default().favours_get()).then_some(len)
+    }
+
+    fn fetched(&mut self, peer: Rank) {
+        self.gauges.entry(peer).and_modify(|gauge| gauge.end(Instant::now()));
     }
 
     fn get(&mut self, peer: Rank, source: u64, mut room: RawBytesMut<'_>) -> bool {
-        let Some(process) = self.process(peer) else { return false };
-        let gauge = self
-            .gauged
-            .take()
-            .filter(|&gauged| gauged == peer)
-            .and_then(|_| self.gauges.get_mut(&peer));
-        let mut read = || process.read(source, &mut room).then(|| room.len());
-        let got = match gauge {
-            None => read(),
-            Some(gauge) => gauge.time(read),
-        };
-        self.cma_bytes += got.unwrap_or(0) as u64;
-        got.is_some()
+        let is_got = self.process(peer).is_some_and(|process| process.read(source, &mut room));
+        self.cma_bytes += if is_got { room.len() as u64 } else { 0 };
+        is_got
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

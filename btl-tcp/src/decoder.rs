@@ -1,6 +1,7 @@
 //! Cuts a connection's bytes into frames. It has no I/O.
 //!
-//! Each frame follows its length, in four bytes, little-endian. A length of 0 is a goodbye.
+//! Each frame follows its length, in four bytes, little-endian. A length of 0 is a goodbye, and one
+//! of all ones is padding.
 
 use std::mem::MaybeUninit;
 
@@ -8,6 +9,11 @@ use oxmpi_btl::{Flow, FrameHead, Landing, Rank, RawBytes, RawBytesMut, Receiver}
 
 pub const PREFIX: usize = 4;
 const HEAD: usize = size_of::<FrameHead>();
+const PAD: usize = u32::MAX as usize;
+
+/// Goes before a long frame, to start its payload on a cache line of the kernel's buffer. Without it,
+/// the usual alignments are those that [defeat](oxmpi_btl::defeats_string_copy) the kernel's copy.
+pub const PADDING: [u8; 64 - PREFIX - HEAD] = [u8::MAX; _];
 
 /// The longest frame. System calls cost little at this size, and a frame that has to be packed or
 /// combined still fits in a core's cache.
@@ -166,6 +172,10 @@ impl Decoder {
         self.start[had..self.start_len].copy_from_slice(&bytes[..count]);
 
         let Some(len) = frame_len(&self.start[..self.start_len]) else { return Ok(count) };
+        if len == PAD {
+            self.start_len = 0;
+            return Ok(count);
+        }
         if len > MAX_FRAME {
             return Err(Violation::TooLong(len));
         }
@@ -273,6 +283,7 @@ mod tests {
             match u32::from_le_bytes(prefix) as usize {
                 0 if rest.is_empty() => return (frames, Ok(true)),
                 0 => return (frames, Err(Violation::AfterGoodbye)),
+                PAD => bytes = rest,
                 len if len > MAX_FRAME => return (frames, Err(Violation::TooLong(len))),
                 len if len > rest.len() => break,
                 len => {
@@ -291,6 +302,7 @@ mod tests {
             let mut bytes = Vec::new();
             for _ in 0..random.below(8) {
                 let len = random.pick(&[1, 3, 23, 24, 25, 28, 29, 100, 300]);
+                bytes.extend(&PADDING[..random.pick(&[0, PADDING.len()])]);
                 bytes.extend(u32::to_le_bytes(len));
                 bytes.extend((0..len).map(|_| random.bits() as u8));
             }

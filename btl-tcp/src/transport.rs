@@ -14,7 +14,7 @@ use oxmpi_btl::{
 };
 
 use crate::config::{Config, TIMEOUT};
-use crate::decoder::{Buffer, MAX_FRAME, Outlet, PREFIX, Spares};
+use crate::decoder::{Buffer, MAX_FRAME, Outlet, PADDING, PREFIX, Spares};
 use crate::hot::{Few, Tally};
 use crate::poller::{BATCH, Interest, Poller, Token};
 use crate::socket::Delivery;
@@ -25,6 +25,8 @@ use crate::switchboard::Switchboard;
 const STAGING: usize = (8 << 10) + 256;
 /// Up to this size, copying a payload behind its header costs less than a vectored write.
 const JOINED: usize = 2048;
+/// From this size, a frame is padded.
+const PADDED: usize = JOINED;
 /// Up to this size, the round trip of a rendezvous would be a large part of a message's time.
 const EAGER: usize = 256 << 10;
 
@@ -152,11 +154,13 @@ impl Tcp {
         if !self.stream(peer).is_some_and(Stream::is_flushed) || !(1..=MAX_FRAME).contains(&len) {
             return Err(self.guarded(|this| this.refuse(peer, len))?.into());
         }
+        let padding = if len >= PADDED { &PADDING[..] } else { &[] };
         self.outgoing.clear();
-        self.outgoing.reserve(PREFIX + filled);
+        self.outgoing.reserve(padding.len() + PREFIX + filled);
         // SAFETY: there is room, and the elements need no initialising.
-        unsafe { self.outgoing.set_len(PREFIX + filled) };
+        unsafe { self.outgoing.set_len(padding.len() + PREFIX + filled) };
         let mut room = RawBytesMut::from(&mut self.outgoing[..]);
+        room.put(padding.into());
         room.put((len as u32).to_le_bytes()[..].into());
         Ok(room)
     }

@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use crate::copy::{by_lines, copy};
+
 /// Readable bytes that need not be initialised, so they can be copied but not inspected.
 #[derive(Clone, Copy, Debug)]
 pub struct RawBytes<'a> {
@@ -129,54 +131,18 @@ impl RawBytesMut<'_> {
         self.start = self.start.wrapping_add(bytes.len);
         self.len -= bytes.len;
     }
+
+    /// As [`put`](Self::put), for a piece of a message of [`UNCACHED`](crate::UNCACHED) bytes or more.
+    pub fn put_past_cache(self, bytes: RawBytes<'_>) {
+        assert!(bytes.len <= self.len, "more bytes than there is room for");
+        // SAFETY: both ranges are valid by construction, and this one is borrowed exclusively.
+        unsafe { by_lines::<true>(bytes.start, self.start, bytes.len) };
+    }
 }
 
 impl<'a> From<&'a mut [MaybeUninit<u8>]> for RawBytesMut<'a> {
     #[inline]
     fn from(bytes: &'a mut [MaybeUninit<u8>]) -> Self {
         Self { start: bytes.as_mut_ptr().cast(), len: bytes.len(), borrow: PhantomData }
-    }
-}
-
-/// `ptr::copy_nonoverlapping`, without the call to `memcpy` that would dominate a small message.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    /// Copies `N..=2 * N` bytes as two moves that may overlap.
-    #[inline(always)]
-    unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
-        // SAFETY: `len >= N`, so both moves lie within the caller's ranges.
-        unsafe {
-            ptr::copy_nonoverlapping(from, to, N);
-            ptr::copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
-        }
-    }
-    // SAFETY: the caller vouches for `len` bytes, and each arm's `N` is at most `len`.
-    unsafe {
-        match len {
-            8..=16 => both_ends::<8>(from, to, len),
-            0 => {}
-            4..=7 => both_ends::<4>(from, to, len),
-            17..=32 => both_ends::<16>(from, to, len),
-            _ => ptr::copy_nonoverlapping(from, to, len),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn put_copies_exactly_its_bytes_at_every_small_length() {
-        let source: Vec<u8> = (1..=70).collect();
-        for len in 0..=source.len() {
-            let mut target = [0_u8; 72];
-            // SAFETY: the range lies inside `target`, which nothing else uses meanwhile.
-            let mut room = unsafe { RawBytesMut::new(target.as_mut_ptr().add(1), 70) };
-            room.put(source[..len].into());
-            assert_eq!(room.len(), 70 - len);
-            assert_eq!(target[1..=len], source[..len]);
-            assert!(target[0] == 0 && target[len + 1..].iter().all(|&byte| byte == 0));
-        }
     }
 }

@@ -6,6 +6,7 @@
 mod bytes;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod copy;
 mod fault;
 mod job;
 mod layout;
@@ -15,9 +16,10 @@ pub mod sim;
 mod transport;
 
 pub use bytes::{RawBytes, RawBytesMut};
+pub use copy::{UNCACHED, defeats_string_copy};
 pub use fault::{Busy, Fault, Refusal};
 pub use job::{Directory, Identity, Rank};
 pub use layout::{COMBINE_UNIT, Combine, Layout};
 pub use transport::{
-    Armed, Flow, FrameHead, Landing, Limits, Put, Receiver, Taken, Transport, WindowKey,
+    Armed, Fetch, Flow, FrameHead, Landing, Limits, Put, Receiver, Taken, Transport, WindowKey,
 };

@@ -117,6 +117,19 @@ pub struct Put<'a> {
     pub token: u64,
 }
 
+/// A long message whose data the receiver could [`get`](Transport::get).
+#[derive(Clone, Copy, Debug)]
+pub struct Fetch {
+    /// Its address in the sender's memory.
+    pub source: u64,
+    /// Its address in this rank's.
+    pub target: usize,
+    /// Its length.
+    pub len: usize,
+    /// Whether long sends of this rank are under way meanwhile.
+    pub is_exchange: bool,
+}
+
 /// What a transport says when asked whether its owner may sleep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Armed {
@@ -236,14 +249,19 @@ pub trait Transport: Send {
         false
     }
 
-    /// How many bytes at the end of a message of `len` this rank should [`get`](Self::get), while
-    /// `peer` puts the rest, if any. `own_sends` long sends of this rank are under way meanwhile.
+    /// How many bytes at the end of a message this rank should [`get`](Self::get), while `peer` puts
+    /// the rest, if any. After `None` it comes in frames. [`fetched`](Self::fetched) follows.
     ///
     /// A transport that gives a share never answers [`Taken::Buffered`], and reports each
     /// [`put_done`](Receiver::put_done) before any frame that answers that put's notice.
-    fn share_to_get(&mut self, peer: Rank, len: usize, own_sends: usize) -> Option<usize> {
-        let _ = (peer, len, own_sends);
+    fn share_to_get(&mut self, peer: Rank, fetch: Fetch) -> Option<usize> {
+        let _ = (peer, fetch);
         None
+    }
+
+    /// Hears that all of a message that it was [asked about](Self::share_to_get) has come.
+    fn fetched(&mut self, peer: Rank) {
+        let _ = peer;
     }
 
     /// Fills `room` from the address `source` in the memory of `peer`, and says whether it could.

@@ -1,7 +1,6 @@
 //! Whole buffers: packing, unpacking, and copying from one type to another.
 
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use oxmpi_btl::{RawBytes, RawBytesMut};
 
@@ -94,7 +93,9 @@ pub unsafe fn copy(
     unsafe {
         match (source, target) {
             _ if len == 0 => {}
-            (Some(source), Some(target)) => ptr::copy_nonoverlapping(source, target, len),
+            (Some(source), Some(target)) => {
+                RawBytesMut::new(target, len).put(RawBytes::new(source, len));
+            }
             (Some(source), None) => to_type.layout().unpack(to, 0, RawBytes::new(source, len)),
             (None, Some(target)) => from_type.layout().pack(from, 0, RawBytesMut::new(target, len)),
             (None, None) => {

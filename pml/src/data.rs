@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use oxmpi_btl::{COMBINE_UNIT, Combine, Layout, RawBytes, RawBytesMut};
+use oxmpi_btl::{COMBINE_UNIT, Combine, Layout, RawBytes, RawBytesMut, UNCACHED};
 
 /// Which operand of a reduction the arriving data is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -216,6 +216,23 @@ impl Data {
                     combine(left, right, self.base.add(offset), len);
                 }
                 Access::Contiguous | Access::Deferred(_) => {}
+            }
+        }
+    }
+
+    /// As [`write`](Self::write), for a piece of a message of `whole` bytes.
+    ///
+    /// # Safety
+    /// As for `write`.
+    #[inline]
+    pub(crate) unsafe fn write_piece(&self, offset: usize, bytes: RawBytes<'_>, whole: usize) {
+        // SAFETY: the caller's promise, and the piece lies within the room.
+        unsafe {
+            match self.start() {
+                Some(start) if whole >= UNCACHED && offset + bytes.len() <= self.len => {
+                    RawBytesMut::new(start.add(offset), bytes.len()).put_past_cache(bytes);
+                }
+                _ => self.write(offset, bytes),
             }
         }
     }

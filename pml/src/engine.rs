@@ -37,10 +37,15 @@ pub(crate) struct State {
     pub(crate) messages: Slab<Message>,
     pub(crate) budget: Budget,
     pub(crate) counts: Counts,
-    /// Windows that are done with, each with its transport.
-    pub(crate) spent_windows: Vec<(usize, WindowKey)>,
+    /// What each peer's transport is to hear once its poll has returned.
+    pub(crate) errands: Vec<(Rank, Errand)>,
     /// A peer that broke the protocol.
     pub(crate) offender: Option<Rank>,
+}
+
+pub(crate) enum Errand {
+    Withdraw(WindowKey),
+    Fetched,
 }
 
 /// How hard [`Engine::progress`] looks for work.
@@ -77,7 +82,7 @@ impl Engine {
                 messages: Slab::new(),
                 budget: Budget::new(&config, job_size),
                 counts: Counts::default(),
-                spent_windows: Vec::new(),
+                errands: Vec::new(),
                 offender: None,
             },
         }
@@ -93,7 +98,7 @@ impl Engine {
         for transport in &mut self.transports[..polled] {
             moved |= transport.poll(&mut self.state)?;
         }
-        if moved && (self.state.offender.is_some() || !self.state.spent_windows.is_empty()) {
+        if moved && (self.state.offender.is_some() || !self.state.errands.is_empty()) {
             self.tidy()?;
         }
         Ok(self.flush()? || moved)
@@ -101,8 +106,12 @@ impl Engine {
 
     #[cold]
     fn tidy(&mut self) -> Result<(), Fault> {
-        for (transport, window) in self.state.spent_windows.drain(..) {
-            self.transports[transport].withdraw(window);
+        for (peer, errand) in self.state.errands.drain(..) {
+            let transport = &mut self.transports[self.state.peers[peer].route.transport];
+            match errand {
+                Errand::Withdraw(window) => transport.withdraw(window),
+                Errand::Fetched => transport.fetched(peer),
+            }
         }
         self.state.offender.map_or(Ok(()), |peer| {
             Err(Fault::new(format!(

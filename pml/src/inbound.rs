@@ -2,7 +2,7 @@
 
 use oxmpi_btl::{Flow, FrameHead, Landing, Rank, RawBytes, Receiver, WindowKey};
 
-use crate::engine::State;
+use crate::engine::{Errand, State};
 use crate::flow::Charge;
 use crate::message::Body;
 use crate::operation::Stage;
@@ -97,7 +97,7 @@ impl State {
                 let receive = self.destination(from, frame, data.len())?;
                 let operation = &self.operations[receive];
                 // SAFETY: the receive has not ended, so its room is writable.
-                unsafe { operation.data.write(operation.moved, data) };
+                unsafe { operation.data.write_piece(operation.moved, data, operation.goal) };
                 return Some(self.advance(from, receive, data.len()));
             }
             Frame::Offer { label, len, offer } => {
@@ -202,8 +202,7 @@ impl State {
 
     fn close_window(&mut self, receive: u32) -> Option<()> {
         let operation = &mut self.operations[receive];
-        let transport = self.peers[operation.message.peer].route.transport;
-        self.spent_windows.push((transport, operation.window.take()?));
+        self.errands.push((operation.message.peer, Errand::Withdraw(operation.window.take()?)));
         Some(())
     }
 

@@ -95,8 +95,10 @@ pub(crate) struct Operation {
     pub(crate) is_pinned: bool,
     /// Where a receive may get its data from, or 0.
     pub(crate) address: u64,
-    /// The pinned sends that there were when a receive was matched.
-    pub(crate) own_sends: u32,
+    /// Whether there were pinned sends when a receive was matched.
+    pub(crate) is_exchange: bool,
+    /// Whether the transport is to hear when a receive's data has come.
+    pub(crate) is_fetching: bool,
     /// Whether only a part is moving. A receive has the length that it is to accept next: first
     /// that part, and then 0 if it has got the rest, or all if it could not.
     pub(crate) sequel: Option<usize>,
@@ -141,7 +143,8 @@ impl Operations {
             window: None,
             is_pinned: false,
             address: 0,
-            own_sends: 0,
+            is_exchange: false,
+            is_fetching: false,
             sequel: None,
         });
         self.table.len() as u32 - 1

@@ -1,6 +1,6 @@
 //! Turning backlogs into frames.
 
-use oxmpi_btl::{Fault, Put, Rank, RawBytes, RawBytesMut, Refusal, Taken, Transport};
+use oxmpi_btl::{Fault, Fetch, Put, Rank, RawBytes, RawBytesMut, Refusal, Taken, Transport};
 
 use crate::data::Data;
 use crate::engine::State;
@@ -160,14 +160,17 @@ impl Link<'_> {
     /// puts the rest, or leaves it all to the sender.
     fn accept(&mut self, receive: u32) -> Result<(), Refusal> {
         let operation = &mut self.state.operations[receive];
-        let (whole, own_sends) = (operation.goal, operation.own_sends as usize);
-        let may_get = operation.address != 0
-            && whole <= operation.data.len()
-            && operation.data.start().is_some();
+        let (source, whole, is_exchange) =
+            (operation.address, operation.goal, operation.is_exchange);
+        let room = operation.data.start().filter(|_| source != 0 && whole <= operation.data.len());
         // The choice is kept, in case there is no room for the frame now.
-        let choose =
-            || self.transport.share_to_get(self.to, whole, own_sends).map(|share| whole - share);
-        operation.sequel = may_get.then(|| operation.sequel.or_else(choose)).flatten();
+        operation.sequel = room.and_then(|room| {
+            operation.sequel.or_else(|| {
+                operation.is_fetching = true;
+                let fetch = Fetch { source, target: room.addr(), len: whole, is_exchange };
+                Some(whole - self.transport.share_to_get(self.to, fetch)?)
+            })
+        });
         let Some(front) = operation.sequel else {
             operation.address = 0;
             return self.ask_for(receive, whole, false);
@@ -215,6 +218,9 @@ impl Link<'_> {
         let window = operation.window;
         let taken = self.bare(Frame::Accept { send, receive, len, window, is_partial })?;
         if len == 0 {
+            if std::mem::take(&mut self.state.operations[receive].is_fetching) {
+                self.transport.fetched(self.to);
+            }
             self.end(receive, End::Received, taken);
         } else {
             let operation = &mut self.state.operations[receive];

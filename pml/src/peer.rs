@@ -41,7 +41,9 @@ impl Route {
         if !self.is_memory {
             return self.longest_piece;
         }
-        (len / 4).next_multiple_of(SHORTEST).max(SHORTEST).min(self.longest_piece)
+        // Beyond 16 KiB, a longer piece pays only once the pipeline is long.
+        let piece = (len / 4).min(4 * SHORTEST).max(len / 16);
+        piece.next_multiple_of(SHORTEST).max(SHORTEST).min(self.longest_piece)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use oxmpi_btl::{Fault, Rank, RawBytes};
 
-use crate::engine::State;
+use crate::engine::{Errand, State};
 use crate::flow::Charge;
 use crate::matching::Key;
 use crate::message::{Body, Message, Storage};
@@ -135,7 +135,7 @@ impl State {
 
     /// Asks for the data of an offer, which `receive` has matched.
     pub(crate) fn accept(&mut self, receive: u32, Offer { send, address, .. }: Offer) {
-        let own_sends = self.operations.pinned_sends;
+        let is_exchange = self.operations.pinned_sends > 0;
         let operation = &mut self.operations[receive];
         let (sender, sink) = (operation.message.peer, Sink(operation.data));
         if sender == self.rank {
@@ -145,7 +145,7 @@ impl State {
             return self.operations.end(receive, End::Received);
         }
         (operation.stage, operation.partner, operation.address) = (Stage::Accepting, send, address);
-        operation.own_sends = own_sends;
+        operation.is_exchange = is_exchange;
         operation.goal = operation.message.len.min(sink.len());
         self.peers.backlog(sender).control.push_back(Control::Accept(receive));
         if operation.goal == 0 {
@@ -181,6 +181,9 @@ impl State {
             (operation.stage, operation.goal, operation.moved) = (Stage::Accepting, len, 0);
             let backlog = self.peers.backlog(operation.message.peer);
             return backlog.control.push_back(Control::Accept(receive));
+        }
+        if std::mem::take(&mut operation.is_fetching) {
+            self.errands.push((operation.message.peer, Errand::Fetched));
         }
         self.settle_message(receive);
         self.operations.end(receive, End::Received);

@@ -5,11 +5,20 @@
 
 use std::ptr;
 
+use oxmpi_btl::{RawBytes, RawBytesMut};
+
 #[inline(always)]
 unsafe fn exactly<const PACK: bool>(data: *mut u8, packed: *mut u8, len: usize) {
     let (from, to) = if PACK { (data, packed) } else { (packed, data) };
     // SAFETY: the caller's promise.
     unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+#[inline(always)]
+unsafe fn long<const PACK: bool>(data: *mut u8, packed: *mut u8, len: usize) {
+    let (from, to) = if PACK { (data, packed) } else { (packed, data) };
+    // SAFETY: the caller's promise.
+    unsafe { RawBytesMut::new(to, len).put(RawBytes::new(from, len)) }
 }
 
 /// Copies `N..=2 * N` bytes as two moves that may overlap.
@@ -49,7 +58,7 @@ unsafe fn each<const PACK: bool>(
         16 => by!(exactly::<PACK>, 16),
         17..=32 => by!(both_ends::<PACK, 16>, len),
         33..=64 => by!(both_ends::<PACK, 32>, len),
-        _ => by!(exactly::<PACK>, len),
+        _ => by!(long::<PACK>, len),
     }
 }
 

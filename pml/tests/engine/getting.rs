@@ -4,18 +4,25 @@ use std::os::fd::BorrowedFd;
 
 use oxmpi_btl::sim::{Config, Network, Random};
 use oxmpi_btl::{
-    Armed, Fault, Limits, Rank, RawBytes, RawBytesMut, Receiver, Refusal, Taken, Transport,
+    Armed, Fault, Fetch, Limits, Rank, RawBytes, RawBytesMut, Receiver, Refusal, Taken, Transport,
 };
 
 struct Getting {
     frames: Box<dyn Transport>,
     random: Random,
+    fetching: usize,
+}
+
+impl Drop for Getting {
+    fn drop(&mut self) {
+        assert!(self.fetching == 0 || std::thread::panicking(), "a fetch was never reported");
+    }
 }
 
 pub fn pair(seed: u64) -> Vec<Box<dyn Transport>> {
     let mut config = Config::harsh(seed);
     (config.buffered, config.limits.put_from) = (0, Some(1));
-    let wrap = |frames| Box::new(Getting { frames, random: Random::new(seed) }) as _;
+    let wrap = |frames| Box::new(Getting { frames, random: Random::new(seed), fetching: 0 }) as _;
     Network::new(2, config).transports().into_iter().map(wrap).collect()
 }
 
@@ -48,8 +55,13 @@ impl Transport for Getting {
         true
     }
 
-    fn share_to_get(&mut self, _: Rank, len: usize, _: usize) -> Option<usize> {
+    fn share_to_get(&mut self, _: Rank, Fetch { len, .. }: Fetch) -> Option<usize> {
+        self.fetching += 1;
         self.random.pick(&[None, Some(len), Some(len / 2)])
+    }
+
+    fn fetched(&mut self, _: Rank) {
+        self.fetching = self.fetching.checked_sub(1).expect("only what was asked about is fetched");
     }
 
     fn get(&mut self, _: Rank, source: u64, mut room: RawBytesMut<'_>) -> bool {

@@ -1,0 +1,145 @@
+//! Copying bytes: `memcpy`, but for the cases in which it is slow.
+
+use std::ptr;
+
+/// From this length, C libraries for x86-64 copy with `rep movsb`.
+const STRING: usize = 2 << 10;
+
+/// A message of this length would not stay in a rank's share of the cache, and is written past it.
+pub const UNCACHED: usize = 8 << 20;
+
+/// Whether `rep movsb`, which the kernel copies with too, may crawl between these addresses.
+///
+/// If the target is a few bytes further into its page than the source, AMD's Zen 3 takes the two for
+/// overlapping, and copies at 3 GB/s instead of 30 to 90.
+#[inline]
+pub fn defeats_string_copy(from: usize, to: usize) -> bool {
+    cfg!(target_arch = "x86_64") && (1..32).contains(&(to.wrapping_sub(from) % 4096))
+}
+
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    /// Copies `N..=2 * N` bytes as two moves that may overlap, since a call would cost more.
+    #[inline(always)]
+    unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: `len >= N`, so both moves lie within the caller's ranges.
+        unsafe {
+            ptr::copy_nonoverlapping(from, to, N);
+            ptr::copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
+        }
+    }
+    // SAFETY: the caller vouches for `len` bytes, and each arm's `N` is at most `len`.
+    unsafe {
+        match len {
+            8..=16 => both_ends::<8>(from, to, len),
+            0 => {}
+            4..=7 => both_ends::<4>(from, to, len),
+            17..=32 => both_ends::<16>(from, to, len),
+            _ => copy_any(from, to, len),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_any(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            UNCACHED.. => by_lines::<true>(from, to, len),
+            STRING.. if defeats_string_copy(from.addr(), to.addr()) => {
+                by_lines::<false>(from, to, len);
+            }
+            _ => ptr::copy_nonoverlapping(from, to, len),
+        }
+    }
+}
+
+/// Copies a line of the target at a time. `PAST_CACHE`, it does not read those lines first.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(never)]
+pub(crate) unsafe fn by_lines<const PAST_CACHE: bool>(from: *const u8, to: *mut u8, len: usize) {
+    const LINE: usize = 64;
+    let head = (to.addr().wrapping_neg() % LINE).min(len);
+    let tail = head + (len - head) / LINE * LINE;
+    // SAFETY: the three parts divide the caller's ranges, and the middle one's target is whole lines.
+    unsafe {
+        ptr::copy_nonoverlapping(from, to, head);
+        if tail > head {
+            whole_lines::<PAST_CACHE>(from.add(head), to.add(head), tail - head);
+        }
+        ptr::copy_nonoverlapping(from.add(tail), to.add(tail), len - tail);
+    }
+}
+
+/// In assembly, since the bytes need not be initialised, as the values of intrinsics must be.
+#[cfg(target_arch = "x86_64")]
+unsafe fn whole_lines<const PAST_CACHE: bool>(from: *const u8, to: *mut u8, len: usize) {
+    macro_rules! storing_with {
+        ($store:literal, $finally:literal) => {
+            std::arch::asm!(
+                "2:",
+                "movups {a}, [{from} + {at}]",
+                "movups {b}, [{from} + {at} + 16]",
+                "movups {c}, [{from} + {at} + 32]",
+                "movups {d}, [{from} + {at} + 48]",
+                concat!($store, " [{to} + {at}], {a}"),
+                concat!($store, " [{to} + {at} + 16], {b}"),
+                concat!($store, " [{to} + {at} + 32], {c}"),
+                concat!($store, " [{to} + {at} + 48], {d}"),
+                "add {at}, 64",
+                "jnz 2b",
+                $finally,
+                from = in(reg) from.add(len),
+                to = in(reg) to.add(len),
+                at = inout(reg) len.wrapping_neg() => _,
+                a = out(xmm_reg) _, b = out(xmm_reg) _, c = out(xmm_reg) _, d = out(xmm_reg) _,
+                options(nostack),
+            )
+        };
+    }
+    // SAFETY: the target is one or more whole lines. The fence orders the streaming stores before
+    // whatever publishes them, as plain ones would be.
+    unsafe {
+        if PAST_CACHE { storing_with!("movntps", "sfence") } else { storing_with!("movaps", "") }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn whole_lines<const PAST_CACHE: bool>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Copier = unsafe fn(*const u8, *mut u8, usize);
+
+    /// Copies to `skew` bytes further into a page than the source is.
+    fn check(copier: Copier, len: usize, start: usize, skew: usize) {
+        let source: Vec<u8> = (0..start + len).map(|at| (at % 251) as u8 + 1).collect();
+        let (source, mut target) = (&source[start..], vec![0_u8; len + 8192]);
+        let at = (source.as_ptr().addr() + skew).wrapping_sub(target.as_ptr().addr()) % 4096;
+        // SAFETY: both ranges lie within their vectors.
+        unsafe { copier(source.as_ptr(), target.as_mut_ptr().add(at), len) };
+        assert!(target[at..at + len] == *source, "{len} bytes from {start}, skewed by {skew}");
+        assert!(target[..at].iter().chain(&target[at + len..]).all(|&byte| byte == 0));
+    }
+
+    #[test]
+    fn every_way_copies_exactly_its_bytes_at_any_length_and_alignment() {
+        for copier in [copy as Copier, by_lines::<false>, by_lines::<true>] {
+            for len in (0..200).chain(STRING - 1..STRING + 65) {
+                for skew in [0, 1, 16, 31, 32, 4095] {
+                    check(copier, len, len % 67, skew);
+                }
+            }
+        }
+        check(copy, UNCACHED + 77, 3, 4);
+    }
+}
