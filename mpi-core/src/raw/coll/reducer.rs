@@ -55,6 +55,15 @@ impl<'a> Reducer<'a> {
         self.kernel
     }
 
+    /// Replaces each element of `right` by `left ∘ right`.
+    #[inline(always)]
+    pub(super) fn apply(&self, left: View<'_>, right: View<'_>) {
+        match self.kernel {
+            Some(kernel) => right.combine(kernel, left),
+            None => right.apply(self.op, left),
+        }
+    }
+
     /// A sink that does `merge` as the terms arrive, if the operation has a kernel.
     #[inline]
     fn on_arrival(&self, team: &Team<'_>, merge: &Merge<'_>) -> Option<Sink> {

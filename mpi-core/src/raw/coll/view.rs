@@ -142,6 +142,16 @@ impl<'a> View<'a> {
         Sink::combining(self.base, self.len(), kernel, other.base, arriving)
     }
 
+    /// As [`apply`](Self::apply), with the operation's kernel for this datatype.
+    #[inline(always)]
+    pub(super) fn combine(self, kernel: Combine, left: View<'_>) {
+        assert!(self.is_dense && self.len() == left.len());
+        if self.len() > 0 {
+            // SAFETY: both views are valid for this length, and a kernel may work in place.
+            unsafe { kernel(left.base, self.base, self.base, self.len()) }
+        }
+    }
+
     /// Replaces each element by `left ∘ element`.
     pub(super) fn apply(self, op: &Op, left: View<'_>) {
         assert_eq!(self.count, left.count);

@@ -3,6 +3,7 @@
 mod finalize;
 mod lock;
 mod memory;
+mod pace;
 mod sleep;
 mod sync;
 mod transfer;
@@ -50,7 +51,7 @@ pub struct Runtime {
     level: ThreadLevel,
     /// A simulated rank has none.
     launcher: Option<Arc<Launcher>>,
-    pace: wait::Pace,
+    pace: pace::Pace,
     bed: sleep::Bed,
     memory: memory::Memory,
     communicators: Communicators,
@@ -107,7 +108,7 @@ impl Runtime {
                 _ => unsafe { Lock::unneeded(core) },
             },
             activity: AtomicU32::new(0),
-            pace: wait::Pace::default(),
+            pace: pace::Pace::default(),
             place,
             level,
             launcher,

@@ -1,7 +1,7 @@
 //! Making progress, and waiting: spin, then yield, then sleep.
 
 use std::pin::pin;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -19,10 +19,6 @@ const LINGER: u32 = 64;
 const SHARED_POLL: u32 = 256;
 /// How long to yield before sleeping. Waking takes some 50 µs, which is little beside this.
 const YIELDING: Duration = Duration::from_millis(2);
-/// A yield this long gave a whole time slice to a process that is not waiting.
-const LOST_SLICE: Duration = Duration::from_micros(700);
-/// After that, this many waits sleep instead, since a sleeper gets its core back when it is woken.
-const WARY_WAITS: u32 = 64;
 
 /// What a thread is blocked in, for diagnosis.
 #[derive(Clone, Copy)]
@@ -46,12 +42,6 @@ pub(in crate::raw) enum Awaited<'a> {
     Probe(Rank, Label),
     /// That what has been sent should leave.
     Departure,
-}
-
-/// What waits have learnt about the machine.
-#[derive(Default)]
-pub(super) struct Pace {
-    wary_waits: AtomicU32,
 }
 
 /// What one look for work found.
@@ -144,9 +134,7 @@ impl Runtime {
     /// Says whether something changed before it was time to sleep.
     #[inline(never)]
     fn yield_until_change(&self, seen: u32) -> bool {
-        let wary_waits = self.pace.wary_waits.load(Relaxed);
-        if wary_waits > 0 {
-            self.pace.wary_waits.store(wary_waits - 1, Relaxed);
+        if !self.pace.may_yield() {
             return false;
         }
         let start = Instant::now();
@@ -154,14 +142,11 @@ impl Runtime {
         loop {
             std::thread::yield_now();
             let now = Instant::now();
-            let lost_a_slice = now - last > LOST_SLICE;
-            if lost_a_slice {
-                self.pace.wary_waits.store(WARY_WAITS, Relaxed);
-            }
+            let is_worthwhile = self.pace.yielded(now - last);
             match self.step(seen, Effort::Full) {
                 Step::Changed => return true,
                 Step::OtherIsAsleep => return false,
-                _ if lost_a_slice || now - start > YIELDING => return false,
+                _ if !is_worthwhile || now - start > YIELDING => return false,
                 _ => last = now,
             }
         }

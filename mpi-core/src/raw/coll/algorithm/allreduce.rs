@@ -8,6 +8,7 @@ use oxmpi_btl::Combine;
 use super::halving::{Fold, Slices, halve};
 use super::{allgather, bcast, distances, reduce, reduce_scatter};
 use crate::Result;
+use crate::raw::coll::batch::Batch;
 use crate::raw::coll::parts::{Cuts, Row};
 use crate::raw::coll::reducer::{Merge, Reducer, Turns};
 use crate::raw::coll::rounds::Rounds;
@@ -57,6 +58,7 @@ async fn flat(
 ) -> Result<()> {
     match choose(team, reducer, terms) {
         Allreduce::Doubling => doubling(*team, *reducer, terms, result).await,
+        Allreduce::Direct => direct(team, reducer, terms, result).await,
         Allreduce::Tree(radix) => {
             reduce::tree(team, reducer, terms, Some(result), 0, radix).await?;
             bcast::tree(team, result, 0, radix).await
@@ -70,6 +72,33 @@ async fn flat(
             allgather::flat(team, row).await
         }
     }
+}
+
+/// In one round: every rank gets all the terms, and combines them from the last to the first.
+async fn direct(
+    team: &Team<'_>,
+    reducer: &Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let (mut aside, mut scratch) = (Scratch::new(), Scratch::new());
+    let mine = if terms.is(result) { aside.like(team.pool(), terms)? } else { terms };
+    mine.copy_from(terms);
+    let theirs = scratch.like(team.pool(), terms)?;
+    let mut sends = Batch::new();
+    (1..team.size()).for_each(|distance| sends.send(team, team.above(distance), mine));
+    for from in (0..team.size()).rev() {
+        let operand = if from == team.rank { mine } else { theirs };
+        if from != team.rank {
+            team.recv(from, theirs).await?;
+        }
+        if from == team.size() - 1 {
+            result.copy_from(operand);
+        } else {
+            reducer.apply(operand, result);
+        }
+    }
+    sends.finish().await
 }
 
 /// Recursive doubling: partners swap their whole partial results.

@@ -178,9 +178,9 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
 pub(in super::super) unsafe fn reduce_local(data: Reduction<'_>, count: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     let check = unsafe { Check::new("reduce_local") };
-    data.op.check(data.datatype)?;
+    let reducer = Reducer::new(data.op, data.datatype)?;
     check.given(data.send, "send")?;
     let (terms, result) = check.both(&data, count, count)?;
-    result.apply(data.op, terms);
+    reducer.apply(terms, result);
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::{
 };
 
 /// No collective has more algorithms than this.
-pub const MOST_ALGORITHMS: usize = 5;
+pub const MOST_ALGORITHMS: usize = 6;
 
 /// Which algorithms one rank is made to use, and which it has used.
 #[derive(Default)]
@@ -75,7 +75,7 @@ macro_rules! forced {
 }
 
 forced! {
-    Barrier: [Dissemination, Tree(Radix(4))];
+    Barrier: [Dissemination, Tree(Radix(4)), Direct];
     Bcast: [Tree(Radix(2)), ScatterAllgather, Chain { segment: 200 }, Tree(Radix(4))];
     Rooted: [Tree(Radix(2)), Direct, Tree(Radix(4))];
     Uneven: [Direct, Tree { radix: Radix(2), relayed: 24 }, Tree { radix: Radix(4), relayed: 256 }];
@@ -83,7 +83,7 @@ forced! {
         unless Self::Doubling, case if !case.ranks.is_power_of_two();
     Alltoall: [Bruck, Pairwise { window: 1 }, Pairwise { window: 4 }];
     Reduce: [Tree(Radix(2)), Rabenseifner, Tree(Radix(4))];
-    Allreduce: [Doubling, Tree(Radix(4)), Rabenseifner, Ring, Pairwise]
+    Allreduce: [Doubling, Tree(Radix(4)), Rabenseifner, Ring, Pairwise, Direct]
         unless Self::Ring, case if !case.commutative;
     Crossing: [Leaders, Rails];
     ReduceScatter: [Tree(Radix(4)), Halving, Pairwise];

@@ -75,13 +75,18 @@ pub(super) trait Algorithm: Forced {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Barrier {
     Dissemination,
+    Direct,
     Tree(Radix),
 }
 
 impl Algorithm for Barrier {
     #[inline]
     fn best(case: Case) -> Self {
-        if case.crowded && case.ranks > 2 { Self::Tree(FLAT) } else { Self::Dissemination }
+        match case {
+            _ if case.ranks == 3 => Self::Direct,
+            _ if case.crowded && case.ranks > 2 => Self::Tree(FLAT),
+            _ => Self::Dissemination,
+        }
     }
 }
 
@@ -209,6 +214,7 @@ impl Algorithm for Reduce {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Allreduce {
     Doubling,
+    Direct,
     Tree(Radix),
     Rabenseifner,
     /// For commutative operations.
@@ -224,6 +230,8 @@ impl Algorithm for Allreduce {
             // Two ranks move the same bytes either way, but halving writes fewer to memory.
             _ if case.ranks <= 2 && case.bytes <= 512 * KIB => Self::Doubling,
             _ if case.ranks <= 2 => Self::Rabenseifner,
+            // One round, where doubling takes three.
+            _ if case.ranks == 3 && case.bytes <= 4 * KIB => Self::Direct,
             _ if case.crowded && case.share() <= 16 * KIB => Self::Tree(FLAT),
             _ if case.crowded && case.ranks <= WINDOW => Self::Pairwise,
             _ if case.bytes <= 8 * KIB => Self::Doubling,
