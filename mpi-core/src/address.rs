@@ -94,11 +94,20 @@ pub struct Status {
     source: Option<usize>,
     tag: i32,
     count: usize,
-    cancelled: bool,
+    fate: Fate,
+}
+
+/// As wide as the tag, since padding would have a status moved in pieces that stall the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+enum Fate {
+    Completed,
+    Cancelled,
 }
 
 impl Status {
-    pub(crate) const EMPTY: Self = Self { source: None, tag: ANY_TAG, count: 0, cancelled: false };
+    pub(crate) const EMPTY: Self =
+        Self { source: None, tag: ANY_TAG, count: 0, fate: Fate::Completed };
 
     /// The end of a receive of elements of `shape`.
     #[inline]
@@ -108,11 +117,17 @@ impl Status {
             return Err(explain(error, Envelope(status), shape));
         }
         if status.cancelled {
-            return Ok(Self { cancelled: true, ..Self::EMPTY });
+            return Ok(Self { fate: Fate::Cancelled, ..Self::EMPTY });
         }
+        Self::received(status, shape)
+    }
+
+    /// That of a receive that has ended well.
+    #[inline(always)]
+    pub(crate) fn received(status: raw::Status, shape: &Shape) -> Result<Self> {
         let envelope = Envelope(status);
         let count = envelope.whole_elements(shape)?;
-        Ok(Self { source: envelope.source(), tag: status.tag, count, cancelled: false })
+        Ok(Self { source: envelope.source(), tag: status.tag, count, fate: Fate::Completed })
     }
 
     /// The sender's rank. It is `None` if the receive was from `None`, or was cancelled.
@@ -136,7 +151,7 @@ impl Status {
     /// Whether the receive was cancelled before any message matched it.
     #[inline]
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled
+        self.fate == Fate::Cancelled
     }
 }
 

@@ -7,6 +7,7 @@ use crate::flow::cost;
 use crate::matching::Key;
 use crate::operation::Stage;
 use crate::outbound::write_frame;
+use crate::peer::Route;
 use crate::wire::Frame;
 use crate::{ANY_TAG, Engine, Envelope, Id, Label, Sink, Source};
 
@@ -68,6 +69,8 @@ impl Engine {
         {
             return Ok(None);
         }
+        // A message in pieces is taken sooner if its receive is posted while it is awaited.
+        let may_linger = may_linger && sink.len() <= Route::SHORTEST_PIECE;
         let transport = &mut *self.transports[peer.route.transport];
         let Some((Frame::Eager { label: sent, len }, data)) =
             transport.peek(from, may_linger).and_then(Frame::decode)

@@ -21,6 +21,8 @@ pub(crate) struct Route {
 }
 
 impl Route {
+    pub(crate) const SHORTEST_PIECE: usize = 4 << 10;
+
     pub(crate) fn new(index: usize, transport: &dyn Transport) -> Self {
         let limits = transport.limits();
         Self {
@@ -37,13 +39,15 @@ impl Route {
     /// piece while the sender copies the next, so a message is best cut in a few.
     #[inline]
     pub(crate) fn piece(&self, len: usize) -> usize {
-        const SHORTEST: usize = 4 << 10;
         if !self.is_memory {
             return self.longest_piece;
         }
         // Beyond 16 KiB, a longer piece pays only once the pipeline is long.
-        let piece = (len / 4).min(4 * SHORTEST).max(len / 16);
-        piece.next_multiple_of(SHORTEST).max(SHORTEST).min(self.longest_piece)
+        let piece = (len / 4).min(4 * Self::SHORTEST_PIECE).max(len / 16);
+        piece
+            .next_multiple_of(Self::SHORTEST_PIECE)
+            .max(Self::SHORTEST_PIECE)
+            .min(self.longest_piece)
     }
 }
 

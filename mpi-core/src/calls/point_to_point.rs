@@ -191,7 +191,7 @@ fn no_value(status: Status) -> Error {
 /// # Receives
 impl<'a, M: Mode<'a>> Calls<M> {
     /// Starts [`Communicator::recv`].
-    #[inline]
+    #[inline(always)]
     pub fn recv<B: BufferMut + Stable + 'a>(
         &self,
         buffer: B,

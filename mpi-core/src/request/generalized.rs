@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
+use super::held::Course;
 use super::{Request, Ticket, Value};
 use crate::universe::Session;
 use crate::{Calls, Error, ErrorKind, Result, Universe, mode, raw};
@@ -61,7 +62,7 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
             let message = "a generalized request's completer was dropped";
             arrival.try_recv().unwrap_or_else(|_| Err(Error::new(ErrorKind::Request, message)))
         }));
-        let ticket = Ticket { is_cancellable: true, ..Ticket::plain(request) };
+        let ticket = Ticket { course: Course::Cancellable, ..Ticket::plain(request) };
         let completer = Completer { session, request, result, is_cancelled, universe: PhantomData };
         // SAFETY: the operation has no buffers, and the value borrows nothing.
         (unsafe { Request::new(session, ticket, value) }, completer)

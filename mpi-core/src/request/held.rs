@@ -12,19 +12,27 @@ pub(crate) struct Ticket {
     pub(crate) request: raw::Request,
     /// The elements that it receives, if it has a status.
     pub(crate) expects: Option<&'static Shape>,
-    pub(crate) is_cancellable: bool,
+    pub(crate) course: Course,
+}
+
+/// As wide as the request, since padding would have a ticket moved in pieces that stall the CPU.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+pub(crate) enum Course {
+    Cancellable,
+    Unstoppable,
 }
 
 impl Ticket {
     /// An operation that has no status, and runs to its end.
     #[inline]
     pub(crate) const fn plain(request: raw::Request) -> Self {
-        Self { request, expects: None, is_cancellable: false }
+        Self { request, expects: None, course: Course::Unstoppable }
     }
 
     #[inline]
     pub(crate) const fn receive(request: raw::Request, shape: &'static Shape) -> Self {
-        Self { request, expects: Some(shape), is_cancellable: true }
+        Self { request, expects: Some(shape), course: Course::Cancellable }
     }
 
     /// Whether it ended in the call that started it, as a small send does.
@@ -42,15 +50,24 @@ impl Ticket {
     }
 
     pub(super) fn cancel(&self, runtime: &Runtime) {
-        if self.is_cancellable {
+        if self.course == Course::Cancellable {
             // Only a stale request fails, and a ticket's holder has not yet waited for it.
             let _ = runtime.cancel(self.request);
         }
     }
 
     /// After this the request is stale, and the library no longer uses its buffers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait(self, runtime: &Runtime, call: &'static str) -> Result<Status> {
+        match (runtime.try_take(self.request), self.expects) {
+            (Some(status), Some(shape)) => Status::received(status, shape),
+            (Some(_), None) => Ok(Status::EMPTY),
+            (None, _) => self.wait_generally(runtime, call),
+        }
+    }
+
+    #[inline(never)]
+    fn wait_generally(self, runtime: &Runtime, call: &'static str) -> Result<Status> {
         self.read(runtime.wait_in(call, self.request))
     }
 
@@ -130,7 +147,7 @@ impl<T> Value<'_, T> {
     /// # Safety
     /// The result is dropped before anything that the value borrows ends, and on a thread that may
     /// call MPI.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn into_keepsake(self) -> Option<Keepsake> {
         if matches!(self, Self::Held(_)) && !std::mem::needs_drop::<T>() {
             return None;

@@ -121,7 +121,7 @@ impl<'a, T> Request<'a, T> {
 }
 
 impl<T> Drop for Request<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: it is not used again.
         let value = unsafe { ManuallyDrop::take(&mut self.value) };
@@ -131,7 +131,7 @@ impl<T> Drop for Request<'_, T> {
         // SAFETY: a scope drops it before its borrows end, and `finalize` drops the orphans.
         match (self.scope, unsafe { value.into_keepsake() }) {
             (Some(_), None) => {}
-            (Some((ledger, entry)), Some(buffers)) => ledger.keep(entry, buffers),
+            (Some((ledger, _)), Some(buffers)) => ledger.keep(buffers),
             (None, buffers) => {
                 self.session.orphans.adopt(&self.session.runtime, self.ticket, buffers)
             }
@@ -154,7 +154,7 @@ impl<'s, T> Pending<'s, T> {
     /// # Safety
     /// The value keeps all that the operation uses, and borrows only what outlives the ledger's
     /// closing.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn new(ledger: &'s Ledger, ticket: Ticket, value: Value<'s, T>) -> Self {
         let scope = (!ticket.ended_at_once()).then(|| (ledger, ledger.enter(ticket)));
         let (session, value) = (ledger.session(), ManuallyDrop::new(value));
