@@ -70,3 +70,34 @@ fn a_waiting_rank_falls_asleep_and_is_woken() {
     // The deadlock check's questions would wake a rank whose own wake-up was lost.
     job(2, Transport::SharedMemory).args(["--no-deadlock-check"]).run(wake_a_sleeper);
 }
+
+/// Enough long messages for trials of both ways, whose rooms are skewed against their data in the page.
+fn send_long_messages(world: &Communicator<'_>) -> Result<()> {
+    let (peer, longest) = (1 - world.rank(), (8 << 20) + 77);
+    let pattern: Vec<u8> = (0..longest + 8192).map(|at| (at % 251) as u8).collect();
+    let page = |bytes: &[u8]| bytes.as_ptr().align_offset(4096);
+    let [mut data, mut room] = [(); 2].map(|()| vec![0_u8; pattern.len()]);
+    for (len, skew) in [(70_001, 0), (70_001, 4), (600_000, 64), (longest, 0), (longest, 31)] {
+        for turn in 0..32 {
+            let (from, to, sent) = (page(&data), page(&room) + skew, &pattern[turn..][..len]);
+            data[from..][..len].copy_from_slice(sent);
+            let (data, room) = (&data[from..][..len], &mut room[to..][..=len]);
+            room.fill(255);
+            if turn >= 16 {
+                world.sendrecv(data, peer, 0, room, peer, 0)?;
+            } else if world.rank() == 0 {
+                world.send(data, peer, 0)?;
+                continue;
+            } else {
+                world.recv(room, peer, 0)?;
+            }
+            assert!(room[..len] == *sent && room[len] == 255, "{len} bytes, skewed by {skew}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn long_messages_arrive_whole_whichever_way_is_chosen_and_however_they_are_aligned() {
+    job(2, Transport::SharedMemory).run(send_long_messages);
+}

@@ -49,8 +49,12 @@ mod tests {
     /// How many of 10,000 waits yield, if one yield in `every` loses a slice.
     fn yields(pace: &Pace, every: usize) -> usize {
         let took = |count: usize| LOST_SLICE * 2 * u32::from(count.is_multiple_of(every));
-        let waits = (0..10_000).filter(|_| pace.may_yield());
-        waits.enumerate().map(|(count, _)| pace.yielded(took(count + 1))).count()
+        let mut count = 0;
+        for _ in (0..10_000).filter(|_| pace.may_yield()) {
+            count += 1;
+            pace.yielded(took(count));
+        }
+        count
     }
 
     #[test]
