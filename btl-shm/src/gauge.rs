@@ -12,8 +12,9 @@ const LAPS: u8 = 3;
 /// The slower way runs one heat in so many: the fewest after an upset, and then ever more.
 const SOONEST: u32 = 4;
 const RAREST: u32 = 64;
-/// The most transfers of one bout that take the slower way, since a stream's bout may never end.
-const LONGEST_TRIAL: u32 = 64;
+/// The most transfers of one bout that are timed, since a stream's bout may never end. Later ones
+/// take the faster way.
+const LONGEST_TRIAL: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Way {
@@ -75,12 +76,12 @@ impl Race {
 
 /// Transfers that overlap, and so are timed as one.
 struct Bout {
-    /// `None` if one of them had no choice.
+    /// `None` once it has been timed, or if one of them had no choice.
     class: Option<Class>,
     began: Instant,
     bytes: u64,
-    joined: u32,
-    under_way: u32,
+    joined: u64,
+    ended: u64,
 }
 
 /// What the long messages from one peer have shown.
@@ -100,29 +101,29 @@ impl Gauge {
         now: Instant,
     ) -> Way {
         let own = Class { magnitude: len.max(1).ilog2(), is_exchange };
-        let fresh = Bout { class: Some(own), began: now, bytes: 0, joined: 0, under_way: 0 };
+        let fresh = Bout { class: Some(own), began: now, bytes: 0, joined: 0, ended: 0 };
         let bout = self.bout.get_or_insert(fresh);
-        bout.bytes = bout.bytes.saturating_add(len as u64);
-        bout.joined = bout.joined.saturating_add(1);
-        bout.under_way += 1;
+        bout.joined += 1;
         if !suits_cma {
             bout.class = None;
             return Way::Frames;
         }
         let trial = bout.class.filter(|_| bout.joined <= LONGEST_TRIAL);
+        if trial.is_some() {
+            bout.bytes = bout.bytes.saturating_add(len as u64);
+        }
         let race = self.races.entry(trial.unwrap_or(own)).or_insert(Race::START);
         if trial.is_some() { race.runner } else { race.leader }
     }
 
     /// Notes that one of the transfers has ended `now`.
     pub(crate) fn end(&mut self, now: Instant) {
-        let ended = self.bout.take_if(|bout| {
-            bout.under_way -= 1;
-            bout.under_way == 0
-        });
-        if let Some(Bout { class: Some(class), began, bytes, .. }) = ended {
-            self.races.entry(class).and_modify(|race| race.record(bytes, now - began));
+        let Some(bout) = &mut self.bout else { return };
+        bout.ended += 1;
+        if let Some(class) = bout.class.take_if(|_| bout.ended == bout.joined.min(LONGEST_TRIAL)) {
+            self.races.entry(class).and_modify(|race| race.record(bout.bytes, now - bout.began));
         }
+        self.bout.take_if(|bout| bout.ended == bout.joined);
     }
 }
 
@@ -171,6 +172,20 @@ mod tests {
             taking(14, 22)(way) + if count % 2 == 0 { 900 } else { 0 }
         };
         assert!(in_frames(&mut Gauge::default(), LEN, sometimes_slow) < 30);
+    }
+
+    #[test]
+    fn long_bouts_find_the_faster_way_too() {
+        let (mut gauge, mut now) = (Gauge::default(), Instant::now());
+        let mut bout = || {
+            let ways = Vec::from_iter((0..1000).map(|_| gauge.begin(LEN, false, true, now)));
+            for &way in &ways {
+                now += Duration::from_micros(taking(14, 9)(way));
+                gauge.end(now);
+            }
+            ways.iter().filter(|&&way| way == Way::Frames).count()
+        };
+        assert!((0..100).map(|_| bout()).skip(15).all(|in_frames| in_frames > 900));
     }
 
     #[test]
