@@ -12,7 +12,7 @@ from pathlib import Path
 import libraries
 import page
 from libraries import RunError
-from parts import HERE, MIB, PARTS, USUAL, Setup
+from parts import HERE, IMB_MAX, MIB, PARTS, USUAL, Setup
 from results import Result
 
 
@@ -55,7 +55,7 @@ def read_options() -> argparse.Namespace:
     add("--prefix", type=Path, help="where oxmpi is installed; without it, only redraw the page")
     add("--rounds", type=int, default=5, help="how often each library runs each part (default: 5)")
     add("--rust-cases", type=Path, help="the built example `cases`, for the part `rust`")
-    add("--imb-max", type=int, default=64, metavar="MIB", help="IMB's greatest size (default: 64)")
+    add("--imb-max", type=int, default=IMB_MAX, metavar="MIB", help="IMB's greatest size")
     add("--docs", type=Path, default=HERE.parents[1] / "docs", help="the folder to write in")
     options = parser.parse_args()
     named = " ".join(options.parts).replace(",", " ").lower().split()

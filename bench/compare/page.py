@@ -7,7 +7,7 @@ from pathlib import Path
 
 import plots
 from libraries import OURS
-from parts import PARTS, size_name
+from parts import IMB_MAX, MIB, PARTS, size_name
 from results import Result, label, mean_ratio
 
 BEGIN, END = "<!-- `make bench` writes from here. -->", "<!-- It writes up to here. -->"
@@ -79,6 +79,14 @@ def part_plot(part: str, result: Result) -> str | None:
     return None
 
 
+def command(part: str, result: Result) -> str:
+    """What measures this part again."""
+    line = f"make bench PARTS={part} ROUNDS={result.rounds}"
+    sizes = [max(sweep) for sweep in result.sweeps().values()] if part.startswith("imb") else []
+    largest = max(sizes, default=0) // MIB
+    return f'{line} BENCH_FLAGS="--imb-max {largest}"' if 0 < largest < IMB_MAX else line
+
+
 def section(docs: Path, results: dict[str, Result]) -> list[str]:
     """Draws the plots, and returns the paragraphs that show them and the tables."""
 
@@ -110,7 +118,7 @@ def section(docs: Path, results: dict[str, Result]) -> list[str]:
         paragraphs.append(f"### {PARTS[part].title}")
         before, conditions = conditions, f"{result.machine}. {result.versions}."
         paragraphs.append(
-            f"`make bench PARTS={part} ROUNDS={result.rounds}`, on {result.date}. "
+            f"`{command(part, result)}`, on {result.date}. "
             + ("The machine and the versions are as above." if conditions == before else conditions)
         )
         paragraphs.append(part_table(part, result))

@@ -11,6 +11,8 @@ from libraries import INTEL, Library, RunError, from_pypi
 
 HERE = Path(__file__).resolve().parent
 KIB, MIB = 1 << 10, 1 << 20
+IMB_MAX = 64
+"""The greatest size of a sweep, in MiB, unless another is asked for."""
 
 Figures = dict[str, float]
 """By case. Lower is better."""

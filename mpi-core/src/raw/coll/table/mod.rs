@@ -83,8 +83,9 @@ impl Algorithm for Barrier {
     #[inline]
     fn best(case: Case) -> Self {
         match case {
-            _ if case.ranks == 3 => Self::Direct,
+            // Rank 0 leaves first, so what it sends next is waiting when the others get a core.
             _ if case.crowded && case.ranks > 2 => Self::Tree(FLAT),
+            _ if case.ranks == 3 => Self::Direct,
             _ => Self::Dissemination,
         }
     }
