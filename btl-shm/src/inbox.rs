@@ -78,9 +78,9 @@ impl Ring {
         receiver: &mut dyn Receiver,
     ) -> (Flow, bool) {
         let cell = cells.open(&mut frame);
-        if frame.len >= 4 * AHEAD {
+        if frame.len > 2 * LINE {
             // So that the data's first lines come along with the header's, instead of after it.
-            (0..AHEAD)
+            (0..frame.len.min(AHEAD))
                 .step_by(LINE)
                 .for_each(|at| prefetch::for_reading(frame.start.wrapping_add(at)));
         }

@@ -37,7 +37,21 @@ impl<K: Copy + Eq + Hash> Chains<K> {
         self.ends.get(&key).map(|ends| ends.older)
     }
 
+    /// Removes the oldest id of `key`, with one look-up.
     #[inline]
+    pub(crate) fn pop(&mut self, key: K) -> Option<u32> {
+        let Entry::Occupied(mut ends) = self.ends.entry(key) else { return None };
+        let Pair { older: id, newer: last } = *ends.get();
+        if id == last {
+            ends.remove();
+        } else {
+            let next = self.links[id as usize].newer;
+            (ends.get_mut().older, self.links[next as usize].older) = (next, NONE);
+        }
+        Some(id)
+    }
+
+    #[inline(always)]
     pub(crate) fn push(&mut self, key: K, id: u32) {
         let alone = Pair { older: NONE, newer: NONE };
         if self.links.len() <= id as usize {
@@ -57,7 +71,7 @@ impl<K: Copy + Eq + Hash> Chains<K> {
     }
 
     /// Removes `id`, which is in the list of `key`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, key: K, id: u32) {
         let Pair { older, newer } = self.links[id as usize];
         if older == NONE && newer == NONE {
@@ -101,6 +115,12 @@ impl Hasher for Mixer {
     #[inline]
     fn write_u32(&mut self, word: u32) {
         self.write_u64(word.into());
+    }
+
+    /// Moves on by so many buckets, and changes the top bits, by which a table tells neighbours apart.
+    #[inline]
+    fn write_u8(&mut self, steps: u8) {
+        self.0 = self.0.wrapping_add(u64::from(steps).wrapping_mul(1 << 57 | 1));
     }
 
     fn write(&mut self, bytes: &[u8]) {

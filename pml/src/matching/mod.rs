@@ -64,7 +64,9 @@ impl std::hash::Hash for Key {
     #[inline]
     fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
         hasher.write_u64(self.context);
-        hasher.write_u64(u64::from(self.source) << 32 | u64::from(self.tag as u32));
+        hasher.write_u64(u64::from(self.source) << 32 | u64::from(self.tag as u32 / 8));
+        // Programs count their tags, so each 8 in a row share cache lines of the table.
+        hasher.write_u8(self.tag as u8 % 8);
     }
 }
 

@@ -66,6 +66,9 @@ impl Posted {
 
     #[inline]
     fn take_chained(&mut self, message: Key) -> Option<u32> {
+        if self.of_shape[1..] == [0; SHAPES - 1] {
+            return self.chains.pop(message).inspect(|_| self.of_shape[0] -= 1);
+        }
         let mut oldest: Option<(Key, u32)> = None;
         for shape in (0..SHAPES).filter(|&shape| self.of_shape[shape] > 0) {
             let pattern = message.widened(shape);
