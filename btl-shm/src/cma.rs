@@ -1,7 +1,8 @@
 //! Cross-memory attach: the kernel copies straight into another rank's memory.
 //!
 //! That is one copy instead of two, but at about half of `memcpy`'s speed. It can win for long
-//! messages, because the two ranks can each copy half at once, and no byte crosses between their caches twice.
+//! messages, because the two ranks can each copy half at once, and no byte crosses between their
+//! caches twice.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU64};

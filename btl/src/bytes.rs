@@ -146,3 +146,22 @@ impl<'a> From<&'a mut [MaybeUninit<u8>]> for RawBytesMut<'a> {
         Self { start: bytes.as_mut_ptr().cast(), len: bytes.len(), borrow: PhantomData }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn put_copies_exactly_its_bytes_at_every_small_length() {
+        let source: Vec<u8> = (1..=70).collect();
+        for len in 0..=source.len() {
+            let mut target = [0_u8; 72];
+            // SAFETY: the range lies inside `target`, which nothing else uses meanwhile.
+            let mut room = unsafe { RawBytesMut::new(target.as_mut_ptr().add(1), 70) };
+            room.put(source[..len].into());
+            assert_eq!(room.len(), 70 - len);
+            assert_eq!(target[1..=len], source[..len]);
+            assert!(target[0] == 0 && target[len + 1..].iter().all(|&byte| byte == 0));
+        }
+    }
+}
