@@ -152,7 +152,7 @@ async fn ring(
 }
 
 /// Everyone sends to everyone, in one round if they are few.
-async fn direct(team: &Team<'_>, own: View<'_>, parts: Parts<'_>) -> Result<()> {
+pub(super) async fn direct(team: &Team<'_>, own: View<'_>, parts: Parts<'_>) -> Result<()> {
     let mut batch = Batch::new();
     for distance in 1..team.size() {
         if batch.len() >= 2 * WINDOW {

@@ -1,8 +1,8 @@
 //! Barrier.
 
-use super::{bcast, doublings};
+use super::{allgather, bcast, doublings};
 use crate::Result;
-use crate::raw::coll::batch::Batch;
+use crate::raw::coll::parts::Parts;
 use crate::raw::coll::rounds::{Round, Rounds};
 use crate::raw::coll::table::{Barrier, Bcast, Case};
 use crate::raw::coll::team::Team;
@@ -23,14 +23,7 @@ pub async fn run(team: Team<'_>) -> Result<()> {
 async fn flat(team: &Team<'_>) -> Result<()> {
     match Case::new(team, 0).choose(team) {
         Barrier::Dissemination => dissemination(*team).play(*team, None).await,
-        Barrier::Direct => {
-            let mut batch = Batch::new();
-            for distance in 1..team.size() {
-                batch.send(team, team.above(distance), View::EMPTY);
-                batch.recv(team, team.below(distance), View::EMPTY);
-            }
-            batch.finish().await
-        }
+        Barrier::Direct => allgather::direct(team, View::EMPTY, Parts::Repeated(View::EMPTY)).await,
         Barrier::Tree(radix) => {
             arrive(team, radix).await?;
             bcast::tree(team, View::EMPTY, 0, radix).await
