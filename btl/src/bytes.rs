@@ -132,7 +132,7 @@ impl RawBytesMut<'_> {
         self.len -= bytes.len;
     }
 
-    /// As [`put`](Self::put), for a piece of a message of [`UNCACHED`](crate::UNCACHED) bytes or more.
+    /// As [`put`](Self::put), but leaves the bytes in memory, and not in this core's cache.
     pub fn put_past_cache(self, bytes: RawBytes<'_>) {
         assert!(bytes.len <= self.len, "more bytes than there is room for");
         // SAFETY: both ranges are valid by construction, and this one is borrowed exclusively.

@@ -1,6 +1,7 @@
 //! Copying bytes: `memcpy`, but for the cases in which it is slow.
 
 use std::ptr;
+use std::sync::LazyLock;
 
 /// From this length, C libraries for x86-64 copy with `rep movsb`.
 const STRING: usize = 2 << 10;
@@ -8,13 +9,26 @@ const STRING: usize = 2 << 10;
 /// A message of this length would not stay in a rank's share of the cache, and is written past it.
 pub const UNCACHED: usize = 8 << 20;
 
-/// Whether `rep movsb`, which the kernel copies with too, may crawl between these addresses.
+/// AMD's Zen 3, and Zen 4 of the same family, run `rep movsb` more slowly than a loop of vectors.
+static HAS_SLOW_STRINGS: LazyLock<bool> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::__cpuid;
+        let signature = __cpuid(1).eax;
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family == 0x19
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+});
+
+/// Whether `rep movsb`, which the kernel copies with, would crawl between these addresses.
 ///
-/// If the target is a few bytes further into its page than the source, AMD's Zen 3 takes the two for
+/// If the target is a few bytes further into its page than the source, Zen 3 takes the two for
 /// overlapping, and copies at 3 GB/s instead of 30 to 90.
 #[inline]
 pub fn defeats_string_copy(from: usize, to: usize) -> bool {
-    cfg!(target_arch = "x86_64") && (1..32).contains(&(to.wrapping_sub(from) % 4096))
+    (1..32).contains(&(to.wrapping_sub(from) % 4096)) && *HAS_SLOW_STRINGS
 }
 
 /// # Safety
@@ -48,9 +62,7 @@ unsafe fn copy_any(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         match len {
             UNCACHED.. => by_lines::<true>(from, to, len),
-            STRING.. if defeats_string_copy(from.addr(), to.addr()) => {
-                by_lines::<false>(from, to, len);
-            }
+            STRING.. if *HAS_SLOW_STRINGS => by_lines::<false>(from, to, len),
             _ => ptr::copy_nonoverlapping(from, to, len),
         }
     }
@@ -82,21 +94,18 @@ unsafe fn whole_lines<const PAST_CACHE: bool>(from: *const u8, to: *mut u8, len:
         ($store:literal, $finally:literal) => {
             std::arch::asm!(
                 "2:",
-                "movups {a}, [{from} + {at}]",
-                "movups {b}, [{from} + {at} + 16]",
-                "movups {c}, [{from} + {at} + 32]",
-                "movups {d}, [{from} + {at} + 48]",
-                concat!($store, " [{to} + {at}], {a}"),
-                concat!($store, " [{to} + {at} + 16], {b}"),
-                concat!($store, " [{to} + {at} + 32], {c}"),
-                concat!($store, " [{to} + {at} + 48], {d}"),
-                "add {at}, 64",
+                "vmovups ymm0, [rsi + rcx]",
+                "vmovups ymm1, [rsi + rcx + 32]",
+                concat!($store, " [rdi + rcx], ymm0"),
+                concat!($store, " [rdi + rcx + 32], ymm1"),
+                "add rcx, 64",
                 "jnz 2b",
+                "vzeroupper",
                 $finally,
-                from = in(reg) from.add(len),
-                to = in(reg) to.add(len),
-                at = inout(reg) len.wrapping_neg() => _,
-                a = out(xmm_reg) _, b = out(xmm_reg) _, c = out(xmm_reg) _, d = out(xmm_reg) _,
+                in("rsi") from.add(len),
+                in("rdi") to.add(len),
+                in("rcx") len.wrapping_neg(),
+                clobber_abi("C"),
                 options(nostack),
             )
         };
@@ -104,7 +113,11 @@ unsafe fn whole_lines<const PAST_CACHE: bool>(from: *const u8, to: *mut u8, len:
     // SAFETY: the target is one or more whole lines. The fence orders the streaming stores before
     // whatever publishes them, as plain ones would be.
     unsafe {
-        if PAST_CACHE { storing_with!("movntps", "sfence") } else { storing_with!("movaps", "") }
+        match is_x86_feature_detected!("avx") {
+            true if PAST_CACHE => storing_with!("vmovntps", "sfence"),
+            true => storing_with!("vmovaps", ""),
+            false => ptr::copy_nonoverlapping(from, to, len),
+        }
     }
 }
 
