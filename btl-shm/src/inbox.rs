@@ -1,6 +1,6 @@
 //! The receiving side: polling the shared queue and the rings that are lent.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use oxmpi_btl::{Fault, Flow, Rank, RawBytes, Receiver};
 
@@ -14,6 +14,9 @@ const BATCH: usize = 64;
 
 /// The bytes of a long frame that are fetched as soon as it is seen.
 const AHEAD: usize = 1024;
+
+/// A longer frame is likely to be a piece of a message, whose next one is there already.
+const PIECE: usize = 4 << 10;
 
 /// The looks, each with a pause, of one linger.
 const SPINS: u32 = 64;
@@ -84,6 +87,9 @@ impl Ring {
                 .step_by(LINE)
                 .for_each(|at| prefetch::for_reading(frame.start.wrapping_add(at)));
         }
+        if frame.len > PIECE {
+            prefetch::for_reading(self.consumer.slot_ahead(1));
+        }
         let flow = deliver(receiver, self.sender, &frame);
         cells.keep(self.place, cell);
         (flow, self.consumer.release(frame))
@@ -122,6 +128,21 @@ impl Inbox {
         while spins > 0 && !self.is_ready() {
             std::hint::spin_loop();
             spins -= 1;
+        }
+    }
+
+    /// Asks `sender`, if it has a ring, to write long frames past the cache, or no longer to.
+    pub(crate) fn ask_for_uncached(&self, sender: Rank, is_wanted: bool) {
+        if let Some(ring) = self.rings.iter().find(|ring| ring.sender == sender) {
+            self.mark_uncached(ring.index, is_wanted);
+        }
+    }
+
+    fn mark_uncached(&self, ring: usize, is_wanted: bool) {
+        // Only this rank writes it, and only for a change, since senders keep its line.
+        let marks = self.mailbox.uncached_rings.load(Relaxed);
+        if (marks >> ring & 1 == 1) != is_wanted {
+            self.mailbox.uncached_rings.store(marks ^ 1 << ring, Relaxed);
         }
     }
 
@@ -210,6 +231,7 @@ impl Inbox {
             ring.deliver(frame, &mut self.cells, receiver);
         }
         ring.consumer.publish();
+        self.mark_uncached(index, false);
         // Acquired by the next borrower.
         self.mailbox.lent_rings.fetch_and(!(1 << index), Release);
         Ok(Flow::Continue)

@@ -25,6 +25,14 @@ pub(crate) struct Link {
     recent: u32,
 }
 
+impl Link {
+    /// Whether the receiver has [asked](crate::inbox::Inbox::ask_for_uncached) for that.
+    #[inline]
+    pub(crate) fn wants_uncached(&self) -> bool {
+        self.ring.is_some() && self.mailbox.uncached_rings.load(Relaxed) >> self.ring_index & 1 == 1
+    }
+}
+
 /// A queue that had no room.
 pub(crate) struct Stall {
     pub(crate) receiver: usize,

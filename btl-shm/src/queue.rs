@@ -66,6 +66,9 @@ pub(crate) struct Queue<'a> {
     pub(crate) slots: &'a [Slot],
     pub(crate) data: Area,
     pub(crate) data_len: u32,
+    /// The front of the data, which is all that a frame of less than a sixteenth of it goes round. So
+    /// light traffic keeps to few pages.
+    pub(crate) front_len: u32,
 }
 
 /// Room for one frame, which the consumer will not pass until it is committed.
@@ -134,11 +137,9 @@ impl<'a> Queue<'a> {
         }
         let needed = (SKEW + len).next_multiple_of(LINE) as u32;
         let offset = at.byte & (self.data_len - 1);
-        let (offset, skipped) = if offset + needed <= self.data_len {
-            (offset, 0)
-        } else {
-            (0, self.data_len - offset)
-        };
+        let lap = if needed < self.front_len / 16 { self.front_len } else { self.data_len };
+        let (offset, skipped) =
+            if offset + needed <= lap { (offset, 0) } else { (0, self.data_len - offset) };
         (offset as usize + SKEW, Position { slot, byte: at.byte.wrapping_add(skipped + needed) })
     }
 
@@ -286,7 +287,7 @@ impl<'a> Consumer<'a> {
         self.watched = self.queue.slot(self.head.slot);
         let is_due = self.head.slot.wrapping_sub(self.published.slot) as usize
             >= self.queue.slots.len() / 4
-            || self.head.byte.wrapping_sub(self.published.byte) >= self.queue.data_len / 8;
+            || self.head.byte.wrapping_sub(self.published.byte) >= self.queue.front_len / 8;
         if is_due {
             self.publish();
         }

@@ -19,21 +19,27 @@ use crate::sync::{Area, AtomicU32};
 /// The rings that a rank can lend. Each that is lent costs its polls one more load.
 pub(crate) const RINGS: usize = 8;
 const SLOTS: usize = 256;
-/// Room for a pipeline of chunks, that leaves most of a core's cache to the program.
-const DATA: usize = 256 << 10;
+const SHARED_DATA: usize = 256 << 10;
+/// A line that its reader still has in its own cache is slow to write again, so long frames go
+/// round more than that cache holds.
+const RING_DATA: usize = 1 << 20;
 /// A header, and the piece in which a very long message copies fastest.
 pub(crate) const MAX_FRAME: usize = size_of::<FrameHead>() + (32 << 10);
-const QUEUE: usize = SLOTS * LINE + DATA;
+const SHARED: usize = SLOTS * LINE + SHARED_DATA;
+const RING: usize = SLOTS * LINE + RING_DATA;
+const QUEUES: usize = SHARED + RINGS * RING;
 const PAGE: usize = 4096;
 
-const _: () = assert!(size_of::<Slot>() == LINE && QUEUE.is_multiple_of(PAGE));
-const _: () = assert!(MAX_FRAME <= Queue::longest_frame(DATA));
+const _: () = assert!(size_of::<Slot>() == LINE && (SLOTS * LINE).is_multiple_of(PAGE));
+const _: () = assert!(MAX_FRAME <= Queue::longest_frame(SHARED_DATA));
 
 #[repr(C)]
 pub(crate) struct Mailbox {
     pub(crate) bell: Bell,
     /// A bit for each ring that a sender has.
     pub(crate) lent_rings: AtomicU32,
+    /// A bit for each ring whose long frames its sender should write past the cache. It is a hint.
+    pub(crate) uncached_rings: AtomicU32,
     pub(crate) badge: Badge,
     cursors: [Cursors; 1 + RINGS],
 }
@@ -51,7 +57,7 @@ impl Segment {
     }
 
     fn first_cell(ranks: usize) -> usize {
-        Self::first_queue(ranks) + ranks * (1 + RINGS) * QUEUE
+        Self::first_queue(ranks) + ranks * QUEUES
     }
 
     fn first_queue(ranks: usize) -> usize {
@@ -97,15 +103,19 @@ impl Segment {
     /// # Safety
     /// As for [`mailboxes`](Self::mailboxes).
     pub(crate) unsafe fn queue(&self, rank: usize, ring: Option<usize>) -> Queue<'static> {
-        let index = ring.map_or(0, |ring| 1 + ring);
+        let (index, within, data_len) = match ring {
+            None => (0, 0, SHARED_DATA as u32),
+            Some(ring) => (1 + ring, SHARED + ring * RING, RING_DATA as u32),
+        };
         // SAFETY: indexing checks the rank and the ring, so the queue lies in the mapping, on a
         // page's start. Slots are all atomics and cells, for which any bytes are valid.
         unsafe {
             let cursors = &self.mailboxes()[rank].cursors[index];
-            let offset = Self::first_queue(self.ranks) + (rank * (1 + RINGS) + index) * QUEUE;
+            let offset = Self::first_queue(self.ranks) + rank * QUEUES + within;
             let start = NonNull::new_unchecked(self.map.as_mut_ptr().add(offset));
             let slots = std::slice::from_raw_parts(start.as_ptr().cast(), SLOTS);
-            Queue { cursors, slots, data: Area(start.add(SLOTS * LINE)), data_len: DATA as u32 }
+            let data = Area(start.add(SLOTS * LINE));
+            Queue { cursors, slots, data, data_len, front_len: SHARED_DATA as u32 }
         }
     }
 }

@@ -24,6 +24,10 @@ const HEAD: usize = size_of::<FrameHead>();
 const EAGER: usize = 64 << 10;
 /// About what CMA copies while a frame goes to the sender and one comes back.
 const HEAD_START: usize = 4 << 10;
+/// The shortest piece of a message that is not eager, but for its last.
+const LONG_PIECE: usize = 16 << 10;
+/// From here, half of a copy takes longer than a sender that has no core does to get one.
+const CROWDED_SPLIT: usize = 256 << 10;
 const STRANGER: u16 = u16::MAX;
 
 /// The ranks that share a segment.
@@ -62,6 +66,7 @@ pub struct Shm {
     processes: BTreeMap<usize, Option<Process>>,
     gauges: BTreeMap<Rank, Gauge>,
     cma_bytes: u64,
+    uncached_frames: u64,
     _badge_secret: Box<u64>,
     /// What all the `'static` views above are of.
     segment: Segment,
@@ -118,6 +123,7 @@ impl Shm {
             processes: BTreeMap::new(),
             gauges: BTreeMap::new(),
             cma_bytes: 0,
+            uncached_frames: 0,
             _badge_secret: badge_secret,
             segment,
         })
@@ -185,7 +191,12 @@ impl Shm {
         // SAFETY: the reservation is `len` bytes that nothing else uses.
         let mut frame = unsafe { RawBytesMut::new(room.start, len) };
         frame.put(header.into());
-        frame.put(payload);
+        if payload.len() >= LONG_PIECE && self.outbox.links[to].wants_uncached() {
+            self.uncached_frames += 1;
+            frame.put_past_cache(payload);
+        } else {
+            frame.put(payload);
+        }
         Ok(self.dispatch(to, room)?)
     }
 
@@ -338,19 +349,23 @@ impl Transport for Shm {
 
     fn share_to_get(&mut self, peer: Rank, fetch: Fetch) -> Option<usize> {
         let Fetch { source, target, len, is_exchange } = fetch;
-        self.process(peer)?;
-        let suits_cma = !defeats_string_copy(source as usize, target);
+        let suits_cma =
+            self.process(peer).is_some() && !defeats_string_copy(source as usize, target);
         let gauge = self.gauges.entry(peer).or_default();
-        match gauge.begin(len, is_exchange, suits_cma, Instant::now()) {
-            Way::Frames => None,
-            // The sender has enough to copy already, or without a core would only hold this rank up.
-            Way::Cma if is_exchange || self.is_crowded => Some(len),
+        let way = gauge.begin(len, is_exchange, suits_cma, Instant::now());
+        self.inbox.ask_for_uncached(peer, way == Way::UncachedFrames);
+        match way {
+            Way::Frames | Way::UncachedFrames => None,
+            // The sender has enough to copy already, or would only hold this rank up.
+            Way::Cma if is_exchange || (self.is_crowded && len < CROWDED_SPLIT) => Some(len),
             Way::Cma => Some((len / 2 + HEAD_START).min(len)),
         }
     }
 
     fn fetched(&mut self, peer: Rank) {
-        self.gauges.entry(peer).and_modify(|gauge| gauge.end(Instant::now()));
+        if self.gauges.get_mut(&peer).is_some_and(|gauge| gauge.end(Instant::now())) {
+            self.inbox.ask_for_uncached(peer, false);
+        }
     }
 
     fn get(&mut self, peer: Rank, source: u64, mut room: RawBytesMut<'_>) -> bool {
@@ -391,6 +406,7 @@ impl Transport for Shm {
             ("rings_borrowed", self.outbox.rings_borrowed),
             ("rings_returned", self.outbox.rings_returned),
             ("cell_frames", self.inbox.cells.frames_sent),
+            ("uncached_frames", self.uncached_frames),
             ("cma_bytes", self.cma_bytes),
             ("wake_ups_sent", self.waker.wake_ups_sent),
         ]

@@ -2,7 +2,7 @@
 
 use oxmpi_btl::conformance::Suite;
 use oxmpi_btl::settings::Settings;
-use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, Transport};
+use oxmpi_btl::{Fetch, Flow, Rank, RawBytes, Receiver, Refusal, Transport};
 use oxmpi_btl_shm::{Host, Node, Shm};
 
 fn node(ranks: u32, cma: &str) -> Vec<Box<dyn Transport>> {
@@ -131,6 +131,53 @@ fn long_frames_go_in_cells_for_as_long_as_the_peer_sends_them_back() {
     crowd.send(1, 0, 100);
     assert_eq!(counter(&*crowd.ranks[1], "cell_frames"), 48);
     crowd.drain();
+}
+
+#[test]
+fn an_empty_ring_has_room_for_any_frame_wherever_the_last_ended() {
+    let (mut ranks, mut received) = (node(2, "off"), InOrder(vec![0; 2]));
+    let padding = vec![0; ranks[1].limits().max_frame - 4];
+    let mut seed = 1_u64;
+    for serial in 0..20_000_u32 {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        // Runs of long frames, which leave the front of the ring, between frames of any length.
+        let (random, most) = ((seed >> 33) as usize, padding.len());
+        let len = if serial % 64 < 40 { most - random % (most / 2) } else { most >> (random % 12) };
+        ranks[1].send(0, &serial.to_le_bytes(), padding[..len].into()).unwrap();
+        while ranks[0].poll(&mut received).unwrap() {}
+    }
+    assert_eq!(received.0[1], 20_000);
+}
+
+#[test]
+fn frames_that_are_written_past_the_cache_arrive_whole() {
+    struct Last(Vec<u8>);
+    impl Receiver for Last {
+        fn frame(&mut self, _: Rank, frame: RawBytes<'_>) -> Flow {
+            // SAFETY: every frame of this test is initialised.
+            self.0 = unsafe { frame.assume_init() }.into();
+            Flow::Continue
+        }
+
+        fn put_done(&mut self, _: u64) {}
+    }
+    let (mut ranks, mut last) = (node(2, "on"), Last(Vec::new()));
+    let fetch = Fetch { source: 4096, target: 4096, len: 1 << 20, is_exchange: false };
+    // Enough transfers for a trial of every way.
+    for serial in 0..30 {
+        ranks[0].share_to_get(1, fetch);
+        let frame = Vec::from_iter((0..30_000 + serial).map(|at| (at % 251 + serial) as u8));
+        ranks[1].send(0, &frame[..24], frame[24..].into()).unwrap();
+        while ranks[0].poll(&mut last).unwrap() {}
+        assert!(last.0 == frame);
+        ranks[0].fetched(1);
+
+        let uncached = counter(&*ranks[1], "uncached_frames");
+        ranks[1].send(0, &frame[..24], frame[24..].into()).unwrap();
+        assert_eq!(counter(&*ranks[1], "uncached_frames"), uncached, "it outlasted its transfer");
+        while ranks[0].poll(&mut last).unwrap() {}
+    }
+    assert!(counter(&*ranks[1], "uncached_frames") > 0);
 }
 
 #[test]

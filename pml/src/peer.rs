@@ -36,18 +36,15 @@ impl Route {
     }
 
     /// The data in each frame of a message of `len` bytes. Through memory, the receiver copies one
-    /// piece while the sender copies the next, so a message is best cut in a few.
+    /// piece while the sender copies the next. It idles for the first, and each has a fixed cost, so
+    /// the best length grows as the square root of the message's.
     #[inline]
     pub(crate) fn piece(&self, len: usize) -> usize {
         if !self.is_memory {
             return self.longest_piece;
         }
-        // Beyond 16 KiB, a longer piece pays only once the pipeline is long.
-        let piece = (len / 4).min(4 * Self::SHORTEST_PIECE).max(len / 16);
-        piece
-            .next_multiple_of(Self::SHORTEST_PIECE)
-            .max(Self::SHORTEST_PIECE)
-            .min(self.longest_piece)
+        let doublings = (len / Self::SHORTEST_PIECE).max(1).ilog2() / 2;
+        (Self::SHORTEST_PIECE << doublings).min(self.longest_piece)
     }
 }
 

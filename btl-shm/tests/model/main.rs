@@ -42,6 +42,7 @@ fn queue(slots: u32) -> Queue<'static> {
         slots: Vec::from_iter((0..slots).map(old_slot)).leak(),
         data: Area { start: vec![0; DATA].leak().as_mut_ptr(), lines },
         data_len: DATA as u32,
+        front_len: DATA as u32,
     }
 }
 
