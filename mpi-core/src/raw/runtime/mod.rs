@@ -1,6 +1,7 @@
 //! One rank's connection to its job.
 
 mod finalize;
+mod huge;
 mod lock;
 mod memory;
 mod pace;
