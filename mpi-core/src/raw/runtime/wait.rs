@@ -13,6 +13,8 @@ use crate::raw::{Request, diagnosis};
 
 /// Polls before the first yield: some tens of microseconds, which covers a round trip.
 const SPINS: u32 = 4096;
+/// All that a wait spins where ranks outnumber CPUs: about as long as a yield and its return.
+const CROWDED_SPIN: Duration = Duration::from_micros(3);
 /// The polls that a linger is as long as.
 const LINGER: u32 = 64;
 /// What a poll counts for among threads that share the lock, and so perhaps a core.
@@ -28,6 +30,15 @@ pub(in crate::raw) struct Waiting<'a> {
     pub(in crate::raw) awaited: Awaited<'a>,
     /// Whether a part of this wait is in the trace already.
     is_traced: bool,
+    spin: Spin,
+}
+
+/// How far a wait has got with its [`CROWDED_SPIN`].
+#[derive(Clone, Copy)]
+enum Spin {
+    Untried,
+    Until(Instant),
+    Over,
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +105,7 @@ impl Runtime {
         awaited: Awaited<'_>,
         mut ready: impl FnMut() -> Option<T>,
     ) -> T {
-        let mut waiting = Waiting { call, awaited, is_traced: false };
+        let mut waiting = Waiting { call, awaited, is_traced: false, spin: Spin::Untried };
         loop {
             // Read first, so that a change just after `ready` has looked is not slept through.
             let seen = self.activity.load(Relaxed);
@@ -116,19 +127,48 @@ impl Runtime {
     }
 
     #[inline(always)]
-    fn spin_until_change(&self, seen: u32, waiting: &Waiting<'_>) {
-        let spins = if self.place.is_crowded_here { 1 } else { SPINS };
+    fn spin_until_change(&self, seen: u32, waiting: &mut Waiting<'_>) {
+        let has_changed = if self.place.is_crowded_here {
+            self.spin_in_crowd(seen, &mut waiting.spin)
+        } else {
+            self.spin(seen, SPINS)
+        };
+        if !has_changed && !self.yield_until_change(seen) {
+            self.sleep_until_change(seen, waiting);
+        }
+    }
+
+    /// Says whether something changed within so many polls.
+    #[inline(always)]
+    fn spin(&self, seen: u32, polls: u32) -> bool {
         let mut spun = 0;
-        while spun < spins {
+        while spun < polls {
             match self.step(seen, Effort::Quick) {
-                Step::Changed => return,
+                Step::Changed => return true,
                 Step::Nothing { spins } => spun += spins,
                 Step::OtherIsAsleep => break,
             }
         }
-        if !self.yield_until_change(seen) {
-            self.sleep_until_change(seen, waiting);
+        false
+    }
+
+    #[inline(never)]
+    fn spin_in_crowd(&self, seen: u32, spin: &mut Spin) -> bool {
+        while !self.spin(seen, 1) {
+            *spin = match *spin {
+                Spin::Untried if self.pace.may_spin() => Spin::Until(Instant::now() + CROWDED_SPIN),
+                Spin::Until(end) if Instant::now() < end => continue,
+                Spin::Until(_) => {
+                    self.pace.spun_in_vain();
+                    Spin::Over
+                }
+                Spin::Untried | Spin::Over => {
+                    *spin = Spin::Over;
+                    return false;
+                }
+            };
         }
+        true
     }
 
     /// Says whether something changed before it was time to sleep.
