@@ -143,8 +143,9 @@ def lammps(setup: Setup) -> Iterator[Trial]:
 
 def imb_sizes(ranks: int, largest: int) -> list[int]:
     """Every power of two, and one float either side of each size at which oxmpi changes method."""
-    switches = [32, 256, 512, *(KIB << power for power in range(10)), 4 * KIB // ranks // 4 * 4]
-    switches += [ranks * size for size in (8 * KIB, 16 * KIB, 32 * KIB, MIB)]
+    switches = [32, 256, 512, *(KIB << power for power in range(10)), 8 * MIB]
+    switches += [4 * KIB // ranks // 4 * 4]
+    switches += [ranks * size for size in (4 * KIB, 8 * KIB, 32 * KIB, MIB)]
     sizes = {1 << power for power in range(27)} | {s + step for s in switches for step in (-4, 4)}
     return sorted(size for size in sizes if size <= largest)
 

@@ -233,7 +233,10 @@ impl Algorithm for Allreduce {
             _ if case.ranks <= 2 => Self::Rabenseifner,
             // One round, where doubling takes three.
             _ if case.ranks == 3 && case.bytes <= 4 * KIB => Self::Direct,
-            _ if case.crowded && case.share() <= 16 * KIB => Self::Tree(FLAT),
+            // Its root takes the children in turn, and long terms make each wait for its core.
+            _ if case.crowded && (case.bytes <= 32 * KIB || case.share() <= 4 * KIB) => {
+                Self::Tree(FLAT)
+            }
             _ if case.crowded && case.ranks <= WINDOW => Self::Pairwise,
             _ if case.bytes <= 8 * KIB => Self::Doubling,
             _ if case.ranks.is_power_of_two() || case.share() < 32 * KIB => Self::Rabenseifner,
