@@ -14,7 +14,7 @@ use oxmpi_btl::settings::Setting;
 pub(crate) const SETTING: Setting = Setting {
     name: "OXMPI_SHM_CMA",
     default: "on",
-    help: "Whether long messages within a node are copied by the kernel, where that is allowed.",
+    help: "Whether long messages within a node are copied by the kernel, where that is allowed and is fastest. Off, they go in plain pieces, and no other way is tried.",
 };
 
 /// Proves which process a rank is. In another PID namespace, its id may name a stranger.

@@ -117,6 +117,9 @@ struct Bout {
     bytes: u64,
     joined: u64,
     ended: u64,
+    /// The ways of the transfers that are timed, and of the last to join.
+    timed_way: Way,
+    last_way: Way,
 }
 
 /// What the long messages from one peer have shown.
@@ -136,16 +139,33 @@ impl Gauge {
         now: Instant,
     ) -> Way {
         let own = Class { magnitude: len.max(1).ilog2(), is_exchange, suits_cma };
-        let fresh = Bout { class: Some(own), began: now, bytes: 0, joined: 0, ended: 0 };
-        let bout = self.bout.get_or_insert(fresh);
+        let mut bout = self.bout.take().unwrap_or_else(|| {
+            let (class, timed_way) = (Some(own), self.race(own).runner);
+            Bout {
+                class,
+                began: now,
+                bytes: 0,
+                joined: 0,
+                ended: 0,
+                timed_way,
+                last_way: timed_way,
+            }
+        });
         bout.joined += 1;
         bout.class.take_if(|class| class.suits_cma != suits_cma);
-        let trial = bout.class.filter(|_| bout.joined <= LONGEST_TRIAL);
-        if trial.is_some() {
+        if bout.class.is_some() && bout.joined <= LONGEST_TRIAL {
             bout.bytes = bout.bytes.saturating_add(len as u64);
+        } else {
+            bout.last_way = self.race(own).leader;
         }
-        let race = self.race(trial.unwrap_or(own));
-        if trial.is_some() { race.runner } else { race.leader }
+        self.bout.insert(bout).last_way
+    }
+
+    /// Whether the peer should be writing past its cache now. That holds for all its transfers at
+    /// once, so those that are being timed decide.
+    pub(crate) fn wants_uncached(&self) -> bool {
+        let way = |bout: &Bout| if bout.class.is_some() { bout.timed_way } else { bout.last_way };
+        self.bout.as_ref().map(way) == Some(Way::UncachedFrames)
     }
 
     /// A new one starts from the nearest size's, since a program may send few very long messages.
@@ -168,14 +188,14 @@ impl Gauge {
         &self.races[&class]
     }
 
-    /// Notes that one of the transfers has ended `now`, and says whether that was the last.
-    pub(crate) fn end(&mut self, now: Instant) -> bool {
-        let Some(bout) = &mut self.bout else { return true };
+    /// Notes that one of the transfers has ended `now`.
+    pub(crate) fn end(&mut self, now: Instant) {
+        let Some(bout) = &mut self.bout else { return };
         bout.ended += 1;
         if let Some(class) = bout.class.take_if(|_| bout.ended == bout.joined.min(LONGEST_TRIAL)) {
             self.races.entry(class).and_modify(|race| race.record(bout.bytes, now - bout.began));
         }
-        self.bout.take_if(|bout| bout.ended == bout.joined).is_some()
+        self.bout.take_if(|bout| bout.ended == bout.joined);
     }
 }
 
@@ -195,7 +215,7 @@ mod tests {
         let (now, mut counts) = (Instant::now(), [0; 3]);
         for _ in 0..1000 {
             let way = gauge.begin(len, false, true, now);
-            assert!(gauge.end(now + Duration::from_micros(micros(way))));
+            gauge.end(now + Duration::from_micros(micros(way)));
             counts[way as usize] += 1;
         }
         counts
@@ -247,7 +267,7 @@ mod tests {
             let others = count % 2;
             (0..others).for_each(|_| _ = gauge.begin(LEN, false, true, now));
             assert_ne!(gauge.begin(LEN, false, false, now), Way::Cma);
-            (0..=others).for_each(|_| _ = gauge.end(now + Duration::from_micros(9)));
+            (0..=others).for_each(|_| gauge.end(now + Duration::from_micros(9)));
         }
     }
 
@@ -263,16 +283,23 @@ mod tests {
 
     #[test]
     fn long_bouts_find_the_fastest_way_too() {
-        let (mut gauge, mut now) = (Gauge::default(), Instant::now());
-        let mut bout = || {
-            let ways = Vec::from_iter((0..1000).map(|_| gauge.begin(LEN, false, true, now)));
-            for &way in &ways {
-                now += Duration::from_micros(taking(NEAR)(way));
-                gauge.end(now);
-            }
-            ways.iter().filter(|&&way| way == Way::Frames).count()
-        };
-        assert!((0..100).map(|_| bout()).skip(15).all(|in_frames| in_frames > 900));
+        for (micros, fastest) in [(FAR, Way::UncachedFrames), (NEAR, Way::Frames)] {
+            let (mut gauge, mut now) = (Gauge::default(), Instant::now());
+            let mut bout = || {
+                let mut ways =
+                    Vec::from_iter((0..1000).map(|_| gauge.begin(LEN, false, true, now)));
+                for way in &mut ways {
+                    // All frames go as the sender has last been asked.
+                    if *way != Way::Cma {
+                        *way = WAYS[1 + usize::from(gauge.wants_uncached())];
+                    }
+                    now += Duration::from_micros(taking(micros)(*way));
+                    gauge.end(now);
+                }
+                ways.iter().filter(|&&way| way == fastest).count()
+            };
+            assert!((0..100).map(|_| bout()).skip(18).all(|count| count > 900));
+        }
     }
 
     #[test]

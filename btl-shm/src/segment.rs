@@ -31,7 +31,7 @@ const QUEUES: usize = SHARED + RINGS * RING;
 const PAGE: usize = 4096;
 
 const _: () = assert!(size_of::<Slot>() == LINE && (SLOTS * LINE).is_multiple_of(PAGE));
-const _: () = assert!(MAX_FRAME <= Queue::longest_frame(SHARED_DATA));
+const _: () = assert!(MAX_FRAME <= Queue::longest_frame(SHARED_DATA) && SHARED_DATA <= RING_DATA);
 
 #[repr(C)]
 pub(crate) struct Mailbox {

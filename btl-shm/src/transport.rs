@@ -353,7 +353,7 @@ impl Transport for Shm {
             self.process(peer).is_some() && !defeats_string_copy(source as usize, target);
         let gauge = self.gauges.entry(peer).or_default();
         let way = gauge.begin(len, is_exchange, suits_cma, Instant::now());
-        self.inbox.ask_for_uncached(peer, way == Way::UncachedFrames);
+        self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
         match way {
             Way::Frames | Way::UncachedFrames => None,
             // The sender has enough to copy already, or would only hold this rank up.
@@ -363,8 +363,9 @@ impl Transport for Shm {
     }
 
     fn fetched(&mut self, peer: Rank) {
-        if self.gauges.get_mut(&peer).is_some_and(|gauge| gauge.end(Instant::now())) {
-            self.inbox.ask_for_uncached(peer, false);
+        if let Some(gauge) = self.gauges.get_mut(&peer) {
+            gauge.end(Instant::now());
+            self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
         }
     }
 
