@@ -1,7 +1,7 @@
 //! Long buffers on huge pages, between which the kernel copies twice as fast: it spends as long
 //! pinning small pages as copying them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::NonNull;
 
 use memmap2::{Advice, MmapMut, MmapRaw};
@@ -38,6 +38,12 @@ impl Extent {
         self.taken |= run << unit;
         NonNull::new(self.start().wrapping_add(unit as usize * UNIT))
     }
+
+    /// The units in its longest free run.
+    fn room(&self) -> usize {
+        let runs = std::iter::successors(Some(!self.taken), |free| Some(free & free << 1));
+        runs.take_while(|&free| free != 0).count()
+    }
 }
 
 /// The bits of a buffer that starts an extent.
@@ -49,51 +55,46 @@ fn run(len: usize) -> u32 {
 pub(super) struct HugePages {
     /// By their starts.
     extents: BTreeMap<usize, Extent>,
-    /// The starts of the shared pages that were last dealt from or given back to. Only they are
-    /// searched, and stay when they are empty, so no call's time grows with the number of buffers.
-    open: Vec<usize>,
+    /// The [room](Extent::room) and the start of each that has some.
+    open: BTreeSet<(usize, usize)>,
 }
 
 impl HugePages {
-    const MOST_OPEN: usize = 4;
+    /// The empty pages that are kept.
+    const SPARES: usize = 4;
 
     /// `len` bytes that are aligned to a [`UNIT`], unless there is no memory.
     pub(super) fn take(&mut self, len: usize) -> Option<NonNull<u8>> {
-        let is_shared = len <= HUGE_PAGE;
-        let mut open = self.open.iter().filter(|_| is_shared);
-        if let Some(buffer) = open.find_map(|start| self.extents.get_mut(start)?.take(len)) {
-            return Some(buffer);
-        }
-        let mut extent = Extent::new(len)?;
-        let buffer = extent.take(len)?;
-        self.extents.insert(buffer.addr().get(), extent);
-        if is_shared {
-            self.keep_open(buffer.addr().get());
-        }
-        Some(buffer)
+        let tightest = self.open.range((len.div_ceil(UNIT), 0)..).next();
+        let mut extent = match tightest {
+            Some(&(_, start)) => self.remove(start)?,
+            None => Extent::new(len)?,
+        };
+        let buffer = extent.take(len);
+        self.insert(extent);
+        buffer
     }
 
     /// Takes back what [`take`](Self::take) gave for this `len`.
     pub(super) fn give(&mut self, buffer: *mut u8, len: usize) {
         let within = buffer.addr() % HUGE_PAGE;
-        let start = buffer.addr() - within;
-        if len > HUGE_PAGE {
-            self.extents.remove(&start);
-        } else if let Some(extent) = self.extents.get_mut(&start) {
-            extent.taken &= !(run(len) << (within / UNIT));
-            self.keep_open(start);
+        let Some(mut extent) = self.remove(buffer.addr() - within) else { return };
+        extent.taken &= !(run(len) << (within / UNIT));
+        let spares = self.open.range((UNITS, 0)..).count();
+        if extent.taken != 0 || (len <= HUGE_PAGE && spares < Self::SPARES) {
+            self.insert(extent);
         }
     }
 
-    fn keep_open(&mut self, start: usize) {
-        self.open.retain(|&other| other != start);
-        self.open.push(start);
-        if self.open.len() > Self::MOST_OPEN {
-            let oldest = self.open.remove(0);
-            if self.extents[&oldest].taken == 0 {
-                self.extents.remove(&oldest);
-            }
+    fn insert(&mut self, extent: Extent) {
+        if extent.room() > 0 {
+            self.open.insert((extent.room(), extent.start().addr()));
         }
+        self.extents.insert(extent.start().addr(), extent);
+    }
+
+    fn remove(&mut self, start: usize) -> Option<Extent> {
+        self.extents.remove(&start).inspect(|extent| _ = self.open.remove(&(extent.room(), start)))
     }
 }
 
@@ -127,14 +128,18 @@ mod tests {
             live.push((buffer, len));
         }
         live.into_iter().for_each(|(buffer, len)| pages.give(buffer.as_ptr(), len));
-        assert!(pages.extents.len() <= HugePages::MOST_OPEN);
+        assert!(pages.extents.len() <= HugePages::SPARES);
     }
 
     #[test]
-    fn short_buffers_share_a_page() {
+    fn short_buffers_share_a_page_whatever_comes_and_goes_between_them() {
         let mut pages = HugePages::default();
-        (0..UNITS / 2).for_each(|_| _ = pages.take(UNIT + 1).unwrap());
-        assert_eq!(pages.extents.len(), 1);
+        for _ in 0..UNITS / 2 {
+            pages.take(UNIT + 1).unwrap();
+            let passing = [HUGE_PAGE; 6].map(|len| pages.take(len).unwrap());
+            passing.iter().for_each(|buffer| pages.give(buffer.as_ptr(), HUGE_PAGE));
+        }
+        assert_eq!(pages.extents.values().filter(|extent| extent.taken != 0).count(), 1);
     }
 
     #[test]
