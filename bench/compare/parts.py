@@ -143,7 +143,7 @@ def lammps(setup: Setup) -> Iterator[Trial]:
 
 def imb_sizes(ranks: int, largest: int) -> list[int]:
     """Every power of two, and one float either side of each size at which oxmpi changes method."""
-    switches = [32, 256, 512, *(KIB << power for power in range(10)), 8 * MIB]
+    switches = [32, 256, 512, *(KIB << power for power in range(10)), 5 * MIB]
     switches += [4 * KIB // ranks // 4 * 4]
     switches += [ranks * size for size in (4 * KIB, 8 * KIB, 32 * KIB, MIB)]
     sizes = {1 << power for power in range(27)} | {s + step for s in switches for step in (-4, 4)}

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 const STRING: usize = 2 << 10;
 
 /// A message of this length would not stay in a rank's share of the cache, and is written past it.
-pub const UNCACHED: usize = 8 << 20;
+pub const UNCACHED: usize = 5 << 20;
 
 /// AMD's Zen 3, and Zen 4 of the same family, run `rep movsb` more slowly than a loop of vectors.
 static HAS_SLOW_STRINGS: LazyLock<bool> = LazyLock::new(|| {
