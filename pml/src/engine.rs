@@ -8,7 +8,7 @@ use slab::Slab;
 use crate::data::Data;
 use crate::flow::Budget;
 use crate::matching::{Key, Posted, Unexpected};
-use crate::message::{Message, Storage};
+use crate::message::{Message, Spares, Storage};
 use crate::operation::{Operations, Owner, Stage};
 use crate::peer::{Control, Peers};
 use crate::report::Counts;
@@ -35,6 +35,7 @@ pub(crate) struct State {
     pub(crate) posted: Posted,
     pub(crate) unexpected: Unexpected,
     pub(crate) messages: Slab<Message>,
+    pub(crate) spares: Spares,
     pub(crate) budget: Budget,
     pub(crate) counts: Counts,
     /// What each peer's transport is to hear once its poll has returned.
@@ -80,6 +81,7 @@ impl Engine {
                 posted: Posted::default(),
                 unexpected: Unexpected::default(),
                 messages: Slab::new(),
+                spares: Spares::default(),
                 budget: Budget::new(&config, job_size),
                 counts: Counts::default(),
                 errands: Vec::new(),
@@ -218,8 +220,9 @@ impl Engine {
                 if operation.moved > 0 && lent_to.is_some_and(|it| !it.is_flushed(message.peer)) {
                     return false;
                 }
+                let blank = Storage::new(room);
                 // SAFETY: the send has not ended, so its data is readable.
-                let mut copy = Storage::filled(room, |out| unsafe { operation.data.read(0, out) });
+                let mut copy = blank.filled(|out| unsafe { operation.data.read(0, out) });
                 operation.data = Source::bytes(copy.start(), room).0;
                 operation.owner = Owner::Nobody;
                 state.operations.copies.insert(id.0, copy);

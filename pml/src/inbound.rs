@@ -4,7 +4,7 @@ use oxmpi_btl::{Flow, FrameHead, Landing, Rank, RawBytes, Receiver, WindowKey};
 
 use crate::engine::{Errand, State};
 use crate::flow::Charge;
-use crate::message::Body;
+use crate::message::{Body, Storage};
 use crate::operation::Stage;
 use crate::peer::Control;
 use crate::wire::{Frame, Offer};
@@ -74,7 +74,8 @@ impl State {
     #[inline(never)]
     fn keep_whole(&mut self, envelope: Envelope, data: RawBytes<'_>) {
         let charge = self.charge_eager(envelope.peer, envelope.len);
-        self.keep(envelope, Body::filled(data.len(), |mut room| room.put(data)), charge);
+        let body = Body::filled(data.len(), &mut self.spares, |mut room| room.put(data));
+        self.keep(envelope, body, charge);
     }
 
     /// With no receive left, the next frame would only have to be copied twice.
@@ -169,7 +170,7 @@ impl State {
             receive
         } else {
             let charge = self.charge_eager(envelope.peer, envelope.len);
-            let message = self.keep(envelope, Body::filled(0, |_| {}), charge);
+            let message = self.keep(envelope, Body::Stored(Storage::new(0)), charge);
             self.start_filling(message)
         };
         let operation = &mut self.operations[receive];

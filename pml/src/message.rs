@@ -1,5 +1,6 @@
 //! A message that has no receive yet.
 
+use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 
 use oxmpi_btl::{RawBytes, RawBytesMut};
@@ -34,9 +35,13 @@ pub(crate) enum Body {
 impl Body {
     /// Room for `len` bytes, as `fill` leaves it.
     #[inline]
-    pub(crate) fn filled(len: usize, fill: impl FnOnce(RawBytesMut<'_>)) -> Self {
+    pub(crate) fn filled(
+        len: usize,
+        spares: &mut Spares,
+        fill: impl FnOnce(RawBytesMut<'_>),
+    ) -> Self {
         if len > INLINE {
-            return Self::Stored(Storage::filled(len, fill));
+            return Self::Stored(spares.take(len).filled(fill));
         }
         let mut inline = [MaybeUninit::uninit(); INLINE];
         fill((&mut inline[..len]).into());
@@ -52,10 +57,9 @@ impl Storage {
         Self(Box::new_uninit_slice(len).into_vec())
     }
 
-    pub(crate) fn filled(len: usize, fill: impl FnOnce(RawBytesMut<'_>)) -> Self {
-        let mut storage = Self::new(len);
-        fill(storage.0.as_mut_slice().into());
-        storage
+    pub(crate) fn filled(mut self, fill: impl FnOnce(RawBytesMut<'_>)) -> Self {
+        fill(self.0.as_mut_slice().into());
+        self
     }
 
     pub(crate) fn start(&mut self) -> *mut u8 {
@@ -64,5 +68,61 @@ impl Storage {
 
     pub(crate) fn bytes(&self) -> RawBytes<'_> {
         self.0.as_slice().into()
+    }
+}
+
+/// The storage of long messages that were lately received, for the next ones of their lengths. The
+/// allocator would give it back to the kernel, and every page would fault again.
+#[derive(Default)]
+pub(crate) struct Spares {
+    /// Oldest first.
+    kept: VecDeque<Storage>,
+    bytes: usize,
+}
+
+impl Spares {
+    const SHORTEST: usize = 8 << 10;
+    const MOST_BYTES: usize = 1 << 20;
+
+    #[inline]
+    pub(crate) fn take(&mut self, len: usize) -> Storage {
+        if len >= Self::SHORTEST
+            && let Some(place) = self.kept.iter().rposition(|spare| spare.0.len() == len)
+            && let Some(spare) = self.kept.remove(place)
+        {
+            self.bytes -= len;
+            return spare;
+        }
+        Storage::new(len)
+    }
+
+    #[inline]
+    pub(crate) fn give(&mut self, storage: Storage) {
+        if (Self::SHORTEST..=Self::MOST_BYTES).contains(&storage.0.len()) {
+            self.bytes += storage.0.len();
+            self.kept.push_back(storage);
+            while self.bytes > Self::MOST_BYTES {
+                self.bytes -= self.kept.pop_front().map_or(0, |oldest| oldest.0.len());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_storage_is_used_again_and_only_so_much_is_kept() {
+        let (mut spares, len) = (Spares::default(), 64 << 10);
+        let mut starts = Vec::new();
+        for mut storage in [len; 40].map(Storage::new) {
+            starts.push(storage.start());
+            spares.give(storage);
+        }
+        assert_eq!(spares.kept.len(), Spares::MOST_BYTES / len);
+        assert_eq!(spares.take(len - 1).bytes().len(), len - 1);
+        assert_eq!(spares.take(len).start(), starts[39]);
+        assert_eq!(spares.bytes, Spares::MOST_BYTES - len);
     }
 }

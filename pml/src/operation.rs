@@ -95,7 +95,7 @@ pub(crate) struct Operation {
     pub(crate) is_pinned: bool,
     /// Where a receive may get its data from, or 0.
     pub(crate) address: u64,
-    /// Whether there were pinned sends when a receive was matched.
+    /// Whether a send is [`Mode::Crossing`], or there were pinned sends when a receive was matched.
     pub(crate) is_exchange: bool,
     /// Whether the transport is to hear when a receive's data has come.
     pub(crate) is_fetching: bool,

@@ -233,10 +233,10 @@ impl Link<'_> {
         let operation = &mut self.state.operations[send];
         let Stage::Queued(mode) = operation.stage else { return self.stream(send, Frame::More) };
         let (label, len) = (operation.message.label, operation.message.len);
-        operation.goal = len;
+        (operation.goal, operation.is_exchange) = (len, mode == Mode::Crossing);
         let start =
             operation.data.start().filter(|_| len >= self.route.put_from && self.route.may_get);
-        let is_short = mode == Mode::Standard && len <= self.route.eager;
+        let is_short = mode != Mode::Synchronous && len <= self.route.eager;
         if !is_short || self.state.peers[self.to].spent + cost(len) > self.state.budget.window {
             let address =
                 start.filter(|_| !is_short).map_or(0, |start| start.expose_provenance() as u64);
@@ -254,7 +254,7 @@ impl Link<'_> {
         }
         let taken = self.piece(send, Frame::Eager { label, len })?;
         self.state.peers[self.to].note_eager(len);
-        if len <= self.route.piece(len) {
+        if self.state.operations[send].moved == len {
             self.end(send, End::Sent, taken);
             return Ok(());
         }
@@ -300,7 +300,8 @@ impl Link<'_> {
     fn piece(&mut self, send: u32, frame: Frame) -> Result<Taken, Refusal> {
         let operation = &mut self.state.operations[send];
         let (data, offset) = (&operation.data, operation.moved);
-        let len = (operation.goal - offset).min(self.route.piece(operation.goal));
+        let piece = self.route.piece(operation.goal, operation.is_exchange);
+        let len = (operation.goal - offset).min(piece);
         // SAFETY: the goal lies within the data, and the send does not end before a flush.
         let taken = unsafe { write_frame(self.transport, self.to, frame, data, offset, len) }?;
         operation.moved += len;

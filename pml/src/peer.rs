@@ -39,8 +39,8 @@ impl Route {
     /// piece while the sender copies the next. It idles for the first, and each has a fixed cost, so
     /// the best length grows as the square root of the message's.
     #[inline]
-    pub(crate) fn piece(&self, len: usize) -> usize {
-        if !self.is_memory {
+    pub(crate) fn piece(&self, len: usize, is_exchange: bool) -> usize {
+        if !self.is_memory || is_exchange {
             return self.longest_piece;
         }
         let doublings = (len / Self::SHORTEST_PIECE).max(1).ilog2() / 2;
@@ -172,7 +172,7 @@ impl Peers {
             return false;
         }
         peer.is_busy = false;
-        peer.express = peer.route.eager.min(peer.route.piece(0)) + 1;
+        peer.express = peer.route.eager.min(peer.route.piece(0, false)) + 1;
         self.busy.swap_remove(place);
         true
     }

@@ -128,7 +128,9 @@ impl State {
         };
         // SAFETY: the receive has not ended, so its room is writable.
         unsafe { self.operations[receive].data.write(0, data) };
-        self.messages.remove(id as usize);
+        if let Body::Stored(storage) = self.messages.remove(id as usize).body {
+            self.spares.give(storage);
+        }
         self.operations.end(receive, End::Received);
         self.refund(peer, len, charge);
     }
@@ -166,7 +168,7 @@ impl State {
     pub(crate) fn start_filling(&mut self, id: u32) -> u32 {
         let message = &mut self.messages[id as usize];
         let Envelope { peer, label, len } = message.envelope;
-        let mut storage = Storage::new(len);
+        let mut storage = self.spares.take(len);
         let sink = Sink::bytes(storage.start(), len);
         message.body = Body::Filling { storage, receive: None };
         let receive = self.operations.insert(Stage::Arriving, peer, label, sink.0);

@@ -18,6 +18,8 @@ const LONGEST_TO_SELF: usize = 256 << 10;
 pub enum Mode {
     /// As soon as its data has been taken.
     Standard,
+    /// Likewise, in an exchange. The receiver is busy sending, so short pieces would not help it.
+    Crossing,
     /// Not before a receive has matched it.
     Synchronous,
 }
@@ -38,7 +40,7 @@ impl Engine {
         let len = source.len();
         let peer = self.state.peers.known_or_blank(to);
         if len < peer.express
-            && mode == Mode::Standard
+            && mode != Mode::Synchronous
             && peer.spent + cost(len) <= self.state.budget.window
         {
             let transport = &mut *self.transports[peer.route.transport];
@@ -93,10 +95,11 @@ impl State {
         if let Some(receive) = self.match_posted(&envelope) {
             return self.accept(receive, offer);
         }
-        let may_buffer = mode == Mode::Standard && envelope.len <= LONGEST_TO_SELF;
+        let may_buffer = mode != Mode::Synchronous && envelope.len <= LONGEST_TO_SELF;
         if may_buffer && let Some(charge) = self.charge_held(self.rank, envelope.len) {
+            let spares = &mut self.spares;
             // SAFETY: the send has not ended, so its data is readable.
-            let body = Body::filled(envelope.len, |out| unsafe { data.read(0, out) });
+            let body = Body::filled(envelope.len, spares, |out| unsafe { data.read(0, out) });
             self.keep(envelope, body, charge);
             self.operations.end(send, End::Sent);
         } else {

@@ -1,7 +1,7 @@
 //! The ranks that run an algorithm together, and the steps that they take.
 
 use oxmpi_btl::Rank;
-use oxmpi_pml::{Envelope, Label, Sink, Source};
+use oxmpi_pml::{Envelope, Label, Mode, Sink, Source};
 
 use super::batch::Batch;
 use super::nodes::Nodes;
@@ -160,7 +160,7 @@ impl<'a> Team<'a> {
     #[inline(never)]
     unsafe fn post_apart(&self, to: Rank, source: Source) -> Transfer<'a> {
         // SAFETY: the caller's promise.
-        unsafe { self.runtime.post_send(to, self.label, source) }
+        unsafe { self.runtime.post_send_in(Mode::Crossing, to, self.label, source) }
     }
 
     /// # Safety

@@ -4,9 +4,9 @@ use std::future::poll_fn;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use oxmpi_pml::{Sink, Source};
+use oxmpi_pml::{Id, Mode, Sink, Source};
 
-use super::{Address, Mode};
+use super::Address;
 use crate::raw::{Buffer, Comm, Completion, Request};
 use crate::{Error, ErrorKind, Result};
 
@@ -56,7 +56,7 @@ impl Comm {
         const CALL: &str = "MPI_Sendrecv";
         let started = self.source(from).and_then(|source| {
             // SAFETY: the caller's promise, and the send ends before this call does.
-            Ok((source, unsafe { self.start_send(data, to, Mode::Standard) }?))
+            Ok((source, unsafe { self.start_crossing(data, to) }?))
         });
         let (source, send) = match started {
             Ok(started) => started,
@@ -129,6 +129,16 @@ impl Comm {
         }
     }
 
+    /// `None` if the send has ended.
+    #[inline(always)]
+    unsafe fn start_crossing(&self, data: Buffer<'_>, to: Address) -> Result<Option<Id>> {
+        let Some((rank, label)) = self.destination(to)? else { return Ok(None) };
+        let (runtime, source) = (self.runtime(), data.source());
+        // SAFETY: the caller's promise.
+        let send = unsafe { runtime.enter().engine.send(rank, label, source, Mode::Crossing) };
+        Ok(runtime.survive(send))
+    }
+
     unsafe fn start_both(
         self: &Arc<Self>,
         data: Buffer<'_>,
@@ -140,7 +150,7 @@ impl Comm {
         let (comm, runtime, source) = (self.clone(), self.runtime(), self.source(from)?);
         // SAFETY: the caller's promise, and the task keeps the datatypes until both have ended.
         let (send, receive) = unsafe {
-            let send = self.start_send(data, to, Mode::Standard)?;
+            let send = self.start_crossing(data, to)?;
             let post = |(rank, label)| runtime.enter().engine.receive(rank, label, room.sink());
             (send, source.map(|source| runtime.survive(post(source))))
         };

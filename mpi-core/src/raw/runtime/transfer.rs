@@ -32,8 +32,21 @@ impl Runtime {
     #[inline]
     pub unsafe fn post_send(&self, to: Rank, label: Label, source: Source) -> Transfer<'_> {
         // SAFETY: the caller's promise.
-        let id =
-            self.survive(unsafe { self.enter().engine.send(to, label, source, Mode::Standard) });
+        unsafe { self.post_send_in(Mode::Standard, to, label, source) }
+    }
+
+    /// # Safety
+    /// As for [`post_send`](Self::post_send).
+    #[inline]
+    pub(in crate::raw) unsafe fn post_send_in(
+        &self,
+        mode: Mode,
+        to: Rank,
+        label: Label,
+        source: Source,
+    ) -> Transfer<'_> {
+        // SAFETY: the caller's promise.
+        let id = self.survive(unsafe { self.enter().engine.send(to, label, source, mode) });
         Transfer { runtime: self, id, signature: label.signature, may_be_short: false }
     }
 
@@ -63,8 +76,12 @@ impl Runtime {
     ) -> impl Future<Output = Result<usize>> + Unpin + use<'_> {
         // Nothing arrives between these, so the send loses nothing by going first.
         // SAFETY: the caller's promise.
-        let (send, receive) =
-            unsafe { (self.post_send(to, label, source), self.post_recv(from, label, sink)) };
+        let (send, receive) = unsafe {
+            (
+                self.post_send_in(Mode::Crossing, to, label, source),
+                self.post_recv(from, label, sink),
+            )
+        };
         Exchange { send, receive, received: 0 }
     }
 
