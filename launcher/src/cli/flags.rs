@@ -129,6 +129,8 @@ const WATCHING: &[Flag] = flags! {
         |p| p.options.timeout = p.seconds()?;
     "--kill-after" "SECONDS" "Let interrupted ranks run this long (default: 3)"
         |p| p.options.kill_after = p.seconds()?;
+    "--strict" "" "Make errors of the warnings about tolerated mistakes"
+        |p| p.options.variables.push(("OXMPI_STRICT".into(), "1".into()));
     "--no-deadlock-check" "" "Leave a deadlocked job running"
         |p| p.options.watch.deadlock_check = false;
     "--stats" "" "Print waiting times and traffic at the end" |p| p.options.watch.stats = true;

@@ -50,6 +50,12 @@ fn only_listed_variables_are_passed_when_asked() {
 }
 
 #[test]
+fn strict_mode_reaches_every_program_on_every_host() {
+    let line = "-genvnone -host a printenv OXMPI_STRICT : --strict -host b printenv OXMPI_STRICT";
+    assert_eq!(run(&mut Scratch::new().mpirun(line)).lines(), ["1", "1"]);
+}
+
+#[test]
 fn a_rank_starts_with_no_blocked_signal_and_the_given_file_limit() {
     let scratch = Scratch::new();
     let script = r#"ulimit -Sn 40; exec "$0" -n 24 grep -hE 'SigBlk|open files' /proc/self/status /proc/self/limits"#;
