@@ -7,18 +7,14 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, PoisonError};
 
+use serde::{Deserialize, Serialize};
+
 use crate::frame::{self, Frames};
 use crate::socket::Socket;
 use crate::{Error, Result, env};
 
-const FATAL: u8 = 1;
-const WARNING: u8 = 2;
-const REPORT: u8 = 3;
-const QUERY: u8 = 4;
-const NO_PEER: u32 = u32::MAX;
-
 /// What a rank tells its daemon. `mpirun` puts the rank and host before a message.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromRank {
     /// Ends the job; the rank then exits with `status`. Only one is printed for a job.
     Fatal {
@@ -39,7 +35,7 @@ pub enum FromRank {
 }
 
 /// What a daemon tells a rank.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToRank {
     /// Bytes from `mpirun` itself.
     Query(Vec<u8>),
@@ -48,50 +44,30 @@ pub enum ToRank {
 impl FromRank {
     /// Appends this to `stream` as a frame.
     pub fn encode(&self, stream: &mut Vec<u8>) {
-        match self {
-            Self::Fatal { status, message, lost_peer } => {
-                let (status, peer) = (status.to_le_bytes(), lost_peer.unwrap_or(NO_PEER));
-                frame::append(
-                    stream,
-                    &[&[FATAL], &status, &peer.to_le_bytes(), message.as_bytes()],
-                );
-            }
-            Self::Warning { message } => frame::append(stream, &[&[WARNING], message.as_bytes()]),
-            Self::Report(bytes) => frame::append(stream, &[&[REPORT], bytes]),
-        }
+        append(self, stream);
     }
 
     /// Reads one frame; `None` if it is of no kind that we know.
     pub fn decode(frame: &[u8]) -> Option<Self> {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        match frame.split_first()? {
-            (&FATAL, body) => {
-                let (status, body) = body.split_first_chunk()?;
-                let (peer, message) = body.split_first_chunk()?;
-                Some(Self::Fatal {
-                    status: i32::from_le_bytes(*status),
-                    message: text(message),
-                    lost_peer: Some(u32::from_le_bytes(*peer)).filter(|&peer| peer != NO_PEER),
-                })
-            }
-            (&WARNING, message) => Some(Self::Warning { message: text(message) }),
-            (&REPORT, bytes) => Some(Self::Report(bytes.to_vec())),
-            _ => None,
-        }
+        postcard::from_bytes(frame).ok()
     }
 }
 
 impl ToRank {
     /// Appends this to `stream` as a frame.
     pub fn encode(&self, stream: &mut Vec<u8>) {
-        let Self::Query(bytes) = self;
-        frame::append(stream, &[&[QUERY], bytes]);
+        append(self, stream);
     }
 
     /// Reads one frame; `None` if it is of no kind that we know.
     pub fn decode(frame: &[u8]) -> Option<Self> {
-        frame.strip_prefix(&[QUERY]).map(|bytes| Self::Query(bytes.to_vec()))
+        postcard::from_bytes(frame).ok()
     }
+}
+
+fn append(message: &impl Serialize, stream: &mut Vec<u8>) {
+    let bytes = postcard::to_allocvec(message).expect("postcard encodes every derived type");
+    frame::append(stream, &[&bytes]);
 }
 
 /// The rank's end. Threads may share it. Its descriptor is readable when a message may be waiting.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use oxmpi_pmi::report::{Action, Operation, Piece, Sentence, State};
+use oxmpi_diagnosis::{Action, Operation, Piece, Sentence, State};
 
 use super::cycle;
 use super::grouping::{self, Remark};
@@ -238,7 +238,7 @@ fn awaited(answers: &[Option<State>]) -> impl Iterator<Item = (u32, &Operation)>
 
 #[cfg(test)]
 mod tests {
-    use oxmpi_pmi::report::{Listing, Wait};
+    use oxmpi_diagnosis::{Listing, Wait};
 
     use super::*;
 

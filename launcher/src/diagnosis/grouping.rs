@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use oxmpi_pmi::report::{Piece, Sentence};
+use oxmpi_diagnosis::{Piece, Sentence};
 
 /// The most lines that one topic takes.
 const MOST_LINES: usize = 8;

@@ -16,8 +16,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use oxmpi_diagnosis::{Piece, Report, Sentence, State};
 use oxmpi_pmi::env;
-use oxmpi_pmi::report::{Piece, Report, Sentence, State};
 
 use self::stats::Summary;
 use self::survey::{Finding, Survey};

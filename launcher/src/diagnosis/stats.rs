@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use oxmpi_pmi::report::{Counter, Stats};
+use oxmpi_diagnosis::{Counter, Stats};
 
 /// One counter over all ranks.
 struct Row {

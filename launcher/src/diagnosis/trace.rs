@@ -6,7 +6,7 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use oxmpi_pmi::report::Span;
+use oxmpi_diagnosis::Span;
 
 pub(super) struct Trace<W> {
     out: W,

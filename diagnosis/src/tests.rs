@@ -55,8 +55,9 @@ fn a_message_decodes_to_itself_and_no_part_of_one_decodes() {
         assert!((0..bytes.len()).all(|len| Report::decode(&bytes[..len]).is_none()));
         assert_eq!(Report::decode(&[&bytes[..], &[0]].concat()), None);
     }
-    let query = Query { round: u64::MAX };
-    assert_eq!(Query::decode(&query.encode()), Some(query));
+    for command in [Command::Query { round: u64::MAX }, Command::LendCredit] {
+        assert_eq!(Command::decode(&command.encode()), Some(command));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Action, Listing, Operation, State, Wait};
+use crate::state::{Action, Listing, Operation, State, Wait};
 
 /// What is said of a rank, without its subject.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
