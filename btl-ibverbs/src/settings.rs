@@ -123,9 +123,9 @@ fn auto_or<T>(
     expected: &str,
     parse: impl FnOnce(&str) -> Option<T>,
 ) -> Result<Option<T>, Fault> {
-    settings.parsed(setting, &format!("auto, or {expected}"), |text| {
+    Ok(settings.parsed(setting, &format!("auto, or {expected}"), |text| {
         if text.eq_ignore_ascii_case("auto") { Some(None) } else { parse(text).map(Some) }
-    })
+    })?)
 }
 
 fn parse_named(text: &str) -> Option<Named> {

@@ -33,7 +33,7 @@ pub const SETTINGS: &[Setting] = &[cma::SETTING];
 
 /// Checks the values of [`SETTINGS`].
 pub fn check_settings(settings: &Settings) -> Result<(), Fault> {
-    settings.switch(&cma::SETTING).map(drop)
+    Ok(settings.switch(&cma::SETTING).map(drop)?)
 }
 
 /// Facts about the transport on this machine, or why it cannot be used.

@@ -41,6 +41,12 @@ impl fmt::Display for Fault {
 
 impl std::error::Error for Fault {}
 
+impl From<oxmpi_tuning::Invalid> for Fault {
+    fn from(setting: oxmpi_tuning::Invalid) -> Self {
+        Self::new(setting.to_string())
+    }
+}
+
 /// Why there is no room for a frame now. The transport promises a wake-up when there may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Busy {

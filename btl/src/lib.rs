@@ -10,7 +10,6 @@ mod copy;
 mod fault;
 mod job;
 mod layout;
-pub mod settings;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod transport;
@@ -20,6 +19,7 @@ pub use copy::{UNCACHED, defeats_string_copy};
 pub use fault::{Busy, Fault, Refusal};
 pub use job::{Directory, Identity, Rank};
 pub use layout::{COMBINE_UNIT, Combine, Layout};
+pub use oxmpi_tuning::settings;
 pub use transport::{
     Armed, Fetch, Flow, FrameHead, Landing, Limits, Put, Receiver, Taken, Transport, WindowKey,
 };

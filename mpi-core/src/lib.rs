@@ -1,92 +1,32 @@
-//! An MPI in Rust: message passing and collectives that safe code cannot misuse.
+//! All of MPI's logic, untyped and unsafe: what the safe API and the C library are both built on.
 //!
-//! ```
-//! fn main() -> oxmpi::Result<()> {
-//!     let universe = oxmpi::init()?;
-//!     let world = universe.world();
-//!     let (rank, size) = (world.rank(), world.size());
-//!
-//!     let mut sums = [0.0; 2];
-//!     let row = world.split(rank / 4, rank)?;
-//!     row.allreduce(&[1.0, 2.0], &mut sums, oxmpi::op::Sum)?;
-//!
-//!     let (edge, mut halo) = ([rank; 8], [0; 8]);
-//!     let (left, right) = ((rank + size - 1) % size, (rank + 1) % size);
-//!     world.scope(|requests| {
-//!         requests.recv(&mut halo, left, 0)?;
-//!         requests.send(&edge, right, 0)?;
-//!         Ok(())
-//!     })?; // Every request has ended here.
-//!     assert_eq!(halo, [left; 8]);
-//!
-//!     universe.finalize()
-//! }
-//! ```
-//!
-//! Start it with `mpirun -n 4 PROGRAM`, or alone as a job of one rank.
-//!
-//! | For | See |
-//! |---|---|
-//! | Sends, receives and collectives | [`Communicator`] |
-//! | The same as requests | [`Calls`], [`Request`], [`RequestSet`], [`Persistent`] |
-//! | What can be sent | [`Element`], [`Buffer`], [`Datatype`], [`Blocks`] |
-//! | Reductions | [`op`] |
-//! | Threads | [`init_with_threads`], [`Threads`] |
-//! | Tests on several ranks | [`testing`] |
-//!
-//! # Features
-//!
-//! | Feature | Adds |
-//! |---|---|
-//! | `complex` | `num_complex::Complex` as an element |
-//! | `ibverbs` | The transport for InfiniBand and RoCE |
-//! | `ndarray` | Arrays and views of `ndarray` as buffers |
-//! | `serde` | `Communicator::serialized`, for any serde value |
+//! This crate is not part of the stable API.
 
-mod address;
+mod attribute;
 mod buffer;
-mod calls;
-mod communicator;
-mod element;
+pub mod coll;
+mod comm;
+mod diagnosis;
 mod error;
-pub mod op;
-#[doc(hidden)]
-pub mod raw;
+mod group;
+mod info;
+mod p2p;
 mod request;
-pub mod testing;
-mod threads;
-mod universe;
+mod runtime;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+mod startup;
+mod topology;
 
-pub use address::{Any, Envelope, Root, Source, Status, Tag};
-pub use buffer::{
-    Blocks, Buffer, BufferMut, Datatype, Distribution, InPlace, Memory, Stable, View, in_place,
-    pack, unpack,
-};
-#[cfg(feature = "serde")]
-pub use calls::Serialized;
-pub use calls::{Calls, Message, Scope, mode};
-pub use communicator::{Communicator, Grid, Group, Key};
-pub use element::{Bool, Element, Located};
+pub use attribute::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes};
+pub use buffer::Buffer;
+pub use comm::{Comm, Communicators, Purpose, SplitType};
 pub use error::{Error, ErrorKind, Result};
-pub use oxmpi_derive::Element;
-#[doc(inline)]
-pub use raw::{Comparison, Info};
-pub use request::{Completer, Pending, Persistent, Request, RequestSet};
-pub use threads::{Shareable, Shared, Threads};
-pub use universe::{Universe, init, init_with_threads};
-
-/// What the derive's output names. It is not part of the stable API.
-#[doc(hidden)]
-pub mod __derive {
-    pub use crate::buffer::Region;
-    pub use crate::element::{Shape, register_type_name};
-
-    /// The exact type that a pointer points at, with no coercion.
-    pub fn type_at<T>(_: *const T) -> std::marker::PhantomData<*mut T> {
-        std::marker::PhantomData
-    }
-}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust.md")]
-struct Guide;
+pub use group::{Comparison, Group, RankRange};
+pub use info::Info;
+pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};
+pub use p2p::{ANY_TAG, Address, BSEND_OVERHEAD, MAX_TAG, Message, Mode, Peer, SendBuffer};
+pub use request::{Completion, Generalized, Request, Status};
+pub use runtime::{Runtime, ThreadLevel, Transfer};
+pub use startup::{all_settings, check_settings, describe_transports, unknown_settings};
+pub use topology::{Cartesian, DistGraph, Graph, Neighbors, Topology, TopologyKind, dims_create};

@@ -1,6 +1,6 @@
 //! The runtime's real lock, in every order of events that the memory model allows.
 
-#[path = "../src/raw/runtime/lock.rs"]
+#[path = "../src/runtime/lock.rs"]
 #[expect(dead_code, reason = "a lock that is not needed has nothing to check")]
 mod lock;
 

@@ -1,9 +1,9 @@
 //! Calls that one rank can tell are wrong.
 
-use oxmpi::ErrorKind;
-use oxmpi::raw::Buffer;
-use oxmpi::raw::coll::{Blocks, Call, Datatypes, Numbers, Reduction, Root, reduce_local};
-use oxmpi::raw::simulation::{Simulation, completion};
+use oxmpi_core::Buffer;
+use oxmpi_core::ErrorKind;
+use oxmpi_core::coll::{Blocks, Call, Datatypes, Numbers, Reduction, Root, reduce_local};
+use oxmpi_core::simulation::{Simulation, completion};
 use oxmpi_datatype::{Op, Primitive};
 
 use crate::oracle::Arithmetic;

@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use oxmpi::raw::coll::{Call, Reduction};
-use oxmpi::raw::{Comm, Runtime};
 use oxmpi_btl::{Armed, Fault, Limits, Rank, RawBytesMut, Receiver, Refusal, Taken, Transport};
+use oxmpi_core::coll::{Call, Reduction};
+use oxmpi_core::{Comm, Runtime};
 use oxmpi_datatype::Op;
 
 use crate::heap;

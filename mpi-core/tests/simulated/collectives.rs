@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use oxmpi::raw::Comm;
-use oxmpi::raw::coll::{MOST_ALGORITHMS, algorithm_names};
-use oxmpi::raw::simulation::Simulation;
 use oxmpi_btl::sim::Random;
+use oxmpi_core::Comm;
+use oxmpi_core::coll::{MOST_ALGORITHMS, algorithm_names};
+use oxmpi_core::simulation::Simulation;
 
 use crate::oracle::{self, Case, Form, Kind};
 

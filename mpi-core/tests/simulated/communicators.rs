@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use oxmpi::raw::coll::{self, Call};
-use oxmpi::raw::simulation::{Simulation, completion, pause};
-use oxmpi::raw::{
+use oxmpi_btl::sim::Random;
+use oxmpi_core::coll::{self, Call};
+use oxmpi_core::simulation::{Simulation, completion, pause};
+use oxmpi_core::{
     AttributeCallbacks, AttributeKey, AttributeValue, Buffer, Comm, Comparison, Group, SplitType,
 };
-use oxmpi::{Error, ErrorKind, Result};
-use oxmpi_btl::sim::Random;
+use oxmpi_core::{Error, ErrorKind, Result};
 use oxmpi_datatype::Datatype;
 
 /// Jobs of several sizes on troubled networks, with three ranks to a node.
@@ -141,7 +141,7 @@ fn a_split_does_not_take_the_data_of_an_allgather_of_its_size() {
         let text = error.to_string();
         assert!(text.contains("split") && text.contains("allgather of 16 bytes"), "{text}");
     });
-    assert_eq!(failure.err().map(|it| it.cause), Some(oxmpi::raw::simulation::Cause::LeftOver));
+    assert_eq!(failure.err().map(|it| it.cause), Some(oxmpi_core::simulation::Cause::LeftOver));
 }
 
 #[test]

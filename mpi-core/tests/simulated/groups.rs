@@ -1,10 +1,10 @@
 //! Collectives on communicators other than the world: subsets, two groups, and topologies.
 
-use oxmpi::ErrorKind;
-use oxmpi::raw::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Reduction};
-use oxmpi::raw::simulation::Simulation;
-use oxmpi::raw::{Cartesian, Comm, Neighbors};
 use oxmpi_btl::sim::Random;
+use oxmpi_core::ErrorKind;
+use oxmpi_core::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Reduction};
+use oxmpi_core::simulation::Simulation;
+use oxmpi_core::{Cartesian, Comm, Neighbors};
 use oxmpi_datatype::{Op, Primitive};
 
 use crate::collectives::{SIZES, check_every_kind};

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 
-use oxmpi::raw::simulation::{Cause, Failure, Simulation};
 use oxmpi_btl::sim::Endpoint;
 use oxmpi_btl::{
     Armed, Busy, Fault, Flow, Limits, Rank, RawBytes, RawBytesMut, Receiver, Refusal, Taken,
     Transport,
 };
+use oxmpi_core::simulation::{Cause, Failure, Simulation};
 
 use crate::{programs, schedules};
 

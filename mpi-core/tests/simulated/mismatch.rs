@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use oxmpi::ErrorKind;
-use oxmpi::raw::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Root, describe};
-use oxmpi::raw::simulation::Simulation;
+use oxmpi_core::ErrorKind;
+use oxmpi_core::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Root, describe};
+use oxmpi_core::simulation::Simulation;
 use oxmpi_datatype::{Op, Primitive};
 
 use crate::support::{blocks_of, call, reduction, words};

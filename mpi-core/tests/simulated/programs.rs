@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use oxmpi::raw::simulation::{completion, pause};
-use oxmpi::raw::{ANY_TAG, Address, Comm, Mode, Peer};
 use oxmpi_btl::sim::Random;
+use oxmpi_core::simulation::{completion, pause};
+use oxmpi_core::{ANY_TAG, Address, Comm, Mode, Peer};
 
 use crate::collectives::FORMS;
 use crate::oracle::{self, Case, Kind};

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
-use oxmpi::raw::Buffer;
-use oxmpi::raw::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Reduction, Root};
-use oxmpi::raw::simulation::{Simulation, completion, pause};
 use oxmpi_btl::sim::Random;
+use oxmpi_core::Buffer;
+use oxmpi_core::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Reduction, Root};
+use oxmpi_core::simulation::{Simulation, completion, pause};
 use oxmpi_datatype::{Datatype, Op, Primitive};
 
 use crate::schedules;

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use oxmpi::raw::coll::Call;
-use oxmpi::raw::simulation::Simulation;
-use oxmpi::raw::{Cartesian, Comm, dims_create};
+use oxmpi_core::coll::Call;
+use oxmpi_core::simulation::Simulation;
+use oxmpi_core::{Cartesian, Comm, dims_create};
 use oxmpi_datatype::Op;
 
 use crate::support::{blocks_of, call, reduction, setting, words};

@@ -2,9 +2,9 @@
 //!
 //! `TEST_SCHEDULES` sets how many, and `TEST_SEED` replays the one that a failure names.
 
-use oxmpi::raw::coll::MOST_ALGORITHMS;
-use oxmpi::raw::simulation::Simulation;
 use oxmpi_btl::sim::Random;
+use oxmpi_core::coll::MOST_ALGORITHMS;
+use oxmpi_core::simulation::Simulation;
 
 use crate::support::setting;
 use crate::{heap, programs};

@@ -1,8 +1,8 @@
 //! Short ways to describe buffers and make calls.
 
-use oxmpi::Result;
-use oxmpi::raw::coll::{self, Call, Reduction};
-use oxmpi::raw::{Buffer, Comm};
+use oxmpi_core::Result;
+use oxmpi_core::coll::{self, Call, Reduction};
+use oxmpi_core::{Buffer, Comm};
 use oxmpi_datatype::{Op, Primitive};
 
 pub fn words(words: &mut [u64]) -> Buffer<'static> {

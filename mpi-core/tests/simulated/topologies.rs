@@ -1,9 +1,9 @@
 //! Creating communicators with topologies.
 
-use oxmpi::ErrorKind;
-use oxmpi::raw::simulation::Simulation;
-use oxmpi::raw::{Cartesian, Graph, Neighbors, dims_create};
 use oxmpi_btl::sim::Random;
+use oxmpi_core::ErrorKind;
+use oxmpi_core::simulation::Simulation;
+use oxmpi_core::{Cartesian, Graph, Neighbors, dims_create};
 
 use crate::communicators::{assert_peers, jobs};
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use oxmpi::raw::Buffer;
+use oxmpi_core::Buffer;
 use oxmpi_datatype::{Datatype, Op, Primitive};
 
 /// What fills every word that nothing should write.

@@ -11,9 +11,9 @@ use std::task::Poll;
 
 pub use memory::{Arithmetic, Style};
 use memory::{BLANK, Memory};
-use oxmpi::raw::coll::{self, Blocks, Call, Datatypes, Numbers, Reduction};
-use oxmpi::raw::{Comm, Request};
 use oxmpi_btl::sim::Random;
+use oxmpi_core::coll::{self, Blocks, Call, Datatypes, Numbers, Reduction};
+use oxmpi_core::{Comm, Request};
 use oxmpi_datatype::Datatype;
 use serial::{Expectation, Placed};
 
@@ -122,7 +122,7 @@ impl Case {
     }
 }
 
-async fn error_of(comm: &Comm, request: Request) -> Option<oxmpi::Error> {
+async fn error_of(comm: &Comm, request: Request) -> Option<oxmpi_core::Error> {
     poll_fn(|_| comm.runtime().take(request).map_or(Poll::Pending, Poll::Ready)).await.error
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use oxmpi::raw::Comm;
-use oxmpi::raw::coll::Root;
 use oxmpi_btl::sim::Random;
+use oxmpi_core::Comm;
+use oxmpi_core::coll::Root;
 
 use super::{BLANK, Case, Kind};
 

@@ -1,0 +1,182 @@
+//! Joining two groups into an intercommunicator, and merging one.
+
+use std::sync::Arc;
+
+use oxmpi_btl::Rank;
+use oxmpi_pml::{Label, Sink, Source};
+
+use super::agree::{bytes, check_tag};
+use super::create::named_label;
+use super::registry::BRIDGE;
+use super::split::Ballot;
+use super::{Comm, Shape};
+use crate::coll::{self, Call, Root};
+use crate::{Error, ErrorKind, Result};
+use crate::{Group, Runtime};
+
+/// The other group's leader, and where it is met.
+type Route = (Rank, Label);
+
+impl Comm {
+    /// `MPI_Intercomm_create`: joins this communicator's group to another, disjoint one.
+    ///
+    /// Only `leader` needs `bridge`: a communicator, and the other leader's rank in it.
+    pub fn create_inter(
+        &self,
+        leader: usize,
+        bridge: Option<(&Self, usize)>,
+        tag: i32,
+    ) -> Result<Arc<Self>> {
+        self.block_on("MPI_Intercomm_create", self.create_inter_async(leader, bridge, tag))
+    }
+
+    /// [`create_inter`](Self::create_inter), for the caller to poll.
+    pub async fn create_inter_async(
+        &self,
+        leader: usize,
+        bridge: Option<(&Self, usize)>,
+        tag: i32,
+    ) -> Result<Arc<Self>> {
+        self.require_intra("each side of an intercommunicator")?;
+        let route = || {
+            check_tag(tag)?;
+            let (bridge, remote_leader) = bridge.ok_or_else(|| {
+                let message = "the leader must give a communicator that holds the other leader";
+                Error::new(ErrorKind::Communicator, message)
+            })?;
+            let label = Label { context: bridge.context() + BRIDGE, tag, signature: 0 };
+            Ok((leader_of(bridge.peers(), remote_leader)?, label))
+        };
+        self.join(leader, route).await
+    }
+
+    /// `MPI_Intercomm_create_from_groups`. Gives none to a process that is not in `local`.
+    pub fn create_inter_from_groups(
+        runtime: &Arc<Runtime>,
+        local: &Group,
+        local_leader: usize,
+        remote: &Group,
+        remote_leader: usize,
+        name: &str,
+    ) -> Result<Option<Arc<Self>>> {
+        let sides = [(local, local_leader), (remote, remote_leader)];
+        let creation = Self::create_inter_from_groups_async(runtime, sides, name);
+        runtime.block_on("MPI_Intercomm_create_from_groups", named_label(name).context, creation)
+    }
+
+    /// [`create_inter_from_groups`](Self::create_inter_from_groups), for the caller to poll. The
+    /// local group and its leader come first.
+    pub async fn create_inter_from_groups_async(
+        runtime: &Arc<Runtime>,
+        [(local, local_leader), (remote, remote_leader)]: [(&Group, usize); 2],
+        name: &str,
+    ) -> Result<Option<Arc<Self>>> {
+        let side = Self::create_from_group_async(runtime, local, name).await?;
+        let Some(side) = side else { return Ok(None) };
+        let route = || Ok((leader_of(remote, remote_leader)?, named_label(name)));
+        side.join(local_leader, route).await.map(Some)
+    }
+
+    /// `MPI_Intercomm_merge`: both groups in one, with the group that says `high` last.
+    pub fn merge(&self, high: bool) -> Result<Arc<Self>> {
+        self.block_on("MPI_Intercomm_merge", self.merge_async(high))
+    }
+
+    /// [`merge`](Self::merge), for the caller to poll.
+    pub async fn merge_async(&self, high: bool) -> Result<Arc<Self>> {
+        if !self.is_inter() {
+            return Err(Error::new(ErrorKind::Communicator, "merge needs an intercommunicator"));
+        }
+        let sides = self.poll_both_sides(self.next_turns(), Some(0), high.into()).await?;
+        let is_uniform = |side: &&Vec<Ballot>| side.iter().all(|b| b.key == side[0].key);
+        if ![&sides.local, &sides.remote].iter().all(is_uniform) {
+            let message = "ranks of one group disagree on whether it is the high one in a merge";
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        let (local, remote) = (self.group(), &self.peers);
+        let is_first =
+            (sides.local[0].key, local.world_rank(0)) < (sides.remote[0].key, remote.world_rank(0));
+        let (first, second, rank) = if is_first {
+            (local, remote, self.rank)
+        } else {
+            (remote, local, remote.size() + self.rank)
+        };
+        let shape = Shape::intra("merge", first.iter().chain(second.iter()).collect(), rank);
+        Ok(Self::new(&self.runtime, sides.leaders_context(), shape))
+    }
+
+    /// The leaders swap their groups, and each tells its own, of a failure too.
+    async fn join(
+        &self,
+        leader: usize,
+        route: impl FnOnce() -> Result<Route>,
+    ) -> Result<Arc<Self>> {
+        leader_of(&self.peers, leader)?;
+        let mut heard = Ok((0, Vec::new()));
+        if self.rank == leader {
+            heard = async { self.swap_groups(route()?).await }.await;
+        }
+        let mut header = heard.as_ref().map_or([0; 2], |(context, it)| [*context, it.len() as u64]);
+        self.broadcast(&mut header, leader).await?;
+        let ([context, size], (_, mut members)) = (header, heard?);
+        if size == 0 {
+            let message = format!(
+                "no intercommunicator was made: see the error of rank {leader}, the leader"
+            );
+            return Err(Error::new(ErrorKind::Other, message));
+        }
+        members.resize(size as usize, 0);
+        self.broadcast(&mut members, leader).await?;
+        let remote = Some(members.into_iter().collect());
+        let shape = Shape { remote, ..Shape::intra("create_inter", self.peers.clone(), self.rank) };
+        Ok(Self::new(&self.runtime, context, shape))
+    }
+
+    /// Gives the context that both leaders choose, and the other group's members.
+    async fn swap_groups(&self, route: Route) -> Result<(u64, Vec<Rank>)> {
+        self.require_outside(route.0)?;
+        let members: Vec<_> = self.peers.iter().collect();
+        let (ours, mut theirs) = ([self.runtime.issue_context(), members.len() as u64], [0; 2]);
+        self.swap(route, &ours, &mut theirs).await?;
+        let mut remote = vec![0; theirs[1].min(self.runtime.size().into()) as usize];
+        self.swap(route, &members, &mut remote).await?;
+        remote.iter().try_for_each(|&member| self.require_outside(member))?;
+        Ok((ours[0].min(theirs[0]), remote))
+    }
+
+    fn require_outside(&self, world_rank: Rank) -> Result<()> {
+        if self.peers.contains(world_rank) {
+            let message = format!(
+                "world rank {world_rank} is on both sides of an intercommunicator, \
+                 whose groups must be disjoint"
+            );
+            return Err(Error::new(ErrorKind::Rank, message));
+        }
+        Ok(())
+    }
+
+    async fn swap<T: Into<u64>>(&self, route: Route, ours: &[T], theirs: &mut [T]) -> Result<()> {
+        let (peer, label) = route;
+        // SAFETY: the slices outlive the exchange, and any bytes are an integer.
+        let exchange = unsafe {
+            let source = Source::bytes(ours.as_ptr().cast(), size_of_val(ours));
+            let sink = Sink::bytes(theirs.as_mut_ptr().cast(), size_of_val(theirs));
+            self.runtime.exchange(label, peer, source, peer, sink)
+        };
+        exchange.await.map(drop)
+    }
+
+    async fn broadcast<T: Into<u64>>(&self, numbers: &mut [T], root: usize) -> Result<()> {
+        let data = Some(bytes(numbers.as_mut_ptr(), numbers.len()));
+        let call = Call::Bcast { data, root: Root::Rank(root) };
+        // SAFETY: the slice outlives the call, and any bytes are an integer.
+        unsafe { coll::run(self, self.next_collective(), call) }.await
+    }
+}
+
+fn leader_of(group: &Group, leader: usize) -> Result<Rank> {
+    group.get(leader).ok_or_else(|| {
+        let message = format!("the leader {leader} is not in a group of {}", group.size());
+        Error::new(ErrorKind::Rank, message)
+    })
+}

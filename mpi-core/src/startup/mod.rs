@@ -1,0 +1,149 @@
+//! Joining a job. This is the only place that names the concrete transports.
+
+mod crowding;
+mod launcher;
+mod transports;
+
+use std::sync::Arc;
+
+use oxmpi_btl::settings::{Setting, Settings};
+use oxmpi_btl::{Directory, Fault, Identity};
+use oxmpi_btl_shm::Node;
+use oxmpi_pml::Config;
+
+pub(super) use launcher::Launcher;
+pub use transports::describe_transports;
+
+use self::transports::{Allowed, Local};
+use super::diagnosis::{self, Diagnosis};
+use super::runtime::Place;
+use super::{Runtime, ThreadLevel};
+use crate::{Error, ErrorKind, Result};
+
+/// Every setting of the library.
+pub fn all_settings() -> Vec<Setting> {
+    [transports::SETTINGS, &[oxmpi_pml::SETTINGS, diagnosis::SETTINGS, oxmpi_tuning::SETTINGS]]
+        .concat()
+        .concat()
+}
+
+/// Checks every value as start-up does.
+pub fn check_settings(settings: &Settings) -> Result<(), Fault> {
+    read_settings(settings).map(drop)
+}
+
+fn read_settings(settings: &Settings) -> Result<(Allowed, Config, Diagnosis), Fault> {
+    let allowed = Allowed::from_settings(settings)?;
+    Ok((allowed, Config::from_settings(settings)?, Diagnosis::from_settings(settings)?))
+}
+
+/// The names that were given, but that neither the library nor the launcher knows.
+pub fn unknown_settings(settings: &Settings) -> impl Iterator<Item = &str> {
+    let known = all_settings();
+    settings.names().filter(move |name| {
+        known.iter().all(|it| it.name != *name) && !oxmpi_pmi::env::LAUNCHER_NAMES.contains(name)
+    })
+}
+
+impl Runtime {
+    /// Joins the job that this process is a rank of. Call it once in a process.
+    ///
+    /// Under oxmpi's `mpirun` a failure ends the job, which then prints it once for all ranks.
+    ///
+    /// # Safety
+    /// Everything that uses the runtime, or what holds it, keeps to `level`.
+    pub unsafe fn start(level: ThreadLevel) -> Result<Arc<Self>> {
+        let error = |fault: Fault| Error::new(ErrorKind::Startup, fault.to_string());
+        let launcher = Arc::new(Launcher::from_env().map_err(error)?);
+        // SAFETY: the caller's promise.
+        match unsafe { join(&launcher, level) } {
+            Ok(runtime) => Ok(Arc::new(runtime)),
+            Err(fault) if launcher.has_mpirun() => launcher.end_job(1, &fault),
+            Err(fault) => Err(error(fault)),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Runtime::start`].
+unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, Fault> {
+    let settings = Settings::from_env();
+    let (allowed, config, diagnosis) = read_settings(&settings)?;
+    let (rank, size) = (launcher.rank(), launcher.size());
+    let nodes: Arc<[u32]> = launcher.nodes()?.into();
+    let neighbours: Vec<_> =
+        (0..size).filter(|&it| nodes[it as usize] == nodes[rank as usize]).collect();
+
+    let crowding = crowding::Survey::start(launcher, neighbours.len())?;
+    let mut charter = Charter {
+        secret: [0; 16],
+        budget: config.budget as u64,
+        allowed: allowed.bits(),
+        is_crowded: crowding.is_surely_crowded(),
+    };
+    if rank == 0 {
+        warn_of_unknown_names(&settings, launcher);
+        rustix::rand::getrandom(&mut charter.secret, rustix::rand::GetRandomFlags::empty())
+            .map_err(|cause| Fault::new(format!("cannot get random bytes: {cause}")))?;
+        launcher.publish(Charter::TOPIC, &charter.encode())?;
+    }
+    let node = Node { ranks: &neighbours, me: rank, is_crowded: crowding.is_surely_crowded() };
+    let local = Local::prepare(allowed, node, launcher)?;
+    launcher.barrier()?;
+    if rank != 0 {
+        charter = charter.adopt(launcher.card(Charter::TOPIC, 0)?)?;
+    }
+
+    let mut transports = Vec::from_iter(local.open(node, &settings, launcher)?);
+    if size > 1 && (neighbours.len() < size as usize || !allowed.has_shm()) {
+        let identity = Identity { rank, size, secret: charter.secret };
+        transports.extend(transports::open_network(allowed, identity, &settings, launcher)?);
+        launcher.publish_host()?;
+        launcher.barrier()?;
+    }
+    let is_crowded_here = crowding.finish(launcher, &neighbours)?;
+    let place = Place { rank, nodes, is_crowded_here, is_crowded: charter.is_crowded };
+    // SAFETY: the caller's promise.
+    let runtime = unsafe { Runtime::new(place, transports, config, level, Some(launcher.clone())) };
+    Ok(runtime.with_diagnosis(diagnosis))
+}
+
+/// What rank 0 lays down for the whole job.
+struct Charter {
+    secret: [u8; 16],
+    is_crowded: bool,
+    budget: u64,
+    allowed: u8,
+}
+
+impl Charter {
+    const TOPIC: &str = "job";
+
+    fn encode(&self) -> Vec<u8> {
+        [&self.secret[..], &[self.is_crowded.into()], &self.terms()].concat()
+    }
+
+    /// What every rank must have alike.
+    fn terms(&self) -> Vec<u8> {
+        let version = env!("CARGO_PKG_VERSION").as_bytes();
+        [&self.budget.to_le_bytes()[..], &[self.allowed], version].concat()
+    }
+
+    fn adopt(self, published: Option<Vec<u8>>) -> Result<Self, Fault> {
+        match published.as_deref().and_then(<[u8]>::split_first_chunk) {
+            Some((&secret, [is_crowded, terms @ ..])) if terms == self.terms() => {
+                Ok(Self { secret, is_crowded: *is_crowded != 0, ..self })
+            }
+            _ => Err(Fault::new(
+                "rank 0 has another version of oxmpi, OXMPI_BTL or OXMPI_UNEXPECTED_BUDGET than \
+                 this rank: make them the same on all ranks",
+            )),
+        }
+    }
+}
+
+fn warn_of_unknown_names(settings: &Settings, launcher: &Launcher) {
+    for name in unknown_settings(settings) {
+        launcher.warn(&format!("{name} is not a setting, and does nothing: oxmpi-info lists them"));
+    }
+}

@@ -1,0 +1,202 @@
+//! Operations that go on after their calls have returned.
+
+mod generalized;
+mod held;
+mod ledger;
+mod orphans;
+mod persistent;
+mod set;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+
+pub use generalized::Completer;
+pub(crate) use held::{Held, Ticket, Value};
+pub(crate) use ledger::Ledger;
+pub(crate) use orphans::Orphans;
+pub use persistent::Persistent;
+pub use set::RequestSet;
+
+use crate::universe::Session;
+use crate::{Result, Universe};
+
+/// An operation in progress, which holds its buffers until [`wait`](Self::wait) hands them back.
+///
+/// `T` is the buffer, or a tuple of the buffers, followed for a receive by its
+/// [`Status`](crate::Status).
+///
+/// Dropping a request never blocks. A receive is cancelled, and any message that it has already
+/// matched is lost. Anything else goes on, as after `MPI_Request_free`, and
+/// [`finalize`](Universe::finalize) waits for it and reports its error. Forgetting a request only
+/// leaks its buffers, since it owns them:
+///
+/// ```compile_fail,E0597
+/// # let universe = oxmpi::init()?;
+/// let mut halo = [0.0; 4];
+/// let request = universe.world().nonblocking().recv(&mut halo, 0, 0)?;
+/// std::mem::forget(request);
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
+/// ```
+///
+/// ```compile_fail,E0382
+/// # let universe = oxmpi::init()?;
+/// let mut edge = vec![0.0; 4];
+/// let request = universe.world().nonblocking().send(edge, 0, 0)?;
+/// edge[0] = 1.0;
+/// request.wait()?;
+/// # universe.finalize()?;
+/// # Ok::<(), oxmpi::Error>(())
+/// ```
+#[must_use = "a receive is cancelled when its request is dropped"]
+pub struct Request<'a, T> {
+    session: &'static Session,
+    ticket: Ticket,
+    /// Its entry in the scope that it belongs to.
+    scope: Option<(&'a Ledger, usize)>,
+    value: ManuallyDrop<Value<'a, T>>,
+    universe: PhantomData<&'a Universe>,
+}
+
+impl<'a, T> Request<'a, T> {
+    /// # Safety
+    /// The value keeps all that the operation uses, and borrows nothing that could end before the
+    /// universe does.
+    #[inline]
+    pub(crate) unsafe fn new(
+        session: &'static Session,
+        ticket: Ticket,
+        value: Value<'a, T>,
+    ) -> Self {
+        Self {
+            session,
+            ticket,
+            scope: None,
+            value: ManuallyDrop::new(value),
+            universe: PhantomData,
+        }
+    }
+
+    /// Waits for the operation to end, and returns its buffers. After an error they are dropped.
+    #[inline]
+    pub fn wait(self) -> Result<T> {
+        let (session, ticket, scope, value) = self.into_parts();
+        if let Some((ledger, entry)) = scope {
+            ledger.strike(entry);
+        }
+        let status = ticket.wait(&session.runtime, "MPI_Wait")?;
+        value.finish(status)
+    }
+
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once: `MPI_Test`.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.ticket.is_done(&self.session.runtime)
+    }
+
+    /// Cancels a receive that no message has matched. Wait for it still: its status says whether
+    /// this worked. Sends and collectives cannot be cancelled, and go on.
+    pub fn cancel(&self) {
+        self.ticket.cancel(&self.session.runtime);
+    }
+
+    /// A request that returns `convert` of this one's result, so that requests of different types
+    /// can share a [`RequestSet`].
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Request<'a, U>
+    where
+        T: Send + 'a,
+    {
+        let (session, ticket, scope, value) = self.into_parts();
+        let value = Value::Later(Box::new(move |status| value.finish(status).map(convert)));
+        Request { session, ticket, scope, value: ManuallyDrop::new(value), universe: PhantomData }
+    }
+
+    #[inline]
+    fn into_parts(self) -> (&'static Session, Ticket, Option<(&'a Ledger, usize)>, Value<'a, T>) {
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: `this` is neither used again nor dropped.
+        (this.session, this.ticket, this.scope, unsafe { ManuallyDrop::take(&mut this.value) })
+    }
+}
+
+impl<T> Drop for Request<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: it is not used again.
+        let value = unsafe { ManuallyDrop::take(&mut self.value) };
+        if self.ticket.ended_at_once() {
+            return;
+        }
+        // SAFETY: a scope drops it before its borrows end, and `finalize` drops the orphans.
+        match (self.scope, unsafe { value.into_keepsake() }) {
+            (Some(_), None) => {}
+            (Some((ledger, _)), Some(buffers)) => ledger.keep(buffers),
+            (None, buffers) => {
+                self.session.orphans.adopt(&self.session.runtime, self.ticket, buffers)
+            }
+        }
+    }
+}
+
+impl<T> fmt::Debug for Request<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Request").finish_non_exhaustive()
+    }
+}
+
+/// A request of a [`Scope`](crate::Scope). If it is dropped, the scope waits for it at its end.
+///
+/// Waiting for it hands back the borrows, so the buffers can be used before the scope ends.
+pub struct Pending<'s, T>(Request<'s, T>);
+
+impl<'s, T> Pending<'s, T> {
+    /// # Safety
+    /// The value keeps all that the operation uses, and borrows only what outlives the ledger's
+    /// closing.
+    #[inline(always)]
+    pub(crate) unsafe fn new(ledger: &'s Ledger, ticket: Ticket, value: Value<'s, T>) -> Self {
+        let scope = (!ticket.ended_at_once()).then(|| (ledger, ledger.enter(ticket)));
+        let (session, value) = (ledger.session(), ManuallyDrop::new(value));
+        Self(Request { session, ticket, scope, value, universe: PhantomData })
+    }
+
+    /// As [`Request::wait`].
+    #[inline]
+    pub fn wait(self) -> Result<T> {
+        self.0.wait()
+    }
+
+    /// As [`Request::is_done`].
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.0.is_done()
+    }
+
+    /// As [`Request::cancel`].
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    /// As [`Request::map`].
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Pending<'s, U>
+    where
+        T: Send + 's,
+    {
+        Pending(self.0.map(convert))
+    }
+}
+
+/// The request still belongs to its scope, so dropping it does not cancel it.
+impl<'s, T> From<Pending<'s, T>> for Request<'s, T> {
+    #[inline]
+    fn from(pending: Pending<'s, T>) -> Self {
+        pending.0
+    }
+}
+
+impl<T> fmt::Debug for Pending<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Pending").finish_non_exhaustive()
+    }
+}

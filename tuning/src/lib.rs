@@ -1,0 +1,20 @@
+//! What a user can set, and oxmpi's policy: every threshold, piece size, rule for a kind of processor
+//! and choice of algorithm, each with its default and its reason.
+//!
+//! Each area declares its parameters in a module of its own, and has a line in `policy.rs`. Nothing
+//! here communicates, so every layer may use it.
+
+mod log;
+mod parameter;
+mod policy;
+pub mod settings;
+mod value;
+pub mod wait;
+
+pub use log::{Log, Topic};
+pub use parameter::Parameter;
+pub use policy::Tuning;
+pub use settings::{Invalid, Setting, Settings};
+
+/// The settings of this crate.
+pub const SETTINGS: &[Setting] = &[policy::TUNE, log::LOG];
