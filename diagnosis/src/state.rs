@@ -17,6 +17,10 @@ pub struct State {
     pub is_busy: bool,
     /// Why it might go on although nothing reaches it, if it might.
     pub doubt: Option<String>,
+    /// Whether a debugger is attached, which is one such reason.
+    pub is_traced: bool,
+    /// The world ranks to which it has a send that lacks credit, whether or not that send is listed.
+    pub short_of_credit: Vec<u32>,
     /// What each blocked thread waits for. There is none if the rank only polls.
     pub waits: Vec<Wait>,
     /// Its other operations that have not ended.

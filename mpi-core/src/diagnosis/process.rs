@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use crate::{Runtime, ThreadLevel};
 
+pub(super) const DEBUGGER: &str = "a debugger is attached";
+
 /// Why this rank might go on although no message reaches it, when `blocked` of its threads are.
 pub(super) fn doubt(runtime: &Runtime, blocked: usize) -> Option<&'static str> {
     let status = std::fs::read("/proc/self/status").unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     if field(&status, "TracerPid").is_some_and(|tracer| tracer != 0) {
-        return Some("a debugger is attached");
+        return Some(DEBUGGER);
     }
     // At lower levels, no other thread may call while one is blocked.
     if runtime.thread_level() < ThreadLevel::Multiple {

@@ -1,6 +1,6 @@
 //! Turning the engine's snapshot into what a report says.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use oxmpi_pmi::report::{Action, Listing, Operation, State, Wait};
@@ -61,6 +61,8 @@ pub(super) fn current(runtime: &Runtime) -> State {
     let snapshot = core.engine.snapshot();
     let mut open: Vec<_> =
         snapshot.pending.iter().filter(|it| it.kind != PendingKind::Ended).collect();
+    let starved = open.iter().filter(|it| it.kind == PendingKind::SendWithoutCredit);
+    let short_of_credit: BTreeSet<_> = starved.map(|it| it.envelope.peer).collect();
     // Transports end a departure on their own, however slow the network is.
     let is_departing = blocked.iter().any(|it| matches!(it.want, Want::Departure));
     let is_busy = snapshot.has_backlog || open.iter().any(|it| it.kind == PendingKind::InTransit);
@@ -87,6 +89,8 @@ pub(super) fn current(runtime: &Runtime) -> State {
         frames_received: snapshot.frames_received,
         is_busy: is_busy || is_departing || has_stirred,
         doubt: doubt.map(Into::into),
+        is_traced: doubt == Some(process::DEBUGGER),
+        short_of_credit: short_of_credit.into_iter().collect(),
         pending: words.listing(one_step_each(pending)),
         unreceived: Listing::default(),
     };
