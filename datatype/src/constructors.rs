@@ -1,9 +1,23 @@
-//! Shorthands for the common recipes.
+//! The constructors of derived datatypes (MPI 4.1, 5.1.2).
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::{Datatype, Order, Recipe, SubarrayAxis};
+use crate::error::{Error, ErrorKind, Result, fit};
+use crate::type_map::TypeMap;
+use crate::{Datatype, Order, Recipe, SubarrayAxis, array, fortran};
 
 impl Datatype {
+    /// Builds a type, in time and memory that follow the length of the recipe, not its counts.
+    pub fn new(recipe: Recipe) -> Result<Self> {
+        Self::with_count_width(recipe, false)
+    }
+
+    /// As [`new`](Self::new), and records whether a large-count function of MPI's was called.
+    pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
+        if let Recipe::Named(primitive) = recipe {
+            return Ok(Self::of(primitive));
+        }
+        Ok(Self::derived(compile(&recipe)?, recipe, large_counts))
+    }
+
     /// `count` of these in a row.
     pub fn contiguous(&self, count: usize) -> Result<Self> {
         Self::new(Recipe::Contiguous { count, old: self.clone() })
@@ -56,4 +70,49 @@ impl Datatype {
     pub fn resized(&self, lower_bound: isize, extent: isize) -> Result<Self> {
         Self::new(Recipe::Resized { lower_bound, extent, old: self.clone() })
     }
+}
+
+fn compile(recipe: &Recipe) -> Result<TypeMap> {
+    let bytes = |elements: isize, old: &Datatype| fit(elements as i128 * old.extent() as i128);
+    let type_map = match *recipe {
+        Recipe::Named(primitive) => primitive.datatype().type_map().clone(),
+        Recipe::Fortran { kind, precision, range } => {
+            fortran::select(kind, precision, range)?.datatype().type_map().clone()
+        }
+        Recipe::Dup { ref old } => old.type_map().clone(),
+        Recipe::Contiguous { count, ref old } => old.type_map().block(count, 0)?,
+        Recipe::Vector { count, len, stride, ref old } => {
+            old.type_map().block(len, 0)?.repeated(count, bytes(stride, old)?, 0)?
+        }
+        Recipe::Hvector { count, len, stride, ref old } => {
+            old.type_map().block(len, 0)?.repeated(count, stride, 0)?
+        }
+        Recipe::Indexed { ref blocks, ref old } => TypeMap::join(
+            blocks.iter().map(|&(len, at)| old.type_map().block(len, bytes(at, old)?)),
+        )?,
+        Recipe::Hindexed { ref blocks, ref old } => {
+            TypeMap::join(blocks.iter().map(|&(len, at)| old.type_map().block(len, at)))?
+        }
+        Recipe::IndexedBlock { len, ref displacements, ref old } => {
+            let block = old.type_map().block(len, 0)?;
+            TypeMap::join(displacements.iter().map(|&at| block.repeated(1, 0, bytes(at, old)?)))?
+        }
+        Recipe::HindexedBlock { len, ref displacements, ref old } => {
+            let block = old.type_map().block(len, 0)?;
+            TypeMap::join(displacements.iter().map(|&at| block.repeated(1, 0, at)))?
+        }
+        Recipe::Struct { ref fields } => {
+            TypeMap::join(fields.iter().map(|(len, at, old)| old.type_map().block(*len, *at)))?
+        }
+        Recipe::Subarray { ref axes, order, ref old } => {
+            array::subarray(axes, order, old.type_map())?
+        }
+        Recipe::Darray { ranks, rank, ref axes, order, ref old } => {
+            array::darray(ranks, rank, axes, order, old.type_map())?
+        }
+        Recipe::Resized { lower_bound, extent, ref old } => {
+            old.type_map().clone().resized(lower_bound, extent)?
+        }
+    };
+    Ok(TypeMap { shape: type_map.shape.finished()?, ..type_map })
 }

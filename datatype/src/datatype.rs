@@ -1,28 +1,92 @@
-//! A datatype, and what can be asked of it.
+//! Datatypes, and the constructor calls that they record. Each type refers to the other.
 
-use std::ops::Range;
-use std::{fmt, mem, ptr};
+use std::{mem, ptr};
 
 use oxmpi_btl::Layout;
 
-use crate::error::{Result, fit};
-use crate::form::Form;
+use crate::array::{DistributedAxis, Order, SubarrayAxis};
+use crate::fortran::FortranKind;
 use crate::plan::Plan;
-use crate::primitive::NODES;
-use crate::recipe::Parts;
-use crate::shape::{Content, Shape};
+use crate::primitive::{Primitive, with_primitives};
+use crate::shape::Shape;
 use crate::shared::Shared;
-use crate::{Primitive, Recipe};
+use crate::type_map::TypeMap;
 
 /// Where the data of one element lies in memory, and of what basic types it is.
 ///
 /// It is immutable, ready for use as soon as it is built, and cheap to clone. Two are equal if one
 /// is a clone of the other. Sizes, extents and bounds stay within `isize`.
 #[derive(Clone)]
-pub struct Datatype(pub(crate) Shared<Node>);
+pub struct Datatype(Shared<Node>);
 
-pub(crate) struct Node {
-    form: Form,
+/// A constructor and its arguments, as [`Datatype::new`] takes and [`Datatype::recipe`] gives them.
+///
+/// Lengths count elements of the old type. So do strides and displacements, except in `Struct`,
+/// `Resized` and the variants whose names start with H, where they count bytes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are MPI's arguments, described with each variant")]
+pub enum Recipe {
+    /// A predefined type.
+    Named(Primitive),
+    /// A copy of another type.
+    Dup { old: Datatype },
+    /// `count` elements in a row.
+    Contiguous { count: usize, old: Datatype },
+    /// `count` blocks of `len` elements, `stride` elements apart.
+    Vector { count: usize, len: usize, stride: isize, old: Datatype },
+    /// `count` blocks of `len` elements, `stride` bytes apart.
+    Hvector { count: usize, len: usize, stride: isize, old: Datatype },
+    /// Blocks, each with a length and a displacement in elements.
+    Indexed { blocks: Box<[(usize, isize)]>, old: Datatype },
+    /// Blocks, each with a length and a displacement in bytes.
+    Hindexed { blocks: Box<[(usize, isize)]>, old: Datatype },
+    /// Blocks of `len` elements, at displacements in elements.
+    IndexedBlock { len: usize, displacements: Box<[isize]>, old: Datatype },
+    /// Blocks of `len` elements, at displacements in bytes.
+    HindexedBlock { len: usize, displacements: Box<[isize]>, old: Datatype },
+    /// Fields, each with a length, a displacement in bytes and a type.
+    Struct { fields: Box<[(usize, isize, Datatype)]> },
+    /// A box within an array.
+    Subarray { axes: Box<[SubarrayAxis]>, order: Order, old: Datatype },
+    /// The share that `rank`, of `ranks` in a row-major grid, has of a distributed array.
+    Darray { ranks: usize, rank: usize, axes: Box<[DistributedAxis]>, order: Order, old: Datatype },
+    /// Another type's data, with new bounds.
+    Resized { lower_bound: isize, extent: isize, old: Datatype },
+    /// A Fortran number with at least this decimal precision and exponent range.
+    Fortran { kind: FortranKind, precision: Option<u32>, range: Option<u32> },
+}
+
+impl Recipe {
+    /// The one type that this is built from, unless it is a struct or built from none.
+    pub fn old(&self) -> Option<&Datatype> {
+        match self {
+            Self::Named(_) | Self::Fortran { .. } | Self::Struct { .. } => None,
+            Self::Dup { old }
+            | Self::Contiguous { old, .. }
+            | Self::Vector { old, .. }
+            | Self::Hvector { old, .. }
+            | Self::Indexed { old, .. }
+            | Self::Hindexed { old, .. }
+            | Self::IndexedBlock { old, .. }
+            | Self::HindexedBlock { old, .. }
+            | Self::Subarray { old, .. }
+            | Self::Darray { old, .. }
+            | Self::Resized { old, .. } => Some(old),
+        }
+    }
+
+    /// Takes the recipe apart, adding the types that it is built from to `types`.
+    fn release(self, types: &mut Vec<Datatype>) {
+        match self {
+            Self::Struct { fields } => types.extend(fields.into_iter().map(|field| field.2)),
+            other => types.extend(other.old().cloned()),
+        }
+    }
+}
+
+struct Node {
+    type_map: TypeMap,
     /// The plan of an array of any length.
     array: Plan,
     /// The most elements whose data is one run of bytes: 0, 1 or `usize::MAX`.
@@ -32,11 +96,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub const fn named(primitive: Primitive) -> Self {
+    const fn named(primitive: Primitive) -> Self {
         let shape = Shape::of(primitive);
         let is_run = shape.true_extent() == shape.size as isize;
         Self {
-            form: Form { shape, plan: Plan::named(&shape) },
+            type_map: TypeMap { shape, plan: Plan::named(&shape) },
             array: Plan::named(&shape),
             contiguous_up_to: contiguous_up_to(&shape, is_run),
             recipe: Recipe::Named(primitive),
@@ -57,7 +121,7 @@ const fn contiguous_up_to(shape: &Shape, is_run: bool) -> usize {
     }
 }
 
-// By a loop, since a type can be nested deeper than the stack allows.
+// Iterative, because a type can be nested deeper than the stack allows.
 impl Drop for Node {
     fn drop(&mut self) {
         let mut types = Vec::new();
@@ -70,34 +134,43 @@ impl Drop for Node {
     }
 }
 
+macro_rules! predefined {
+    ($($variant:ident = $name:literal, $class:ident, $format:expr;)*) => {
+        static NODES: [Node; Primitive::ALL.len()] = [$(Node::named(Primitive::$variant)),*];
+        static DATATYPES: [Datatype; Primitive::ALL.len()] =
+            [$(Datatype::of(Primitive::$variant)),*];
+    };
+}
+
+with_primitives!(predefined);
+
+impl Primitive {
+    /// The datatype of one such element.
+    #[inline]
+    pub const fn datatype(self) -> &'static Datatype {
+        &DATATYPES[self as usize]
+    }
+}
+
 impl Datatype {
     /// Uninterpreted bytes.
     pub const BYTE: Self = Self(Shared::Static(&NODES[Primitive::Byte as usize]));
 
-    /// A predefined type. [`Primitive::datatype`] lends the same for good.
+    /// A predefined type. [`Primitive::datatype`] gives the same as a `&'static`.
     #[inline]
     pub const fn of(primitive: Primitive) -> Self {
         Self(Shared::Static(&NODES[primitive as usize]))
     }
 
-    /// Builds a type, in time and memory that follow the length of the recipe, not its counts.
-    pub fn new(recipe: Recipe) -> Result<Self> {
-        Self::with_count_width(recipe, false)
-    }
-
-    /// As [`new`](Self::new), and records whether a large-count function of MPI's was called.
-    pub fn with_count_width(recipe: Recipe, large_counts: bool) -> Result<Self> {
-        if let Recipe::Named(primitive) = recipe {
-            return Ok(Self::of(primitive));
-        }
-        let form = Form::compile(&recipe)?;
-        Ok(Self(Shared::new(Node {
-            array: form.plan.endless(form.shape.extent()),
-            contiguous_up_to: contiguous_up_to(&form.shape, form.plan.is_run()),
-            form,
+    /// `type_map` is what `recipe` compiles to.
+    pub(crate) fn derived(type_map: TypeMap, recipe: Recipe, large_counts: bool) -> Self {
+        Self(Shared::new(Node {
+            array: type_map.plan.array_of(type_map.shape.extent()),
+            contiguous_up_to: contiguous_up_to(&type_map.shape, type_map.plan.is_run()),
+            type_map,
             recipe,
             large_counts,
-        })))
+        }))
     }
 
     /// How it was made: MPI's envelope and contents.
@@ -119,66 +192,10 @@ impl Datatype {
         }
     }
 
-    /// The predefined type that all its data has, if there is just one.
-    #[inline]
-    pub fn uniform_primitive(&self) -> Option<Primitive> {
-        match self.shape().content {
-            Content::Only(primitive) => Some(primitive),
-            Content::Nothing | Content::Mixed => None,
-        }
-    }
-
-    /// The bytes of data in one element.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.shape().size
-    }
-
-    /// Where an element nominally starts, from its base.
-    #[inline]
-    pub fn lower_bound(&self) -> isize {
-        self.shape().lower_bound()
-    }
-
-    /// The distance from one element of an array to the next. It can be zero or negative.
-    #[inline]
-    pub fn extent(&self) -> isize {
-        self.shape().extent()
-    }
-
-    /// Where an element's lowest byte of data is, from its base.
-    #[inline]
-    pub fn true_lower_bound(&self) -> isize {
-        self.shape().true_lower_bound()
-    }
-
-    /// The distance from an element's lowest byte of data to just past its highest.
-    #[inline]
-    pub fn true_extent(&self) -> isize {
-        self.shape().true_extent()
-    }
-
-    /// The bytes of data in `count` elements.
-    #[inline]
-    pub fn packed_len(&self, count: usize) -> Result<usize> {
-        Ok(fit(self.size() as i128 * count as i128)? as usize)
-    }
-
-    /// The offsets from the base between which all the data of `count` elements lies.
-    pub fn span(&self, count: usize) -> Result<Range<isize>> {
-        if count == 0 || self.size() == 0 {
-            return Ok(0..0);
-        }
-        let reach = fit((count - 1) as i128 * self.extent() as i128)? as i128;
-        let start = self.true_lower_bound() as i128 + reach.min(0);
-        let len = fit(self.true_extent() as i128 + reach.abs())?;
-        Ok(fit(start)?..fit(start + len as i128)?)
-    }
-
     /// The data's offset from the base, if `count` elements are one run of bytes, in order.
     #[inline]
     pub fn contiguous_at(&self, count: usize) -> Option<isize> {
-        (count <= self.0.contiguous_up_to).then(|| self.true_lower_bound())
+        (count <= self.0.contiguous_up_to).then(|| self.shape().true_lower_bound())
     }
 
     /// Packs and unpacks arrays of any length. It stays in place as long as any clone lives.
@@ -188,21 +205,13 @@ impl Datatype {
     }
 
     #[inline]
-    pub(crate) fn form(&self) -> &Form {
-        &self.0.form
+    pub(crate) fn type_map(&self) -> &TypeMap {
+        &self.0.type_map
     }
 
     #[inline]
     pub(crate) fn shape(&self) -> &Shape {
-        &self.0.form.shape
-    }
-
-    pub(crate) fn parts(&self) -> Parts<'_> {
-        match (self.uniform_primitive(), self.recipe()) {
-            (Some(primitive), _) => Parts::Only(primitive),
-            (None, Recipe::Struct { fields }) => Parts::Fields(fields),
-            (None, recipe) => recipe.old().map_or(Parts::Fields(&[]), Parts::Copies),
-        }
+        &self.0.type_map.shape
     }
 }
 
@@ -214,20 +223,3 @@ impl PartialEq for Datatype {
 }
 
 impl Eq for Datatype {}
-
-impl fmt::Display for Datatype {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.primitive(), self.shape().content) {
-            (Some(primitive), _) => out.write_str(primitive.name()),
-            (None, Content::Only(primitive)) => write!(out, "a datatype of {}", primitive.name()),
-            (None, Content::Mixed) => out.write_str("a datatype of mixed elements"),
-            (None, Content::Nothing) => out.write_str("a datatype with no data"),
-        }
-    }
-}
-
-impl fmt::Debug for Datatype {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{self} (size {}, extent {})", self.size(), self.extent())
-    }
-}

@@ -1,4 +1,5 @@
-//! MPI's portable format: big-endian, unpadded, with one size for each type on every machine.
+//! MPI's portable format: big-endian, unpadded, with one size for each type on every machine
+//! (MPI 4.1, 14.5.2).
 
 use std::{iter, mem, ptr};
 
@@ -6,27 +7,9 @@ use oxmpi_btl::{RawBytes, RawBytesMut};
 
 use crate::error::{Error, ErrorKind, Result, check_room};
 use crate::number::{Extended, Quad};
-use crate::pack::Stage;
+use crate::pack::StagingBuffer;
 use crate::primitive::{Format, Scalar};
 use crate::{Datatype, Primitive};
-
-/// The external size of a type's first number, which is the only one that can shrink.
-const fn width(primitive: Primitive, scalar: Scalar) -> usize {
-    match primitive {
-        Primitive::Long | Primitive::UnsignedLong | Primitive::LongInt => 4,
-        Primitive::Wchar => 2,
-        _ => scalar.size(),
-    }
-}
-
-pub(crate) const fn size(primitive: Primitive) -> usize {
-    match primitive.format() {
-        Format::One(first) | Format::Two(first) | Format::Pair(first, _) => {
-            primitive.size() - first.size() + width(primitive, first)
-        }
-        Format::Marker => 0,
-    }
-}
 
 /// One number of the data.
 #[derive(Clone, Copy)]
@@ -44,7 +27,7 @@ fn numbers(primitive: Primitive, count: usize) -> impl Iterator<Item = Number> {
         Format::Marker => [None, None],
     };
     let numbers = scalars.map(|scalar| {
-        scalar.map(|scalar| Number { primitive, scalar, width: width(primitive, scalar) })
+        scalar.map(|scalar| Number { primitive, scalar, width: primitive.external_width(scalar) })
     });
     iter::repeat_n(numbers, count).flatten().flatten()
 }
@@ -122,7 +105,7 @@ impl Datatype {
         check_room(len, out.len())?;
         let mut to = out.as_mut_ptr();
         let total = self.size() * count;
-        let mut stage = Stage::new();
+        let mut stage = StagingBuffer::new();
         let (mut offset, mut staged, mut from) = (0, 0, ptr::null_mut());
         for number in self.numbers(count) {
             let size = number.scalar.size();
@@ -130,7 +113,7 @@ impl Datatype {
             // staged. Their widths add up to `len`, for which `out` has room.
             unsafe {
                 if staged < size {
-                    staged = Stage::LEN.min(total - offset);
+                    staged = StagingBuffer::LEN.min(total - offset);
                     from = stage.fill(self, base, offset, staged);
                 }
                 store(number.export(load(from, size, BIG_ENDIAN))?, to, number.width, true);
@@ -154,7 +137,7 @@ impl Datatype {
         let len = self.external32_len(count)?;
         check_room(len, packed.len())?;
         let mut from = packed.as_ptr();
-        let mut stage = [0_u8; Stage::LEN];
+        let mut stage = [0_u8; StagingBuffer::LEN];
         let (mut offset, mut staged) = (0, 0);
         let mut flush = |staged: &[u8]| {
             // SAFETY: the numbers tile the data, for which the caller vouches.
@@ -163,7 +146,7 @@ impl Datatype {
         };
         for number in self.numbers(count) {
             let size = number.scalar.size();
-            if staged + size > Stage::LEN {
+            if staged + size > StagingBuffer::LEN {
                 flush(&stage[..mem::take(&mut staged)]);
             }
             // SAFETY: the widths add up to `len`, which `packed` has, and the stage has room.

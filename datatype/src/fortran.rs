@@ -1,7 +1,18 @@
 //! Chooses Fortran's numbers by precision and range, or by size.
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::{FortranKind, Primitive};
+use crate::primitive::Primitive;
+
+/// The kinds of Fortran number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FortranKind {
+    /// `INTEGER`.
+    Integer,
+    /// `REAL`.
+    Real,
+    /// `COMPLEX`.
+    Complex,
+}
 
 /// The smallest type with the decimal precision and exponent range asked for.
 pub(crate) fn select(

@@ -25,23 +25,24 @@ mod constructors;
 mod datatype;
 mod error;
 mod external32;
-mod form;
 mod fortran;
 mod number;
 mod op;
 mod pack;
 mod plan;
 mod primitive;
-mod recipe;
+mod queries;
 mod shape;
 mod shared;
 mod signature;
+mod type_map;
 
-pub use datatype::Datatype;
+pub use array::{DistributedAxis, Distribution, Order, SubarrayAxis};
+pub use datatype::{Datatype, Recipe};
 pub use error::{Error, ErrorKind, Result};
+pub use fortran::FortranKind;
 pub use op::Op;
 pub use pack::copy;
 pub use primitive::Primitive;
-pub use recipe::{DistributedAxis, Distribution, FortranKind, Order, Recipe, SubarrayAxis};
 
 const _: () = assert!(usize::BITS == 64, "the predefined types are those of a 64-bit system");

@@ -7,11 +7,11 @@ use oxmpi_btl::{RawBytes, RawBytesMut};
 use crate::Datatype;
 use crate::error::{Result, check_room};
 
-/// Room for packed data on its way between two layouts, small enough to stay in the nearest cache.
+/// Holds packed data between two layouts. It is small enough to stay in the L1 cache.
 #[repr(align(64))]
-pub(crate) struct Stage([MaybeUninit<u8>; Self::LEN]);
+pub(crate) struct StagingBuffer([MaybeUninit<u8>; Self::LEN]);
 
-impl Stage {
+impl StagingBuffer {
     pub const LEN: usize = 4096;
 
     #[inline]
@@ -22,7 +22,7 @@ impl Stage {
     /// Packs `len` bytes from `offset` on, and says where they are.
     ///
     /// # Safety
-    /// The memory that those bytes stand for is readable.
+    /// The data that packs to those bytes is readable.
     #[inline]
     pub unsafe fn fill(
         &mut self,
@@ -73,7 +73,8 @@ impl Datatype {
     }
 }
 
-/// Copies data as a message would, and says how many bytes it has. Too long a one copies nothing.
+/// Copies data as a message would, and returns its size in bytes. If the target is too small,
+/// nothing is copied.
 ///
 /// # Safety
 /// The source's data is readable. The target's is writable, and nothing else uses it.
@@ -99,9 +100,9 @@ pub unsafe fn copy(
             (Some(source), None) => to_type.layout().unpack(to, 0, RawBytes::new(source, len)),
             (None, Some(target)) => from_type.layout().pack(from, 0, RawBytesMut::new(target, len)),
             (None, None) => {
-                let mut stage = Stage::new();
-                for offset in (0..len).step_by(Stage::LEN) {
-                    let piece = Stage::LEN.min(len - offset);
+                let mut stage = StagingBuffer::new();
+                for offset in (0..len).step_by(StagingBuffer::LEN) {
+                    let piece = StagingBuffer::LEN.min(len - offset);
                     let packed = stage.fill(from_type, from, offset, piece);
                     to_type.layout().unpack(to, offset, RawBytes::new(packed, piece));
                 }

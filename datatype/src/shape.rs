@@ -10,7 +10,7 @@ struct Bound {
     origin: Origin,
 }
 
-/// What set a bound. Where two meet, the later kind wins wherever it lies.
+/// What set a bound. A later variant overrides an earlier one, whatever their displacements.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     Nothing,
@@ -94,7 +94,7 @@ impl Shape {
         Self {
             size,
             elements,
-            external_size: crate::external32::size(primitive),
+            external_size: primitive.external_size(),
             content: Content::Only(primitive),
             // Every index has four bytes, or is as wide as its value.
             alignment,

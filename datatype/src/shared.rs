@@ -1,4 +1,4 @@
-//! A reference that predefined types can hold without a count.
+//! An `Arc` or a `&'static`, so that predefined types need no reference count.
 
 use std::ops::Deref;
 use std::sync::Arc;

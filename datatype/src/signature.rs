@@ -1,15 +1,23 @@
 //! A type's sequence of basic elements: counting along it, and listing it.
 
 use crate::primitive::Format;
-use crate::recipe::Parts;
 use crate::shape::Shape;
-use crate::{Datatype, Primitive};
+use crate::{Datatype, Primitive, Recipe};
 
-/// A way to measure a stretch of the sequence.
-type Measure = fn(&Shape) -> usize;
+/// What a type is made of, in order, wherever the parts lie.
+enum Parts<'a> {
+    /// As many of these as make up the size.
+    Only(Primitive),
+    /// As many copies of this type as make up the size.
+    Copies(&'a Datatype),
+    Fields(&'a [(usize, isize, Datatype)]),
+}
 
-const BYTES: Measure = |shape| shape.size;
-const ELEMENTS: Measure = |shape| shape.elements;
+/// A type's length in some unit.
+type Unit = fn(&Shape) -> usize;
+
+const BYTES: Unit = |shape| shape.size;
+const ELEMENTS: Unit = |shape| shape.elements;
 
 impl Datatype {
     /// How many basic elements the first `bytes` of an array hold, unless they end within one.
@@ -17,18 +25,27 @@ impl Datatype {
         self.convert(bytes, BYTES, ELEMENTS, |value_size| (value_size, 1))
     }
 
-    /// How many bytes the first `elements` basic elements of an array take, if that can be said.
+    /// How many bytes the first `elements` basic elements of an array take. `None` if it overflows, or the
+    /// type has no data.
     pub fn bytes_of_elements(&self, elements: usize) -> Option<usize> {
         self.convert(elements, ELEMENTS, BYTES, |value_size| (1, value_size))
     }
 
-    /// Measures by `to` the prefix that measures `rest` by `from`. `half_pair` gives both measures
-    /// of a pair's value, from its size.
+    fn parts(&self) -> Parts<'_> {
+        match (self.uniform_primitive(), self.recipe()) {
+            (Some(primitive), _) => Parts::Only(primitive),
+            (None, Recipe::Struct { fields }) => Parts::Fields(fields),
+            (None, recipe) => recipe.old().map_or(Parts::Fields(&[]), Parts::Copies),
+        }
+    }
+
+    /// Converts the length `rest` of a prefix from one unit to the other. A prefix may end after the
+    /// value of a pair type: `half_pair` gives that value's length in both units, from its size.
     fn convert(
         &self,
         mut rest: usize,
-        from: Measure,
-        to: Measure,
+        from: Unit,
+        to: Unit,
         half_pair: fn(usize) -> (usize, usize),
     ) -> Option<usize> {
         let mut total = 0_usize;

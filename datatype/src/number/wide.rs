@@ -1,6 +1,6 @@
 //! Floats wider than Rust's, in software: rounded to the nearest, and to even on a tie.
 
-use super::{Arithmetic, Float, Ordered};
+use super::arithmetic::{Arithmetic, Float, Ordered};
 
 /// IEEE 754's binary128: Fortran's `REAL*16`, and `long double` except on x86-64.
 #[derive(Clone, Copy)]
@@ -94,22 +94,22 @@ impl<const F: u32> Soft<F> {
     }
 
     /// Orders all numbers, with -0 before +0.
-    fn rank(&self) -> i128 {
+    fn sort_key(&self) -> i128 {
         if self.negative { !(self.magnitude as i128) } else { self.magnitude as i128 }
     }
 
     fn min(self, other: Self) -> Self {
-        let least = std::cmp::min_by_key(self, other, Self::rank);
+        let least = std::cmp::min_by_key(self, other, Self::sort_key);
         if self.is_nan() || other.is_nan() { Self::NAN } else { least }
     }
 
     fn max(self, other: Self) -> Self {
-        let greatest = std::cmp::max_by_key(self, other, Self::rank);
+        let greatest = std::cmp::max_by_key(self, other, Self::sort_key);
         if self.is_nan() || other.is_nan() { Self::NAN } else { greatest }
     }
 
     fn ties(self, other: Self) -> bool {
-        self.rank() == other.rank()
+        self.sort_key() == other.sort_key()
             || self.magnitude | other.magnitude == 0
             || self.is_nan() && other.is_nan()
     }
@@ -130,17 +130,17 @@ impl<const F: u32> Soft<F> {
 }
 
 impl Quad {
-    fn open(self) -> Soft<112> {
+    fn decode(self) -> Soft<112> {
         Soft { negative: self.0 >> 127 == 1, magnitude: self.0 & u128::MAX >> 1 }
     }
 
-    fn close(soft: Soft<112>) -> Self {
+    fn encode(soft: Soft<112>) -> Self {
         Self(u128::from(soft.negative) << 127 | soft.magnitude)
     }
 }
 
 impl Extended {
-    fn open(self) -> Soft<63> {
+    fn decode(self) -> Soft<63> {
         let (exponent, digits) = (self.0 >> 64 & 0x7fff, u128::from(self.0 as u64));
         let magnitude = match (exponent, digits >> 63) {
             (0, _) => digits,
@@ -151,7 +151,7 @@ impl Extended {
         Soft { negative: self.0 >> 79 & 1 == 1, magnitude }
     }
 
-    fn close(soft: Soft<63>) -> Self {
+    fn encode(soft: Soft<63>) -> Self {
         let (exponent, fraction) = (soft.magnitude >> 63, soft.magnitude % (1 << 63));
         let leading = u128::from(exponent != 0);
         Self(u128::from(soft.negative) << 79 | exponent << 64 | leading << 63 | fraction)
@@ -160,20 +160,20 @@ impl Extended {
 
 impl From<Extended> for Quad {
     fn from(value: Extended) -> Self {
-        Self::close(value.open().convert())
+        Self::encode(value.decode().convert())
     }
 }
 
 impl From<Quad> for Extended {
     fn from(value: Quad) -> Self {
-        Self::close(value.open().convert())
+        Self::encode(value.decode().convert())
     }
 }
 
 macro_rules! in_software {
     (methods: $($method:ident),*) => {$(
         fn $method(self, other: Self) -> Self {
-            Self::close(self.open().$method(other.open()))
+            Self::encode(self.decode().$method(other.decode()))
         }
     )*};
     ($($wide:ty),*) => {$(
@@ -189,7 +189,7 @@ macro_rules! in_software {
             in_software!(methods: min, max);
 
             fn ties(self, other: Self) -> bool {
-                self.open().ties(other.open())
+                self.decode().ties(other.decode())
             }
         }
     )*};

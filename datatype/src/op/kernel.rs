@@ -5,13 +5,13 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::operation::Operation;
+
 /// A cache line, and the widest vector.
 const BLOCK: usize = 64;
-
-/// Combines two values of a type for which all bits are valid.
-pub(super) trait Operation<T: Copy> {
-    fn combine(left: T, right: T) -> T;
-}
 
 /// One element at a time.
 #[inline(always)]
@@ -44,6 +44,35 @@ pub(super) unsafe fn vector<T: Copy, O: Operation<T>>(
             scalar::<T, O>(left, right, out, size_of::<T>());
         } else {
             at_width::<T, O>(Width::widest(), left, right, out, len);
+        }
+    }
+}
+
+/// For `f16`: converts whole slices, for which `half` uses vector instructions, and combines them
+/// as `f32`.
+pub(super) unsafe fn float16<O: Operation<f32>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+) {
+    const CHUNK: usize = 256;
+    let (mut halves, mut singles) = ([f16::ZERO; CHUNK], [[0.0_f32; CHUNK]; 2]);
+    for at in (0..len).step_by(size_of_val(&halves)) {
+        let halves = &mut halves[..CHUNK.min((len - at) / size_of::<f16>())];
+        let [lefts, rights] = singles.each_mut().map(|singles| &mut singles[..halves.len()]);
+        let bytes = size_of_val(halves);
+        // SAFETY: the chunk lies within `len`, and both inputs are read before it is written. The
+        // two slices of `f32` have one length.
+        unsafe {
+            for (input, singles) in [(left, &mut *lefts), (right, &mut *rights)] {
+                ptr::copy_nonoverlapping(input.add(at), halves.as_mut_ptr().cast(), bytes);
+                halves.convert_to_f32_slice(singles);
+            }
+            let results = rights.as_mut_ptr().cast();
+            vector::<f32, O>(lefts.as_ptr().cast(), results, results, 2 * bytes);
+            halves.convert_from_f32_slice(rights);
+            ptr::copy_nonoverlapping(halves.as_ptr().cast(), out.add(at), bytes);
         }
     }
 }
@@ -123,7 +152,7 @@ unsafe fn blocks<T: Copy, O: Operation<T>>(
             scalar::<T, O>(left.add(at), right.add(at), block.as_mut_ptr().cast(), BLOCK);
             ptr::copy_nonoverlapping(block.as_ptr().cast(), out.add(at), BLOCK);
             at += BLOCK;
-            // Or the compiler vectorises across blocks instead, with gathers and scatters.
+            // Stops the compiler from vectorising across blocks, with gathers and scatters.
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             std::arch::asm!("", options(nostack, preserves_flags));
         }
@@ -134,8 +163,8 @@ unsafe fn blocks<T: Copy, O: Operation<T>>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::number::{BrainHalf, Complex, Half};
-    use crate::op::table::{Lxor, Max, Min, Prod, Sum};
+    use crate::number::{Bfloat16, Complex};
+    use crate::op::operation::{Lxor, Max, Min, Prod, Sum};
 
     fn check<T: Copy, O: Operation<T>>() {
         const LEN: usize = 256 * BLOCK + 48;
@@ -172,7 +201,7 @@ mod tests {
                 check::<$number, Max>();
             )*};
         }
-        check!(i8, u16, i32, u64, Half, BrainHalf, f32, f64);
+        check!(i8, u16, i32, u64, Bfloat16, f32, f64);
         check::<u32, Lxor>();
         check::<Complex<f32>, Prod>();
         check::<Complex<f64>, Prod>();

@@ -1,11 +1,13 @@
 //! Which kernel serves each predefined reduction of each predefined type.
 
+use half::f16;
 use oxmpi_btl::Combine;
 
-use super::Builtin;
-use super::kernel::{Operation, scalar, vector};
+use super::builtin::Builtin;
+use super::kernel::{float16, scalar, vector};
+use super::operation::{Band, Bor, Bxor, Land, Loc, Lor, Lxor, Max, Min, Prod, Sum};
 use crate::Primitive;
-use crate::number::{Arithmetic, BrainHalf, Complex, Extended, Half, Located, Ordered, Quad};
+use crate::number::{Bfloat16, Complex, Extended, Located, Quad};
 use crate::primitive::Scalar::*;
 use crate::primitive::{Class, Format, Scalar};
 
@@ -28,53 +30,6 @@ pub(super) fn kernel(op: Builtin, primitive: Primitive) -> Option<Combine> {
     KERNELS[primitive as usize][op as usize]
 }
 
-macro_rules! operations {
-    ($($name:ident<T: $bound:path> = $combine:expr;)*) => {$(
-        pub(super) struct $name;
-
-        impl<T: Copy + $bound> Operation<T> for $name {
-            #[inline(always)]
-            fn combine(left: T, right: T) -> T {
-                let combine: fn(T, T) -> T = $combine;
-                combine(left, right)
-            }
-        }
-    )*};
-}
-
-/// C's and Fortran's truth: anything but zero is true, and a true result is one.
-trait Truth: Copy + PartialEq + From<bool> {
-    #[inline(always)]
-    fn holds(self) -> bool {
-        self != Self::from(false)
-    }
-}
-
-impl<T: Copy + PartialEq + From<bool>> Truth for T {}
-
-operations! {
-    Sum<T: Arithmetic> = T::add;
-    Prod<T: Arithmetic> = T::mul;
-    Min<T: Ordered> = T::min;
-    Max<T: Ordered> = T::max;
-    Land<T: Truth> = |left, right| T::from(left.holds() & right.holds());
-    Lor<T: Truth> = |left, right| T::from(left.holds() | right.holds());
-    Lxor<T: Truth> = |left, right| T::from(left.holds() ^ right.holds());
-    Band<T: std::ops::BitAnd<Output = T>> = T::bitand;
-    Bor<T: std::ops::BitOr<Output = T>> = T::bitor;
-    Bxor<T: std::ops::BitXor<Output = T>> = T::bitxor;
-}
-
-/// The operation on a pair's value, keeping track of its index.
-struct Loc<O>(O);
-
-impl<V: Ordered, I: Ordered, O: Operation<V>> Operation<Located<V, I>> for Loc<O> {
-    #[inline(always)]
-    fn combine(left: Located<V, I>, right: Located<V, I>) -> Located<V, I> {
-        left.best(right, O::combine)
-    }
-}
-
 /// For operations on integers that are the same with and without a sign.
 macro_rules! by_width {
     ($number:expr, $op:ty) => {
@@ -91,8 +46,8 @@ macro_rules! by_width {
 macro_rules! by_float {
     ($number:expr, $op:ty, $otherwise:expr) => {
         match $number {
-            F16 => vector::<Half, $op>,
-            Bf16 => vector::<BrainHalf, $op>,
+            F16 => float16::<$op>,
+            Bf16 => vector::<Bfloat16, $op>,
             F32 => vector::<f32, $op>,
             F64 => vector::<f64, $op>,
             F80 => scalar::<Extended, $op>,
@@ -118,7 +73,7 @@ macro_rules! by_order {
 macro_rules! by_complex {
     ($part:expr, $op:ty) => {
         match $part {
-            F16 => scalar::<Complex<Half>, $op>,
+            F16 => scalar::<Complex<f16>, $op>,
             F32 => vector::<Complex<f32>, $op>,
             F64 => vector::<Complex<f64>, $op>,
             F80 => scalar::<Complex<Extended>, $op>,
@@ -145,7 +100,7 @@ macro_rules! by_pair {
     };
 }
 
-/// Runs while compiling.
+/// Evaluated at compile time, so its panics are build errors.
 const fn choose(op: Builtin, primitive: Primitive) -> Option<Combine> {
     Some(match (op, primitive.format()) {
         (_, Format::One(number)) => return choose_for_one(op, primitive.class(), number),

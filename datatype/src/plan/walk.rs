@@ -6,7 +6,8 @@
 
 use oxmpi_btl::{Layout, RawBytes, RawBytesMut};
 
-use super::{List, Part, Plan, SHORT_LIST, blocks, sized};
+use super::blocks;
+use super::tree::{List, Part, Plan, SHORT_LIST, sized};
 
 /// An array of structs is copied a field at a time, in tiles of about this many packed bytes.
 const TILE: usize = 2048;
@@ -15,28 +16,28 @@ impl Layout for Plan {
     unsafe fn pack(&self, base: *const u8, offset: usize, mut out: RawBytesMut<'_>) {
         let (base, packed) = (base.cast_mut(), out.as_mut_ptr());
         // SAFETY: packing only reads at `base`, where the caller vouches for the data.
-        unsafe { walk(self, Window::<true> { base, skip: offset, packed, len: out.len() }) }
+        unsafe { walk(self, Segment::<true> { base, skip: offset, packed, len: out.len() }) }
     }
 
     unsafe fn unpack(&self, base: *mut u8, offset: usize, packed: RawBytes<'_>) {
         let (packed, len) = (packed.as_ptr().cast_mut(), packed.len());
         // SAFETY: unpacking only reads `packed`, and the caller vouches for the data.
-        unsafe { walk(self, Window::<false> { base, skip: offset, packed, len }) }
+        unsafe { walk(self, Segment::<false> { base, skip: offset, packed, len }) }
     }
 }
 
-/// The `len` bytes at `packed`, which stand for the data at `base` from its packed byte `skip` on.
+/// The `len` bytes at `packed`, which correspond to the data at `base` from its packed byte `skip` on.
 ///
 /// Every unsafe function here asks that those bytes, and that data, be valid for the direction.
 #[derive(Clone, Copy)]
-struct Window<const PACK: bool> {
+struct Segment<const PACK: bool> {
     base: *mut u8,
     skip: usize,
     packed: *mut u8,
     len: usize,
 }
 
-impl<const PACK: bool> Window<PACK> {
+impl<const PACK: bool> Segment<PACK> {
     #[inline(always)]
     fn moved(self, by: isize) -> Self {
         Self { base: self.base.wrapping_offset(by), ..self }
@@ -80,7 +81,7 @@ impl<const PACK: bool> Window<PACK> {
     #[inline(always)]
     unsafe fn copy_run(self) {
         let data = self.base.wrapping_add(self.skip);
-        // SAFETY: the window is valid.
+        // SAFETY: the segment is valid.
         unsafe { blocks::one::<PACK>(data, self.packed, self.len) }
     }
 
@@ -95,47 +96,47 @@ impl<const PACK: bool> Window<PACK> {
     ) {
         let mut index = self.seek(len);
         if self.skip > 0 {
-            // SAFETY: a part of this window.
+            // SAFETY: a part of this segment.
             unsafe { self.take(len).moved(offset(index)).copy_run() };
             index += 1;
         }
         let count = self.len / len;
         whole(index, self.take(count * len).packed, count);
         if self.len > 0 {
-            // SAFETY: the rest of this window.
+            // SAFETY: the rest of this segment.
             unsafe { self.moved(offset(index + count)).copy_run() };
         }
     }
 }
 
 /// A part that is left for the caller to walk.
-type Deferred<'a, const PACK: bool> = Option<(&'a Plan, Window<PACK>)>;
+type Deferred<'a, const PACK: bool> = Option<(&'a Plan, Segment<PACK>)>;
 
-unsafe fn walk<const PACK: bool>(plan: &Plan, window: Window<PACK>) {
-    let mut next = Some((plan, window)).filter(|_| window.len > 0);
-    while let Some((plan, window)) = next {
-        let window = window.moved(plan.offset);
-        // SAFETY: each window is a part of the caller's.
+unsafe fn walk<const PACK: bool>(plan: &Plan, segment: Segment<PACK>) {
+    let mut next = Some((plan, segment)).filter(|_| segment.len > 0);
+    while let Some((plan, segment)) = next {
+        let segment = segment.moved(plan.offset);
+        // SAFETY: each segment is a part of the caller's.
         unsafe {
             match plan.list.as_deref() {
-                Some(list) => next = walk_units(plan, list, window),
-                None => return copy_strided(plan, window),
+                Some(list) => next = walk_units(plan, list, segment),
+                None => return copy_strided(plan, segment),
             }
         }
     }
 }
 
 #[inline(never)]
-unsafe fn copy_strided<const PACK: bool>(plan: &Plan, window: Window<PACK>) {
+unsafe fn copy_strided<const PACK: bool>(plan: &Plan, segment: Segment<PACK>) {
     let Plan { stride, unit, .. } = *plan;
     let offset = |index: usize| stride.wrapping_mul(index as isize);
-    // SAFETY: the runs are those that the window stands for.
+    // SAFETY: the runs are those that the segment covers.
     unsafe {
-        if window.skip + window.len <= unit || stride == unit as isize {
-            return window.copy_run();
+        if segment.skip + segment.len <= unit || stride == unit as isize {
+            return segment.copy_run();
         }
-        window.copy_equal_runs(unit, offset, |first, packed, count| {
-            let data = window.moved(offset(first)).base;
+        segment.copy_equal_runs(unit, offset, |first, packed, count| {
+            let data = segment.moved(offset(first)).base;
             blocks::strided::<PACK>(data, stride, packed, unit, unit, count);
         });
     }
@@ -144,79 +145,80 @@ unsafe fn copy_strided<const PACK: bool>(plan: &Plan, window: Window<PACK>) {
 unsafe fn walk_units<'a, const PACK: bool>(
     plan: &Plan,
     list: &'a List,
-    mut window: Window<PACK>,
+    mut segment: Segment<PACK>,
 ) -> Deferred<'a, PACK> {
     let Plan { stride, unit, .. } = *plan;
-    let advance = |window: Window<PACK>, units| window.moved(stride.wrapping_mul(units as isize));
-    let skipped = window.seek(unit);
-    window = advance(window, skipped);
-    if window.skip + window.len <= unit {
-        // SAFETY: the caller's window.
-        return unsafe { walk_list(list, unit, window) };
+    let advance =
+        |segment: Segment<PACK>, units| segment.moved(stride.wrapping_mul(units as isize));
+    let skipped = segment.seek(unit);
+    segment = advance(segment, skipped);
+    if segment.skip + segment.len <= unit {
+        // SAFETY: the caller's segment.
+        return unsafe { walk_list(list, unit, segment) };
     }
-    while window.len > 0 {
+    while segment.len > 0 {
         let mut units = 1;
-        // SAFETY: each window is a part of the caller's, and each tile's units are whole.
+        // SAFETY: each segment is a part of the caller's, and each tile's units are whole.
         unsafe {
             match list {
                 List::Runs(runs)
                     if runs.len() <= 4 * SHORT_LIST
-                        && window.skip == 0
-                        && unit <= window.len.min(TILE) / 4 =>
+                        && segment.skip == 0
+                        && unit <= segment.len.min(TILE) / 4 =>
                 {
-                    units = window.len.min(TILE) / unit;
-                    let mut tile = window.take(units * unit);
+                    units = segment.len.min(TILE) / unit;
+                    let mut tile = segment.take(units * unit);
                     for (&offset, len) in sized(runs, 0) {
                         let field = tile.take(len).moved(offset);
                         blocks::strided::<PACK>(field.base, stride, field.packed, unit, len, units);
                     }
                 }
                 _ => {
-                    if let Some((plan, window)) = walk_list(list, unit, window.take(unit)) {
-                        walk(plan, window);
+                    if let Some((plan, segment)) = walk_list(list, unit, segment.take(unit)) {
+                        walk(plan, segment);
                     }
                 }
             }
         }
-        window = advance(window, units);
+        segment = advance(segment, units);
     }
     None
 }
 
-/// Walks a window that lies within one list of `size` bytes.
+/// Walks a segment that lies within one list of `size` bytes.
 unsafe fn walk_list<const PACK: bool>(
     list: &List,
     size: usize,
-    mut window: Window<PACK>,
+    mut segment: Segment<PACK>,
 ) -> Deferred<'_, PACK> {
     let mut deferred = None;
-    // SAFETY: each window is a part of the caller's.
+    // SAFETY: each segment is a part of the caller's.
     unsafe {
         match *list {
-            List::Gather { len, ref offsets } => window.copy_equal_runs(
+            List::Gather { len, ref offsets } => segment.copy_equal_runs(
                 len,
                 |index| offsets[index],
                 |first, packed, count| {
-                    blocks::gathered::<PACK>(window.base, &offsets[first..][..count], packed, len);
+                    blocks::gathered::<PACK>(segment.base, &offsets[first..][..count], packed, len);
                 },
             ),
             List::Runs(ref runs) => {
-                for (&offset, len) in window.seek_in(runs) {
-                    window.take(len).moved(offset).copy_run();
-                    if window.len == 0 {
+                for (&offset, len) in segment.seek_in(runs) {
+                    segment.take(len).moved(offset).copy_run();
+                    if segment.len == 0 {
                         break;
                     }
                 }
             }
             List::Plans(ref plans) => {
-                for (plan, len) in window.seek_in(plans) {
-                    let part = window.take(len);
+                for (plan, len) in segment.seek_in(plans) {
+                    let part = segment.take(len);
                     if len > size / 2 {
                         deferred = Some((plan, part));
                     } else {
                         walk(plan, part);
                     }
-                    if window.len == 0 {
+                    if segment.len == 0 {
                         break;
                     }
                 }

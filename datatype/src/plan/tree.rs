@@ -1,0 +1,208 @@
+//! The tree of strides and lists that a plan is, and how it is built and simplified.
+
+use std::borrow::Cow;
+use std::mem;
+
+use crate::shape::Shape;
+use crate::shared::Shared;
+
+/// A list of at most this many runs is inlined in its parent, where runs can be merged or tiled.
+pub(super) const SHORT_LIST: usize = 8;
+
+/// `count` units, the first at `offset` and the rest `stride` bytes apart.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(super) offset: isize,
+    pub(super) count: usize,
+    pub(super) stride: isize,
+    /// The packed size of one unit.
+    pub(super) unit: usize,
+    /// A unit's parts, unless it is one run of bytes.
+    pub(super) list: Option<Shared<List>>,
+}
+
+pub(super) enum List {
+    /// Runs of `len` bytes at these offsets.
+    Gather {
+        len: usize,
+        offsets: Box<[isize]>,
+    },
+    /// The offsets of runs.
+    Runs(Cow<'static, [Part<isize>]>),
+    Plans(Vec<Part<Plan>>),
+}
+
+/// A member of a list, whose packed bytes start where the one before ends.
+#[derive(Clone)]
+pub(super) struct Part<T> {
+    pub(super) item: T,
+    pub(super) end: usize,
+}
+
+/// The one predefined type with a hole in it.
+static SHORT_INT: List =
+    List::Runs(Cow::Borrowed(&[Part { item: 0, end: 2 }, Part { item: 4, end: 6 }]));
+
+impl Plan {
+    const fn run(offset: isize, len: usize) -> Self {
+        Self { offset, count: 1, stride: 0, unit: len, list: None }
+    }
+
+    /// The plan of a predefined type, and equally of an array of them.
+    pub const fn named(shape: &Shape) -> Self {
+        let has_hole = shape.true_extent() != shape.size as isize;
+        let list = if has_hole { Some(Shared::Static(&SHORT_INT)) } else { None };
+        Self { offset: 0, count: 1, stride: shape.extent(), unit: shape.size, list }
+    }
+
+    fn of_list(list: List, size: usize) -> Self {
+        Self { list: Some(Shared::new(list)), ..Self::run(0, size) }
+    }
+
+    fn size(&self) -> usize {
+        self.count * self.unit
+    }
+
+    pub fn is_run(&self) -> bool {
+        self.count == 1 && self.list.is_none()
+    }
+
+    pub fn moved(self, by: isize) -> Self {
+        Self { offset: self.offset.wrapping_add(by), ..self }
+    }
+
+    /// `count` copies, `stride` bytes apart.
+    pub fn repeated(&self, count: usize, stride: isize) -> Self {
+        if count == 0 || self.size() == 0 {
+            Self::run(0, 0)
+        } else if count == 1 {
+            self.clone()
+        } else if self.is_run() && stride == self.unit as isize {
+            Self::run(self.offset, self.unit * count)
+        } else {
+            let plan = self.array_of(stride);
+            Self { count: plan.count * count, ..plan }
+        }
+    }
+
+    /// The plan of an array of these, `stride` bytes apart. A copy may run past its `count`, into
+    /// the following elements.
+    pub fn array_of(&self, stride: isize) -> Self {
+        if self.count == 1 {
+            return Self { stride, ..self.clone() };
+        }
+        if self.stride.checked_mul(self.count as isize) == Some(stride) {
+            return self.clone();
+        }
+        let list = match self.short_runs() {
+            Some(runs) => List::of_runs(&runs),
+            None => List::Plans(vec![Part { item: self.clone(), end: self.size() }]),
+        };
+        Self { stride, ..Self::of_list(list, self.size()) }
+    }
+
+    /// All its runs, if they are few.
+    fn short_runs(&self) -> Option<Vec<Self>> {
+        let run = |offset: isize, len| Self::run(self.offset.wrapping_add(offset), len);
+        match self.list.as_deref() {
+            None if self.count <= SHORT_LIST => {
+                let offsets = (0..self.count).map(|at| self.stride.wrapping_mul(at as isize));
+                Some(offsets.map(|offset| run(offset, self.unit)).collect())
+            }
+            Some(List::Runs(runs)) if self.count == 1 && runs.len() <= SHORT_LIST => {
+                Some(sized(runs, 0).map(|(&offset, len)| run(offset, len)).collect())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Each item with its packed size, given where the first starts.
+pub(super) fn sized<T>(parts: &[Part<T>], mut start: usize) -> impl Iterator<Item = (&T, usize)> {
+    parts.iter().map(move |part| (&part.item, part.end - mem::replace(&mut start, part.end)))
+}
+
+/// Gives each plan's `item` its place in a list.
+fn parts<T>(plans: &[Plan], item: impl Fn(&Plan) -> T) -> Vec<Part<T>> {
+    let mut end = 0;
+    let part = |plan: &Plan| {
+        end += plan.size();
+        Part { item: item(plan), end }
+    };
+    plans.iter().map(part).collect()
+}
+
+impl List {
+    fn of_runs(runs: &[Plan]) -> Self {
+        let len = runs[0].unit;
+        if runs.len() > SHORT_LIST && runs.iter().all(|run| run.unit == len) {
+            Self::Gather { len, offsets: runs.iter().map(|run| run.offset).collect() }
+        } else {
+            Self::Runs(parts(runs, |run| run.offset).into())
+        }
+    }
+
+    fn release(&mut self, lists: &mut Vec<Shared<Self>>) {
+        if let Self::Plans(parts) = self {
+            lists.extend(parts.drain(..).filter_map(|part| part.item.list));
+        }
+    }
+}
+
+// Iterative, because a type can be nested deeper than the stack allows.
+impl Drop for List {
+    fn drop(&mut self) {
+        let mut lists = Vec::new();
+        self.release(&mut lists);
+        while let Some(list) = lists.pop() {
+            if let Some(mut list) = list.into_last() {
+                list.release(&mut lists);
+            }
+        }
+    }
+}
+
+/// Joins plans end to end, merging runs that touch and finding strides in what is regular.
+#[derive(Default)]
+pub(crate) struct Sequence(Vec<Plan>);
+
+impl Sequence {
+    pub fn push(&mut self, plan: Plan) {
+        if plan.size() == 0 {
+        } else if plan.is_run() {
+            self.push_run(plan);
+        } else if let Some(runs) = plan.short_runs() {
+            runs.into_iter().for_each(|run| self.push_run(run));
+        } else {
+            self.0.push(plan);
+        }
+    }
+
+    fn push_run(&mut self, run: Plan) {
+        match self.0.last_mut() {
+            Some(last)
+                if last.is_run() && last.offset.wrapping_add_unsigned(last.unit) == run.offset =>
+            {
+                last.unit += run.unit;
+            }
+            _ => self.0.push(run),
+        }
+    }
+
+    pub fn finish(mut self) -> Plan {
+        if self.0.len() < 2 {
+            return self.0.pop().unwrap_or(Plan::run(0, 0));
+        }
+        let plans = &self.0[..];
+        let size = plans.iter().map(Plan::size).sum();
+        if !plans.iter().all(Plan::is_run) {
+            return Plan::of_list(List::Plans(parts(plans, Plan::clone)), size);
+        }
+        let step = |pair: &[Plan]| pair[1].offset.wrapping_sub(pair[0].offset);
+        let stride = step(plans);
+        if plans.windows(2).all(|pair| pair[0].unit == pair[1].unit && step(pair) == stride) {
+            return plans[0].repeated(plans.len(), stride);
+        }
+        Plan::of_list(List::of_runs(plans), size)
+    }
+}
