@@ -1,6 +1,6 @@
 //! oxmpi's transport between the ranks of one node.
 //!
-//! The node's ranks share one `memfd`, so no crash leaves a file and `/dev/shm` does not matter. In
+//! The node's ranks share one segment with no name, so no crash leaves a file and `/dev/shm` does not matter. In
 //! it each rank has one queue that all others may write, and a few *rings* that it lends to its
 //! busiest senders, so the node's memory grows with ranks and not with pairs.
 //!
@@ -11,12 +11,15 @@
 mod bell;
 mod cells;
 mod cma;
+mod failure;
 mod gauge;
 mod handover;
 mod inbox;
+mod mapping;
 mod outbox;
 mod prefetch;
 mod queue;
+mod random;
 mod segment;
 mod sync;
 mod transport;
@@ -45,8 +48,4 @@ pub fn describe(settings: &Settings) -> Result<Vec<String>, Fault> {
         format!("up to {per_rank} KiB for each rank, touched only as it is used"),
         cma::describe(),
     ])
-}
-
-fn failure(what: &str, cause: impl std::fmt::Display) -> Fault {
-    Fault::new(format!("shared memory: cannot {what}: {cause}. OXMPI_BTL=tcp runs without it"))
 }

@@ -22,6 +22,8 @@ pub(crate) struct Link {
     ring_index: usize,
     /// Where the ring's tail was at the last review.
     reviewed_tail: Position,
+    /// Where this rank's last frame in the shared queue ended.
+    last_shared: u32,
     recent: u32,
 }
 
@@ -66,6 +68,7 @@ impl Outbox {
             mailbox,
             ring_index: 0,
             reviewed_tail: Position::default(),
+            last_shared: 0,
             recent: 0,
         };
         Self {
@@ -104,8 +107,11 @@ impl Outbox {
             Some(ring) => (ring.queue, ring.reserve(0, len)),
             None => {
                 let shared = queue(to, None);
-                let reserved = shared.reserve(self.me, len);
-                if reserved.is_ok() {
+                let reserved = shared
+                    .check_share(link.last_shared)
+                    .and_then(|()| shared.reserve(self.me, len));
+                if let Ok(room) = &reserved {
+                    link.last_shared = room.mark;
                     let weight = 1 + len as u32 / 4096;
                     link.recent = link.recent.saturating_add(weight);
                     self.recent = self.recent.saturating_add(weight);

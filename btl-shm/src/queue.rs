@@ -75,7 +75,8 @@ pub(crate) struct Queue<'a> {
 #[must_use]
 pub(crate) struct Reservation<'a> {
     slot: &'a Slot,
-    mark: u32,
+    /// The position of the slot after this one.
+    pub(crate) mark: u32,
     note: u32,
     /// Where to write the frame.
     pub(crate) start: *mut u8,
@@ -126,6 +127,19 @@ impl<'a> Queue<'a> {
                 Err(now) => tail = now,
             }
         }
+    }
+
+    /// Refuses a producer whose last frame, which ended at slot `previous`, is still in a queue that
+    /// is mostly full. The rest is kept for those with no frame there, whom a flood would starve.
+    #[inline]
+    pub(crate) fn check_share(&self, previous: u32) -> Result<(), Full> {
+        let head = self.head();
+        let tail = Position::unpack(self.cursors.tail.0.load(Relaxed));
+        let slots = tail.slot.wrapping_sub(head.slot);
+        let is_mostly_full = slots as usize >= self.slots.len() / 4 * 3
+            || tail.byte.wrapping_sub(head.byte) >= self.data_len / 2;
+        let has_a_frame = (1..=slots).contains(&previous.wrapping_sub(head.slot));
+        if is_mostly_full && has_a_frame { Err(Full(head)) } else { Ok(()) }
     }
 
     /// Where in the data area the frame at `at` lies, if it is long, and where the next one is.

@@ -3,16 +3,14 @@
 //! Every rank's [`Mailbox`] comes first, so that what all ranks touch takes few pages. Each rank's
 //! queues follow: the shared one, and then its rings. All cells come last.
 
-use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
-use memmap2::{MmapOptions, MmapRaw};
 use oxmpi_btl::{Fault, FrameHead};
 
 use crate::bell::Bell;
 use crate::cells::{self, Cells};
 use crate::cma::Badge;
-use crate::failure;
+use crate::mapping::{Handle, Mapping};
 use crate::queue::{Cursors, LINE, Queue, Slot};
 use crate::sync::{Area, AtomicU32};
 
@@ -47,7 +45,7 @@ pub(crate) struct Mailbox {
 /// The views that it gives out say `'static`, but are good only while it lives. Their one user, the
 /// transport, owns it.
 pub(crate) struct Segment {
-    map: MmapRaw,
+    map: Mapping,
     ranks: usize,
 }
 
@@ -64,26 +62,20 @@ impl Segment {
         (ranks * size_of::<Mailbox>()).next_multiple_of(PAGE)
     }
 
-    pub(crate) fn map(memory: &OwnedFd, ranks: usize) -> Result<Self, Fault> {
-        let len = Self::len(ranks);
-        if !rustix::fs::fstat(memory).is_ok_and(|facts| facts.st_size as usize == len) {
-            return Err(failure(
-                "use the node's segment",
-                "it was made for another job or version",
-            ));
-        }
-        let map = MmapOptions::new().len(len).map_raw(memory);
-        let map = map.map_err(|cause| failure(&format!("map {len} bytes"), cause))?;
-        // A core dump would otherwise make every page real. It is only advice.
-        let _ = map.advise(memmap2::Advice::DontDump);
-        Ok(Self { map, ranks })
+    /// Makes the segment of a node of this many ranks.
+    pub(crate) fn create(ranks: usize) -> Result<(Self, Handle), Fault> {
+        Mapping::create(Self::len(ranks)).map(|(map, handle)| (Self { map, ranks }, handle))
+    }
+
+    pub(crate) fn open(handle: &Handle, ranks: usize) -> Result<Self, Fault> {
+        Mapping::open(handle, Self::len(ranks)).map(|map| Self { map, ranks })
     }
 
     /// # Safety
     /// The result is not used after this segment has been dropped.
     pub(crate) unsafe fn mailboxes(&self) -> &'static [Mailbox] {
         // SAFETY: they start the mapping, which is aligned, and any bytes are valid for atomics.
-        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.ranks) }
+        unsafe { std::slice::from_raw_parts(self.map.start().cast(), self.ranks) }
     }
 
     /// The cells, as `rank` sees them.
@@ -93,7 +85,7 @@ impl Segment {
     pub(crate) unsafe fn cells(&self, rank: usize) -> Cells {
         // SAFETY: they end the mapping.
         unsafe {
-            let first = self.map.as_mut_ptr().add(Self::first_cell(self.ranks));
+            let first = self.map.start().add(Self::first_cell(self.ranks));
             Cells::new(NonNull::new_unchecked(first), self.ranks, rank)
         }
     }
@@ -112,7 +104,7 @@ impl Segment {
         unsafe {
             let cursors = &self.mailboxes()[rank].cursors[index];
             let offset = Self::first_queue(self.ranks) + rank * QUEUES + within;
-            let start = NonNull::new_unchecked(self.map.as_mut_ptr().add(offset));
+            let start = NonNull::new_unchecked(self.map.start().add(offset));
             let slots = std::slice::from_raw_parts(start.as_ptr().cast(), SLOTS);
             let data = Area(start.add(SLOTS * LINE));
             Queue { cursors, slots, data, data_len, front_len: SHARED_DATA as u32 }

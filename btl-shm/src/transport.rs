@@ -1,7 +1,7 @@
 //! The transport: the two sides, the bell and CMA, behind the trait.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use oxmpi_btl::settings::Settings;
@@ -82,16 +82,16 @@ impl Shm {
     /// Opens the transport as the node's first rank, once every other has joined.
     pub fn host(host: Host, node: Node<'_>, settings: &Settings) -> Result<Self, Fault> {
         let card = host.card();
-        Self::open(&host.serve()?, &card, node, settings)
+        Self::open(host.serve()?, &card, node, settings)
     }
 
     /// Opens the transport as any other rank, with the [card](Host::card) of the first.
     pub fn join(card: &[u8], node: Node<'_>, settings: &Settings) -> Result<Self, Fault> {
-        Self::open(&handover::fetch(card)?, card, node, settings)
+        Self::open(handover::fetch(card, node.ranks.len())?, card, node, settings)
     }
 
     fn open(
-        memory: &OwnedFd,
+        segment: Segment,
         name: &[u8],
         node: Node<'_>,
         settings: &Settings,
@@ -103,10 +103,9 @@ impl Shm {
         for (place, rank) in node.ranks.iter().enumerate().filter(|&(place, _)| place != me) {
             places[(rank - first) as usize] = place as u16;
         }
-        let segment = Segment::map(memory, node.ranks.len())?;
         // SAFETY: the views are kept beside the segment, and never given out.
         let (mailboxes, inbox) = unsafe { (segment.mailboxes(), Inbox::new(&segment, me)) };
-        let badge_secret = Box::new(handover::random()?);
+        let badge_secret = Box::new(crate::random::random()?);
         mailboxes[me].badge.issue(&badge_secret);
         Ok(Self {
             inbox,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use oxmpi_btl::{Armed, Fault};
 use rustix::thread::{MembarrierCommand, membarrier};
 
-use crate::failure;
+use crate::failure::failure;
 
 /// The first sleep of a wait is this short, and does without `membarrier`, which interrupts every
 /// other rank. A wake-up that it misses, by a few nanoseconds, is that late at worst.

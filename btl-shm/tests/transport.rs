@@ -1,5 +1,9 @@
 //! The transport, with every rank's end in one process.
 
+use std::io::{Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+
 use oxmpi_btl::conformance::Suite;
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{Fetch, Flow, Rank, RawBytes, Receiver, Refusal, Transport};
@@ -209,5 +213,45 @@ fn a_poll_that_delivers_says_so_although_the_frame_came_while_it_ran() {
             unreported += u32::from(!receiver.poll(received).unwrap() && received.0[1] != before);
         }
         assert_eq!(unreported, 0);
+    });
+}
+
+#[test]
+fn senders_that_keep_the_shared_queue_full_leave_room_for_another() {
+    for len in [4, 32 << 10] {
+        let mut crowd = Crowd::new();
+        (1..=8).for_each(|from| crowd.send(from, 0, 100));
+        crowd.drain();
+        let padding = vec![0; len];
+        let try_send = |crowd: &mut Crowd, from: usize| {
+            let serial = crowd.sent[0][from].to_le_bytes();
+            let is_sent = crowd.ranks[from].send(0, &serial, padding[..].into()).is_ok();
+            crowd.sent[0][from] += u32::from(is_sent);
+            is_sent
+        };
+        for _ in 0..500 {
+            while try_send(&mut crowd, 9) || try_send(&mut crowd, 10) {}
+            try_send(&mut crowd, 11);
+            crowd.ranks[0].poll(&mut crowd.received[0]).unwrap();
+        }
+        assert!(crowd.received[0].0[11] >= 2, "{len} bytes: {:?}", crowd.received[0].0);
+        crowd.drain();
+    }
+}
+
+#[test]
+fn stray_connections_to_the_first_rank_are_not_taken_for_ranks() {
+    let (host, settings) = (Host::new(2).unwrap(), &Settings::default());
+    let (card, node) = (host.card(), |me| Node { ranks: &[0, 1], me, is_crowded: false });
+    let address = SocketAddr::from_abstract_name(&card).unwrap();
+    let [silent, mut garbage, closed] =
+        [(); 3].map(|()| UnixStream::connect_addr(&address).unwrap());
+    garbage.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+    drop(closed);
+    std::thread::scope(|threads| {
+        let first = threads.spawn(|| Shm::host(host, node(0), settings).map(drop));
+        assert_eq!((&silent).read(&mut [0]).unwrap(), 0, "a stray was sent the segment");
+        Shm::join(&card, node(1), settings).unwrap();
+        first.join().unwrap().unwrap();
     });
 }

@@ -3,7 +3,7 @@
 #[path = "../../src/bell.rs"]
 mod bell;
 #[path = "../../src/queue.rs"]
-#[expect(dead_code, reason = "prefetching, lingering and the limit on senders are the transport's")]
+#[expect(dead_code, reason = "prefetching, spinning and the limits on senders are the transport's")]
 mod queue;
 mod sync;
 
