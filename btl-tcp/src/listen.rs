@@ -1,5 +1,6 @@
 //! Opens the sockets on which a rank is called.
 
+use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
@@ -12,6 +13,9 @@ use crate::config::{CONGESTION, Config, PORTS};
 use crate::interface::Interface;
 use crate::poller::resource_fault;
 use crate::socket::{Socket, Tuning};
+
+/// The most listeners on one port, each of which takes a descriptor.
+const MAX_LISTENERS: usize = 128;
 
 pub struct Listeners {
     pub sockets: Vec<Socket>,
@@ -45,7 +49,12 @@ pub fn tuning(config: &Config) -> Result<Tuning, Fault> {
 }
 
 /// Listens at `offered`: on one socket if all interfaces are allowed, and otherwise nowhere else.
-pub fn open(config: &Config, tuning: &Tuning, offered: &[Interface]) -> Result<Listeners, Fault> {
+pub fn open(
+    config: &Config,
+    tuning: &Tuning,
+    offered: &[Interface],
+    ranks: u32,
+) -> Result<Listeners, Fault> {
     let mut ips: Vec<IpAddr> = offered.iter().map(|it| it.subnet.address).collect();
     // Loopback stays on a card that cannot hold every address.
     ips.sort_by_key(|ip| !ip.is_loopback());
@@ -54,7 +63,10 @@ pub fn open(config: &Config, tuning: &Tuning, offered: &[Interface]) -> Result<L
     let mut listeners = Listeners { sockets: Vec::new(), addresses: Vec::new() };
     let mut listen = |at: IpAddr, serves: &[IpAddr]| {
         let (socket, port) = listen(at, config.ports.clone(), tuning)?;
-        listeners.sockets.push(socket);
+        // While this rank computes, each peer may connect at each address.
+        let count = listeners_for(ranks as usize * serves.len());
+        let more = share_port(&socket, SocketAddr::new(at, port), count - 1, tuning)?;
+        listeners.sockets.extend([socket].into_iter().chain(more));
         listeners.addresses.extend(serves.iter().map(|&ip| SocketAddr::new(ip, port)));
         Ok(())
     };
@@ -82,7 +94,7 @@ pub fn open(config: &Config, tuning: &Tuning, offered: &[Interface]) -> Result<L
 fn listen(ip: IpAddr, ports: RangeInclusive<u16>, tuning: &Tuning) -> Result<(Socket, u16), Errno> {
     let mut outcome = Err(Errno::ADDRINUSE);
     for port in ports {
-        outcome = listen_at(SocketAddr::new(ip, port), tuning);
+        outcome = listen_at(SocketAddr::new(ip, port), false, tuning);
         if !matches!(outcome, Err(Errno::ADDRINUSE | Errno::ACCESS)) {
             break;
         }
@@ -90,7 +102,34 @@ fn listen(ip: IpAddr, ports: RangeInclusive<u16>, tuning: &Tuning) -> Result<(So
     outcome
 }
 
-fn listen_at(address: SocketAddr, tuning: &Tuning) -> Result<(Socket, u16), Errno> {
+/// The listeners whose accept queues hold this many connections. A full queue drops new ones, whose
+/// ranks would take this host for dead.
+fn listeners_for(connections: usize) -> usize {
+    let setting = fs::read_to_string("/proc/sys/net/core/somaxconn").unwrap_or_default();
+    let backlog = setting.trim().parse().unwrap_or(libc::SOMAXCONN as usize).max(1);
+    // The kernel picks a listener by hash, so the queues fill unevenly.
+    if connections <= backlog { 1 } else { (2 * connections).div_ceil(backlog).min(MAX_LISTENERS) }
+}
+
+/// Opens `count` more listeners at the address of `first`. That took its port without
+/// `SO_REUSEPORT`, as every rank's first does, so no two ranks ever share a port.
+fn share_port(
+    first: &Socket,
+    address: SocketAddr,
+    count: usize,
+    tuning: &Tuning,
+) -> Result<Vec<Socket>, Errno> {
+    if count > 0 {
+        sockopt::set_socket_reuseport(first, true)?;
+    }
+    (0..count).map(|_| Ok(listen_at(address, true, tuning)?.0)).collect()
+}
+
+fn listen_at(
+    address: SocketAddr,
+    is_shared: bool,
+    tuning: &Tuning,
+) -> Result<(Socket, u16), Errno> {
     let socket = Socket::new(address)?;
     socket.tune(tuning)?;
     if address.is_ipv6() {
@@ -98,8 +137,11 @@ fn listen_at(address: SocketAddr, tuning: &Tuning) -> Result<(Socket, u16), Errn
     }
     // The last job's connections linger on a fixed port for a minute.
     sockopt::set_socket_reuseaddr(&socket, address.port() != 0)?;
+    if is_shared {
+        sockopt::set_socket_reuseport(&socket, true)?;
+    }
     net::bind(&socket, &address)?;
-    // Every rank may call while this one computes. The kernel lowers this to `somaxconn`.
+    // The kernel lowers this to `somaxconn`.
     net::listen(&socket, i32::MAX)?;
     let port = SocketAddr::try_from(net::getsockname(&socket)?)?.port();
     Ok((socket, port))

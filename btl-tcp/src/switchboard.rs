@@ -48,7 +48,8 @@ impl Switchboard {
         let tuning = listen::tuning(config)?;
         let interfaces = interface::list()?;
         let offered = interface::select(&interfaces, &config.interfaces)?;
-        let listen::Listeners { sockets, addresses } = listen::open(config, &tuning, &offered)?;
+        let listen::Listeners { sockets, addresses } =
+            listen::open(config, &tuning, &offered, identity.size)?;
         let mut listeners: Vec<_> = sockets.into_iter().map(Watched::from).collect();
         for (index, listener) in listeners.iter_mut().enumerate() {
             poller.watch(listener, Token::Listener(index), Interest::IN)?;
@@ -122,7 +123,7 @@ impl Switchboard {
                 Err(_) => return Ok(()),
             };
             if socket.tune(&self.tuning).is_ok() {
-                let id = self.connector.accepted(now);
+                let id = self.connector.accepted();
                 self.calls.insert(id, socket.into());
                 self.watch(id, Interest::IN, poller)?;
                 self.service(id, poller, now)?;
@@ -138,7 +139,7 @@ impl Switchboard {
         match self.connector.room(id) {
             0 => match sockopt::socket_error(socket).flatten() {
                 Ok(()) => {
-                    self.connector.connected(id);
+                    self.connector.connected(id, now);
                     self.watch(id, Interest::IN, poller)?;
                 }
                 Err(errno) => self.connector.broken(id, &errno.to_string(), now),

@@ -345,8 +345,7 @@ impl Tcp {
             // Strangers are no progress, but the end of a handshake may be what a close awaits.
             moved |= self.is_closing;
         }
-        if events.len() < BATCH && self.switchboard.connector.deadline().is_some_and(|at| at <= now)
-        {
+        if self.switchboard.connector.deadline().is_some_and(|at| at <= now) {
             self.switchboard.tick(&self.poller, now)?;
         }
         while let Some((peer, socket)) = self.switchboard.chosen.pop() {

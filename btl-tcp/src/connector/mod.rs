@@ -5,6 +5,9 @@
 //! who it is, and never another. The higher rank drops no call that could have been chosen until it
 //! hears the choice. So no frame is ever written to a connection that is then given up.
 //!
+//! No step has a time limit, since a rank takes it only in its next MPI call. The only timer starts
+//! more attempts, and ends none.
+//!
 //! ```text
 //! lower dials:   Hello →   ← Reply   Choice →
 //! higher dials:  Hello →   ← Reply   Proof →    ← Choice
@@ -28,10 +31,8 @@ use crate::record::{self, CALL_AGAIN, Kind, Record};
 const STAGGER: Duration = Duration::from_millis(250);
 /// The same once something has picked up, which is most likely a peer that is busy computing.
 const STAGGER_WHEN_RINGING: Duration = Duration::from_secs(3);
-/// How long a caller may stay unnamed. A real peer that is dropped is told to call again.
-const NAMELESS_FOR: Duration = Duration::from_secs(3);
-/// The most unnamed callers that are kept.
-const MAX_NAMELESS: usize = 64;
+/// The anonymous connections that are kept, beyond all that the job's own ranks can have open.
+const MAX_STRANGERS: usize = 64;
 /// How often an address that hangs up is dialled.
 const TRIES: u8 = 3;
 
@@ -88,8 +89,8 @@ pub struct Connector {
     identity: Identity,
     last_id: CallId,
     calls: BTreeMap<CallId, Call>,
-    /// When each unnamed caller is dropped. The oldest is first.
-    nameless: BTreeMap<CallId, Duration>,
+    /// Accepted connections that have not sent a hello. The oldest is first.
+    nameless: BTreeSet<CallId>,
     courtships: BTreeMap<Rank, Courtship>,
     /// Peers whose connection has been chosen. None is ever removed.
     settled: BTreeSet<Rank>,
@@ -105,7 +106,7 @@ impl Connector {
             identity,
             last_id: 0,
             calls: BTreeMap::new(),
-            nameless: BTreeMap::new(),
+            nameless: BTreeSet::new(),
             courtships: BTreeMap::new(),
             settled: BTreeSet::new(),
             alarms: BTreeSet::new(),
@@ -120,8 +121,7 @@ impl Connector {
 
     /// When [`tick`](Self::tick) next has something to do.
     pub fn deadline(&self) -> Option<Duration> {
-        let alarm = self.alarms.first().map(|&(at, _)| at);
-        alarm.into_iter().chain(self.nameless.values().next().copied()).min()
+        self.alarms.first().map(|&(at, _)| at)
     }
 
     /// Whether a handshake with some rank of the job is under way.
@@ -154,18 +154,23 @@ impl Connector {
     }
 
     /// Hears that someone has called.
-    pub fn accepted(&mut self, now: Duration) -> CallId {
-        if self.nameless.len() >= MAX_NAMELESS {
+    pub fn accepted(&mut self) -> CallId {
+        if self.nameless.len() >= self.max_nameless() {
             self.shed_nameless();
         }
         let id = self.add_call(None, None, Some(Kind::Hello));
-        self.nameless.insert(id, now + NAMELESS_FOR);
+        self.nameless.insert(id);
         id
+    }
+
+    /// A silent peer cannot be told from a stranger, so there is room for every peer at every address.
+    fn max_nameless(&self) -> usize {
+        MAX_STRANGERS + (self.identity.size as usize).saturating_sub(1) * MAX_ADDRESSES
     }
 
     /// Drops the oldest unnamed caller, and says whether there was one.
     pub fn shed_nameless(&mut self) -> bool {
-        let Some((id, _)) = self.nameless.pop_first() else { return false };
+        let Some(id) = self.nameless.pop_first() else { return false };
         self.calls.remove(&id);
         self.strangers += 1;
         self.actions.extend([Action::Write(id, CALL_AGAIN), Action::Close(id)]);
@@ -173,12 +178,14 @@ impl Connector {
     }
 
     /// Hears that a dialled socket has connected.
-    pub fn connected(&mut self, id: CallId) {
+    pub fn connected(&mut self, id: CallId, now: Duration) {
         if let Some(call @ &mut Call { peer: Some(peer), awaits: None, .. }) =
             self.calls.get_mut(&id)
         {
             call.awaits = Some(Kind::Reply);
             self.write(id, Kind::Hello, peer, 0);
+            // The peer's time to reply runs from the hello, however late this rank sends it.
+            self.courtships.entry(peer).and_modify(|courtship| courtship.last_dial = now);
         }
     }
 
@@ -228,16 +235,19 @@ impl Connector {
 
     /// Lets time pass. Whatever has happened to the sockets should be told first.
     pub fn tick(&mut self, now: Duration) {
-        while self.nameless.values().next().is_some_and(|&deadline| deadline <= now) {
-            self.shed_nameless();
-        }
         while let Some(&(at, peer)) = self.alarms.first().filter(|(at, _)| *at <= now) {
             self.alarms.remove(&(at, peer));
             let Some(courtship) = self.courtships.get(&peer) else { continue };
-            let ringing = courtship.calls.iter().any(|id| self.calls[id].awaits.is_some());
+            let calls = || courtship.calls.iter().map(|id| &self.calls[id]);
+            if calls().any(|call| call.attempt.is_some() && call.awaits == Some(Kind::Choice)) {
+                // The peer has proved itself on this path, so no other is needed.
+                continue;
+            }
+            let ringing = calls().any(|call| call.awaits.is_some());
             let due = courtship.last_dial + if ringing { STAGGER_WHEN_RINGING } else { STAGGER };
             if due <= now {
-                self.advance(peer, now);
+                // A rank that polls rarely dials all overdue addresses at once, not one for each poll.
+                self.advance(peer, if ringing { now } else { due });
             } else {
                 self.alarms.insert((due, peer));
             }
@@ -310,7 +320,7 @@ impl Connector {
     fn end(&mut self, id: CallId, reason: &str, again: Option<Attempt>, now: Duration) {
         let Some(&Call { peer, attempt, .. }) = self.calls.get(&id) else { return };
         self.hang_up(id);
-        self.strangers += u64::from(self.nameless.remove(&id).is_some());
+        self.strangers += u64::from(self.nameless.remove(&id));
         let Some(peer) = peer else { return };
         let courtship = self.courtships.entry(peer).or_default();
         courtship.calls.retain(|&other| other != id);

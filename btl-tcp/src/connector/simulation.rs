@@ -98,7 +98,7 @@ impl World {
         match end.call {
             _ if end.is_closed => {}
             None if pipe.path == WORKING => {
-                let call = connector.accepted(now);
+                let call = connector.accepted();
                 end.call = Some(call);
                 self.by_call.insert((rank, call), index);
             }
@@ -109,7 +109,7 @@ impl World {
                 DEAD => {}
                 _ => {
                     pipe.is_connected = true;
-                    connector.connected(call);
+                    connector.connected(call, now);
                 }
             },
             Some(_) if end.is_live && !end.unread.is_empty() => {

@@ -27,7 +27,7 @@ fn a_hello_from_another_job_or_for_another_rank_gets_no_answer() {
         [hello(1, 0, &[6; 16]), hello(1, 2, &SECRET), hello(0, 0, &SECRET), hello(3, 0, &SECRET)]
     {
         let mut listener = connector(0);
-        let call = listener.accepted(START);
+        let call = listener.accepted();
         listener.received(call, &bytes, START);
         assert_eq!(actions(&mut listener), [Action::Close(call)]);
         assert!(!listener.is_busy());
@@ -37,9 +37,9 @@ fn a_hello_from_another_job_or_for_another_rank_gets_no_answer() {
 #[test]
 fn a_replayed_handshake_makes_no_connection() {
     let mut listener = connector(1);
-    let first = listener.accepted(START);
+    let first = listener.accepted();
     let choice = Record { kind: Kind::Choice, from: 0, to: 1, number: 1 }.seal(&SECRET, first);
-    let second = listener.accepted(START);
+    let second = listener.accepted();
     for (call, is_genuine) in [(second, false), (first, true)] {
         listener.received(call, &hello(0, 1, &SECRET), START);
         listener.received(call, &choice, START);
@@ -48,15 +48,68 @@ fn a_replayed_handshake_makes_no_connection() {
 }
 
 #[test]
-fn silent_callers_are_dropped_by_number_and_by_age() {
+fn silent_connections_are_dropped_by_number_and_never_by_age() {
     let mut listener = connector(0);
     for _ in 0..1000 {
-        listener.accepted(START);
+        listener.accepted();
     }
-    assert_eq!(listener.calls.len(), MAX_NAMELESS);
-    assert_eq!(listener.deadline(), Some(NAMELESS_FOR));
-    listener.tick(NAMELESS_FOR);
-    assert_eq!((listener.calls.len(), listener.strangers(), listener.deadline()), (0, 1000, None));
+    listener.tick(Duration::from_secs(1 << 30));
+    let kept = listener.max_nameless();
+    assert_eq!((listener.calls.len(), listener.strangers()), (kept, 1000 - kept as u64));
+    assert_eq!(listener.deadline(), None);
+}
+
+#[test]
+fn the_ranks_of_a_large_job_do_not_evict_each_other() {
+    let mut listener = Connector::new(Identity { rank: 0, size: 1000, secret: SECRET });
+    for _ in 0..999 * MAX_ADDRESSES {
+        listener.accepted();
+    }
+    assert_eq!(listener.strangers(), 0);
+}
+
+/// The polls that `rank` needs to connect to a peer that polls all the time, if it makes one in each
+/// `gap`. The network has delay, so no answer comes within the poll that asked for it.
+fn polls_to_connect(rank: Rank, gap: Duration) -> Option<u32> {
+    let (mut dialler, mut listener) = (connector(rank), connector(1 - rank));
+    dialler.dial(1 - rank, &[address(1), address(2)], START);
+    assert_eq!(actions(&mut dialler), [Action::Dial(1, address(1))]);
+    let accepted = listener.accepted();
+    for poll in 1..10 {
+        let now = gap * poll;
+        listener.tick(now);
+        dialler.connected(1, now);
+        for action in actions(&mut listener) {
+            match action {
+                Action::Write(_, bytes) => dialler.received(1, &bytes, now),
+                action => assert!(matches!(action, Action::Live { .. }), "{action:?}"),
+            }
+        }
+        dialler.tick(now);
+        for action in actions(&mut dialler) {
+            match action {
+                Action::Write(_, bytes) => listener.received(accepted, &bytes, now),
+                Action::Live { .. } => return Some(poll),
+                action => panic!("the first address works, but then came {action:?}"),
+            }
+        }
+    }
+    None
+}
+
+#[test]
+fn a_handshake_takes_as_many_polls_however_rare_they_are() {
+    for gap in [1, 300, 3200, 86_400_000].map(Duration::from_millis) {
+        assert_eq!([0, 1].map(|rank| polls_to_connect(rank, gap)), [Some(2), Some(3)], "{gap:?}");
+    }
+}
+
+#[test]
+fn one_late_poll_dials_every_address_that_is_overdue() {
+    let mut dialler = connector(0);
+    dialler.dial(1, &[1, 2, 3, 4].map(address), START);
+    dialler.tick(3 * STAGGER);
+    assert_eq!(actions(&mut dialler).len(), 4);
 }
 
 #[test]
@@ -72,8 +125,8 @@ fn random_and_damaged_handshakes_connect_nothing_and_hold_bounded_memory() {
             bytes[random.below(record::LEN)] = random.bits() as u8;
         }
         match random.below(8) {
-            0 | 1 => _ = listener.accepted(now),
-            2 => listener.connected(call),
+            0 | 1 => _ = listener.accepted(),
+            2 => listener.connected(call, now),
             3 => listener.tick(now),
             4 if random.chance(10) => listener.broken(call, "reset", now),
             _ => {
@@ -82,7 +135,7 @@ fn random_and_damaged_handshakes_connect_nothing_and_hold_bounded_memory() {
             }
         }
         assert!(!actions(&mut listener).iter().any(|action| matches!(action, Action::Live { .. })));
-        assert!(listener.calls.len() <= MAX_NAMELESS + 2 * 2 * MAX_ADDRESSES + 2);
+        assert!(listener.calls.len() <= listener.max_nameless() + 2 * 2 * MAX_ADDRESSES + 2);
     }
 }
 
@@ -105,7 +158,7 @@ fn the_next_address_is_tried_beside_a_silent_one_and_failure_lists_each() {
 fn a_peer_that_has_picked_up_is_awaited_for_as_long_as_it_computes() {
     let mut dialler = connector(0);
     dialler.dial(1, &[address(1)], START);
-    dialler.connected(1);
+    dialler.connected(1, START);
     actions(&mut dialler);
     dialler.tick(Duration::from_secs(3600));
     assert_eq!((actions(&mut dialler), dialler.deadline()), (vec![], None));
@@ -118,7 +171,7 @@ fn an_address_that_keeps_hanging_up_is_given_up() {
     dialler.dial(1, &[address(1)], START);
     for call in 1..=u64::from(TRIES) {
         assert_eq!(actions(&mut dialler).pop(), Some(Action::Dial(call, address(1))));
-        dialler.connected(call);
+        dialler.connected(call, START);
         dialler.broken(call, "closed", START);
     }
     assert!(matches!(actions(&mut dialler).pop(), Some(Action::Fail { peer: 1, .. })));

@@ -2,11 +2,12 @@
 
 use std::net::TcpStream;
 use std::thread;
+use std::time::Duration;
 
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{Fault, Transport};
 
-use crate::job::{Job, Member, assert_mentions};
+use crate::job::{Job, LOOPBACK, Member, assert_mentions, pass};
 use crate::namespace::Host;
 
 const HASTY: (&str, &str) = ("OXMPI_TCP_TIMEOUT", "2");
@@ -100,6 +101,33 @@ fn ranks_share_out_a_range_of_ports_until_it_is_used_up() {
         assert!(TcpStream::connect("127.0.0.1:5001").is_ok());
         let fault = job.try_open(2, &settings).err().unwrap();
         assert_mentions(&fault, &["OXMPI_TCP_PORTS=5000-5001"]);
+    });
+}
+
+#[test]
+fn more_ranks_than_one_accept_queue_holds_can_wait_for_a_rank_that_computes() {
+    const RANKS: u32 = 80;
+    let Some([host, _]) = Host::pair() else { return };
+    host.run(|| {
+        std::fs::write("/proc/sys/net/core/somaxconn", "48").unwrap();
+        let (job, settings) = (Job::new(RANKS), [LOOPBACK[0], HASTY]);
+        let mut root = job.open(0, &settings);
+        let mut others = Vec::from_iter((1..RANKS).map(|rank| job.open(rank, &settings)));
+        others.iter_mut().for_each(|other| assert_eq!(other.offer(0, b"hello"), Ok(false)));
+        thread::sleep(Duration::from_secs(4));
+        others.iter_mut().for_each(|other| _ = other.poll().unwrap());
+        others.iter_mut().for_each(|other| pass(other, &mut root, 0, b"hello").unwrap());
+    });
+}
+
+#[test]
+fn a_rank_that_has_several_listeners_shares_its_port_with_no_other() {
+    let Some([host, _]) = Host::pair() else { return };
+    host.run(|| {
+        std::fs::write("/proc/sys/net/core/somaxconn", "1").unwrap();
+        let (job, settings) = (Job::new(2), [LOOPBACK[0], ("OXMPI_TCP_PORTS", "5000")]);
+        let _first = job.open(0, &settings);
+        assert_mentions(&job.try_open(1, &settings).err().unwrap(), &["OXMPI_TCP_PORTS"]);
     });
 }
 

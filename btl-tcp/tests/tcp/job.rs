@@ -58,6 +58,8 @@ impl Job {
 #[derive(Default)]
 pub struct Inbox {
     pub frames: Vec<Vec<u8>>,
+    /// Whether each frame asks for the poll to end.
+    pub pauses: bool,
     landings: BTreeMap<Rank, Vec<u8>>,
 }
 
@@ -65,7 +67,7 @@ impl Receiver for Inbox {
     fn frame(&mut self, _: Rank, frame: RawBytes<'_>) -> Flow {
         // SAFETY: the bytes came from a socket.
         self.frames.push(unsafe { frame.assume_init() }.to_vec());
-        Flow::Continue
+        if self.pauses { Flow::Pause } else { Flow::Continue }
     }
 
     fn put_done(&mut self, _: u64) {}

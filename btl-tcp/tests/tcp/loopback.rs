@@ -1,5 +1,5 @@
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::thread;
 use std::time::Duration;
 
@@ -77,8 +77,9 @@ fn strangers_are_dropped_and_the_job_goes_on() {
         b.poll().unwrap();
     }
     pass(&mut a, &mut b, 1, b"through the crowd").unwrap();
-    assert!(b.count("strangers_dropped") >= 200 - 64);
+    assert!(b.count("strangers_dropped") >= 200 - 64 - 16);
 
+    strangers.iter().for_each(|stranger| _ = stranger.shutdown(Shutdown::Write));
     b.wait(|b| Ok(b.count("strangers_dropped") >= 200)).unwrap();
     for mut stranger in strangers {
         let mut heard = Vec::new();
@@ -137,11 +138,52 @@ fn ranks_that_compute_for_longer_than_the_timeout_are_not_taken_for_lost() {
 }
 
 #[test]
-fn a_dialler_that_computes_in_the_middle_of_its_call_calls_again() {
+fn a_silent_dialler_that_strangers_have_evicted_dials_again() {
     let [mut a, mut b] = pair();
     assert_eq!(a.offer(1, b"late"), Ok(false));
-    b.wait(|b| Ok(b.count("strangers_dropped") == 1)).unwrap();
+    let mut strangers = Vec::new();
+    while b.count("strangers_dropped") == 0 {
+        assert!(strangers.len() < 200, "silent connections are not bounded");
+        strangers.push(TcpStream::connect(address(&b)).unwrap());
+        b.poll().unwrap();
+    }
     pass(&mut a, &mut b, 1, b"late").unwrap();
+}
+
+#[test]
+fn a_first_send_ends_within_three_polls_that_are_seconds_apart() {
+    let send_rarely = |from: u32| {
+        let mut members = pair();
+        members.rotate_left(from as usize);
+        let [mut sender, mut receiver] = members;
+        assert_eq!(sender.offer(1 - from, b"rare"), Ok(false));
+        let is_sent = (0..3).any(|_| {
+            assert_eq!(receiver.wait_for(Duration::from_millis(3200), |_| Ok(false)), Ok(false));
+            sender.poll().unwrap();
+            sender.offer(1 - from, b"rare").unwrap()
+        });
+        assert!(is_sent, "from rank {from}");
+        assert_eq!(receiver.receive().unwrap(), b"rare");
+    };
+    thread::scope(|scope| [0, 1].map(|from| _ = scope.spawn(move || send_rarely(from))));
+}
+
+#[test]
+fn a_peer_that_never_pauses_does_not_starve_another() {
+    let job = Job::new(3);
+    let [mut busy, mut b, mut quiet] = [0, 1, 2].map(|rank| job.open(rank, LOOPBACK));
+    pass(&mut quiet, &mut b, 1, b"connect").unwrap();
+    for _ in 0..100 {
+        pass(&mut busy, &mut b, 1, b"busy").unwrap();
+    }
+    quiet.send(1, b"quiet").unwrap();
+    b.inbox.pauses = true;
+    let is_heard = (0..1000).any(|_| {
+        busy.send(1, b"busy").unwrap();
+        b.poll().unwrap();
+        b.inbox.frames.drain(..).any(|frame| frame == b"quiet")
+    });
+    assert!(is_heard);
 }
 
 #[test]
