@@ -74,7 +74,7 @@ pub(crate) fn destination(to: Option<usize>, tag: i32, shape: &Shape) -> Address
     Address { peer: Source::from(to).0, tag, signature: shape.signature() }
 }
 
-/// A negative tag is refused here, since one of them is the wildcard below.
+/// A negative tag is refused here, since the core would take one of them for `ANY_TAG`.
 #[inline]
 pub(crate) fn origin(from: Source, tag: Tag, signature: u64) -> Result<Address> {
     match tag.0 {
@@ -94,22 +94,23 @@ pub struct Status {
     source: Option<usize>,
     tag: i32,
     count: usize,
-    fate: Fate,
+    outcome: Outcome,
 }
 
-/// As wide as the tag, since padding would have a status moved in pieces that stall the CPU.
+/// Four bytes wide, to leave no padding: a padded struct is copied field by field, which stalls
+/// store forwarding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-enum Fate {
+enum Outcome {
     Completed,
     Cancelled,
 }
 
 impl Status {
     pub(crate) const EMPTY: Self =
-        Self { source: None, tag: ANY_TAG, count: 0, fate: Fate::Completed };
+        Self { source: None, tag: ANY_TAG, count: 0, outcome: Outcome::Completed };
 
-    /// The end of a receive of elements of `shape`.
+    /// The status or error of a completed receive of elements of `shape`.
     #[inline]
     pub(crate) fn of(completion: Completion, shape: &Shape) -> Result<Self> {
         let Completion { status, error, .. } = completion;
@@ -117,17 +118,17 @@ impl Status {
             return Err(explain(error, Envelope(status), shape));
         }
         if status.cancelled {
-            return Ok(Self { fate: Fate::Cancelled, ..Self::EMPTY });
+            return Ok(Self { outcome: Outcome::Cancelled, ..Self::EMPTY });
         }
         Self::received(status, shape)
     }
 
-    /// That of a receive that has ended well.
+    /// The status of a receive that succeeded.
     #[inline(always)]
     pub(crate) fn received(status: raw::Status, shape: &Shape) -> Result<Self> {
         let envelope = Envelope(status);
         let count = envelope.whole_elements(shape)?;
-        Ok(Self { source: envelope.source(), tag: status.tag, count, fate: Fate::Completed })
+        Ok(Self { source: envelope.source(), tag: status.tag, count, outcome: Outcome::Completed })
     }
 
     /// The sender's rank. It is `None` if the receive was from `None`, or was cancelled.
@@ -151,7 +152,7 @@ impl Status {
     /// Whether the receive was cancelled before any message matched it.
     #[inline]
     pub fn is_cancelled(&self) -> bool {
-        self.fate == Fate::Cancelled
+        self.outcome == Outcome::Cancelled
     }
 }
 
@@ -199,12 +200,12 @@ impl Envelope {
         if count * shape.packed_size() == self.0.bytes {
             Ok(count)
         } else {
-            Err(self.ragged(shape))
+            Err(self.partial_element(shape))
         }
     }
 
     #[cold]
-    fn ragged(self, shape: &Shape) -> Error {
+    fn partial_element(self, shape: &Shape) -> Error {
         let (message, bytes, each) = (self.describe(), self.0.bytes, shape.packed_size());
         let text = format!(
             "{message} has {bytes} bytes, which is no whole number of {each}-byte elements"

@@ -48,6 +48,7 @@ mod buffer;
 mod calls;
 mod communicator;
 mod element;
+mod instance;
 pub mod op;
 mod request;
 pub mod testing;

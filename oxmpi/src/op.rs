@@ -30,7 +30,7 @@ use std::marker::PhantomData;
 use oxmpi_datatype::{Datatype, Op as RawOp};
 
 use crate::element::{datatype_of, zeroed};
-use crate::universe::{Entrusted, without_unwinding};
+use crate::instance::{NoUnwind, without_unwinding};
 use crate::{Bool, Element, Located};
 pub(crate) use private::Reducer;
 
@@ -173,7 +173,7 @@ fn custom<T: Element>(
     commutative: bool,
     combine: impl Fn(T, T) -> T + Send + Sync + 'static,
 ) -> Custom<T> {
-    let combine = Entrusted::new(combine);
+    let combine = NoUnwind::new(combine);
     let apply = move |left: *const u8, right: *mut u8, count: usize, datatype: &Datatype| {
         // The terms may lie in scratch memory that is unaligned, and that leaves out the padding
         // before the first field and after the last.

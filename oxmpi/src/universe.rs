@@ -1,51 +1,13 @@
 //! The start and end of a rank.
 
-use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
+use crate::instance::{Instance, is_main_thread};
 use crate::raw::{Comm, Runtime, SendBuffer, ThreadLevel};
-use crate::request::Orphans;
 use crate::{Communicator, Error, ErrorKind, Result, Threads};
-
-/// The exit status of a Rust program that panics.
-pub(crate) const PANIC_STATUS: i32 = 101;
-
-/// What every handle of this process shares.
-pub(crate) struct Session {
-    pub(crate) runtime: Arc<Runtime>,
-    pub(crate) orphans: Orphans,
-    has_threads: bool,
-    has_ended: AtomicBool,
-}
-
-static SESSION: OnceLock<Session> = OnceLock::new();
-
-thread_local! {
-    static STARTED_HERE: Cell<bool> = const { Cell::new(false) };
-}
-
-impl Session {
-    #[inline]
-    pub(crate) fn has_threads(&self) -> bool {
-        self.has_threads
-    }
-
-    /// Whether the thread level lets this thread call the runtime.
-    pub(crate) fn admits_this_thread(&self) -> bool {
-        self.has_threads || STARTED_HERE.get()
-    }
-
-    fn abort_for_panic(&self, message: &str) {
-        if !self.has_ended.load(Ordering::Acquire) {
-            self.runtime.abort(PANIC_STATUS, message);
-        }
-    }
-}
 
 /// Joins the job. Without a launcher, the process is a job of one rank.
 ///
@@ -61,11 +23,11 @@ pub fn init() -> Result<Universe> {
 /// other than this one ends the job, even where it would be caught.
 pub fn init_with_threads() -> Result<(Universe, Threads)> {
     let universe = start(ThreadLevel::Multiple)?;
-    let (session, report) = (universe.world.session(), panic::take_hook());
+    let (instance, report) = (universe.world.instance(), panic::take_hook());
     panic::set_hook(Box::new(move |panic| {
         report(panic);
-        if !STARTED_HERE.get() {
-            session.abort_for_panic("a thread panicked");
+        if !is_main_thread() {
+            instance.abort_for_panic("a thread panicked");
         }
     }));
     Ok((universe, Threads(())))
@@ -80,16 +42,10 @@ fn start(level: ThreadLevel) -> Result<Universe> {
     // SAFETY: no handle is `Send` or `Sync`, unless `Threads` has made it so.
     let runtime = unsafe { Runtime::start(level) }?;
     runtime.attach_buffer(None, SendBuffer { address: 0, len: None })?;
-    STARTED_HERE.set(true);
-    let session = SESSION.get_or_init(|| Session {
-        runtime,
-        orphans: Orphans::default(),
-        has_threads: level == ThreadLevel::Multiple,
-        has_ended: AtomicBool::new(false),
-    });
+    let instance = Instance::install(runtime, level);
     Ok(Universe {
-        world: Communicator::new(session, Comm::world(session.runtime.clone())),
-        alone: Communicator::new(session, Comm::self_(session.runtime.clone())),
+        world: Communicator::new(instance, Comm::world(instance.runtime.clone())),
+        alone: Communicator::new(instance, Comm::self_(instance.runtime.clone())),
         this_thread: PhantomData,
     })
 }
@@ -124,19 +80,16 @@ impl Universe {
 
     /// Waits for requests that were dropped, and then for every rank to call this, and leaves the job.
     pub fn finalize(self) -> Result<()> {
-        let session = self.world.session();
-        let orphans = session.orphans.wait_for_all(&session.runtime);
-        let finalized = session.runtime.finalize();
-        session.has_ended.store(true, Ordering::Release);
-        orphans.and(finalized)
+        self.world.instance().finalize()
     }
 }
 
 impl Drop for Universe {
-    // An error that `main` is returning has yet to be printed, so that is left to the launcher.
+    // Aborting on a plain drop would hide the error that `main` is about to print. The launcher
+    // ends the job when such a rank exits.
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.world.session().abort_for_panic("panicked");
+            self.world.instance().abort_for_panic("panicked");
         }
     }
 }
@@ -144,37 +97,5 @@ impl Drop for Universe {
 impl fmt::Debug for Universe {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Universe").field("world", &self.world).finish_non_exhaustive()
-    }
-}
-
-/// Runs user code that the library calls while it waits. Unwinding from there would free buffers
-/// that peers may be writing to, so a panic ends the job.
-#[inline]
-pub(crate) fn without_unwinding(complaint: &str, code: impl FnOnce()) {
-    if let Err(_payload) = panic::catch_unwind(AssertUnwindSafe(code)) {
-        if let Some(session) = SESSION.get().filter(|session| session.admits_this_thread()) {
-            session.abort_for_panic(complaint);
-        }
-        std::process::abort();
-    }
-}
-
-/// A user's value that the library may drop while it waits.
-pub(crate) struct Entrusted<T>(ManuallyDrop<T>);
-
-impl<T> Entrusted<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(ManuallyDrop::new(value))
-    }
-
-    pub(crate) fn get(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T> Drop for Entrusted<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is dropped only here.
-        without_unwinding("a destructor panicked", || unsafe { ManuallyDrop::drop(&mut self.0) });
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::universe::Session;
+use crate::instance::Instance;
 use crate::{Communicator, Element, Error, ErrorKind, Result};
 
 /// A slice from [`Communicator::allocate`], which transports may keep ready for transfers.
@@ -15,7 +15,7 @@ use crate::{Communicator, Element, Error, ErrorKind, Result};
 pub struct Memory<T: Element> {
     start: NonNull<T>,
     len: usize,
-    session: &'static Session,
+    instance: &'static Instance,
 }
 
 // SAFETY: it owns its elements, and its drop calls the runtime only where the thread level allows.
@@ -29,16 +29,16 @@ struct Unused(*mut u8);
 // SAFETY: it is only an address.
 unsafe impl Send for Unused {}
 
-/// What threads that may not call the runtime have dropped. The next allocation frees it.
+/// Allocations dropped on threads that may not call the runtime. The next allocation frees them.
 fn dropped_elsewhere() -> MutexGuard<'static, Vec<Unused>> {
     static DROPPED: Mutex<Vec<Unused>> = Mutex::new(Vec::new());
     DROPPED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Unused {
-    fn free(self, session: &Session) {
+    fn free(self, instance: &Instance) {
         // SAFETY: its `Memory` is gone. The address is the runtime's own, so this cannot fail.
-        let _ = unsafe { session.runtime.deallocate(self.0) };
+        let _ = unsafe { instance.runtime.deallocate(self.0) };
     }
 }
 
@@ -56,17 +56,17 @@ impl Communicator<'_> {
     /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn allocate<T: Element>(&self, len: usize) -> Result<Memory<T>> {
-        let session = self.session();
+        let instance = self.instance();
         let unused = std::mem::take(&mut *dropped_elsewhere());
-        unused.into_iter().for_each(|unused| unused.free(session));
+        unused.into_iter().for_each(|unused| unused.free(instance));
 
         let bytes = len.checked_mul(size_of::<T>()).ok_or_else(|| {
             Error::new(ErrorKind::NoMemory, format!("cannot allocate {len} elements"))
         })?;
-        let start = session.runtime.allocate_aligned(bytes, align_of::<T>())?;
+        let start = instance.runtime.allocate_aligned(bytes, align_of::<T>())?;
         // SAFETY: the bytes have just been allocated.
         unsafe { start.write_bytes(0, bytes) };
-        Ok(Memory { start: start.cast(), len, session })
+        Ok(Memory { start: start.cast(), len, instance })
     }
 }
 
@@ -91,8 +91,8 @@ impl<T: Element> DerefMut for Memory<T> {
 impl<T: Element> Drop for Memory<T> {
     fn drop(&mut self) {
         let unused = Unused(self.start.as_ptr().cast());
-        if self.session.admits_this_thread() {
-            unused.free(self.session);
+        if self.instance.allows_this_thread() {
+            unused.free(self.instance);
         } else {
             dropped_elsewhere().push(unused);
         }

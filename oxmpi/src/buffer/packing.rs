@@ -23,12 +23,12 @@ pub fn pack(data: &(impl Buffer + ?Sized), bytes: &mut Vec<u8>) -> Result<()> {
     let region = data.region();
     let data = region.whole()?;
     let len = data.len();
-    let no_room = |_| Error::new(ErrorKind::NoMemory, format!("no memory to pack {len} bytes"));
-    bytes.try_reserve(len).map_err(no_room)?;
-    let room = RawBytesMut::from(bytes.spare_capacity_mut());
+    let no_memory = |_| Error::new(ErrorKind::NoMemory, format!("no memory to pack {len} bytes"));
+    bytes.try_reserve(len).map_err(no_memory)?;
+    let target = RawBytesMut::from(bytes.spare_capacity_mut());
     // SAFETY: the region is readable. It holds no padding, so every byte packed is initialised.
     unsafe {
-        let packed = data.datatype.pack(data.base, data.count, room)?;
+        let packed = data.datatype.pack(data.base, data.count, target)?;
         bytes.set_len(bytes.len() + packed);
     }
     Ok(())

@@ -83,8 +83,8 @@ impl Communicator<'_> {
     /// The call's buffers are valid for what it does to them.
     #[inline(always)]
     unsafe fn collective(&self, call: Call) -> Result<()> {
-        let _turn = self.turn()?;
-        // SAFETY: the caller vouches for the buffers, and the turn keeps other threads out.
+        let _guard = self.lock_collectives()?;
+        // SAFETY: the caller vouches for the buffers, and the guard keeps other threads out.
         unsafe { self.raw().collective(call) }
     }
 }

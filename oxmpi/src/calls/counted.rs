@@ -50,7 +50,7 @@ impl Communicator<'_> {
         let is_root = Role::of(self.raw(), &root)?.is_root;
         let mut counts = vec![0; if is_root { self.peers() } else { 0 }];
         self.gather(&elements_in(send)?, &mut counts, root)?;
-        let (mut all, blocks) = room_for(counts)?;
+        let (mut all, blocks) = allocate_blocks(counts)?;
         self.gatherv(send, &mut all, &blocks, root)?;
         Ok(is_root.then_some((all, blocks)))
     }
@@ -72,7 +72,7 @@ impl Communicator<'_> {
     ) -> Result<(Vec<T>, Blocks<T>)> {
         let mut counts = vec![0; self.peers()];
         self.allgather(&elements_in(send)?, &mut counts)?;
-        let (mut all, blocks) = room_for(counts)?;
+        let (mut all, blocks) = allocate_blocks(counts)?;
         self.allgatherv(send, &mut all, &blocks)?;
         Ok((all, blocks))
     }
@@ -104,7 +104,7 @@ impl Communicator<'_> {
         blocks.partition().read(&send.region(), self.peers())?;
         let mut counts = vec![0; self.peers()];
         self.alltoall(&blocks.counts(), &mut counts)?;
-        let (mut all, arrivals) = room_for(counts)?;
+        let (mut all, arrivals) = allocate_blocks(counts)?;
         self.alltoallv(send, &mut all, blocks, &arrivals)?;
         Ok((all, arrivals))
     }
@@ -114,7 +114,7 @@ fn elements_in<B: Buffer + ?Sized>(buffer: &B) -> Result<usize> {
     Ok(buffer.region().whole()?.len().checked_div(B::Item::SHAPE.packed_size()).unwrap_or(0))
 }
 
-fn room_for<T: Element>(counts: Vec<usize>) -> Result<(Vec<T>, Blocks<T>)> {
+fn allocate_blocks<T: Element>(counts: Vec<usize>) -> Result<(Vec<T>, Blocks<T>)> {
     let blocks = Blocks::new(counts);
     Ok((zeroed_vec(blocks.reach())?, blocks))
 }

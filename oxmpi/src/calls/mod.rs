@@ -20,7 +20,7 @@ pub use serialized::Serialized;
 
 use self::mode::{Kind, Mode, Operation, Owned, Repeated, Scoped};
 use crate::raw::{self, Comm};
-use crate::request::{Held, Ledger, Ticket};
+use crate::request::{ActiveRequest, Held, ScopeTable};
 use crate::{Communicator, Result, Status};
 
 /// A communicator's calls as requests, with the names and arguments of the blocking ones.
@@ -128,9 +128,9 @@ impl<'u> Communicator<'u> {
         &'env self,
         body: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<R>,
     ) -> Result<R> {
-        let ledger = Ledger::new(self.session());
-        let scope = Calls(Scoped { communicator: self, ledger: &ledger, invariant: PhantomData });
-        ledger.run(|| body(&scope))
+        let table = ScopeTable::new(self.instance());
+        let scope = Calls(Scoped { communicator: self, table: &table, invariant: PhantomData });
+        table.run(|| body(&scope))
     }
 
     /// Calls that start requests which own their buffers, and so can be kept anywhere.
@@ -164,13 +164,19 @@ impl<'s> Scope<'s, '_> {
     }
 }
 
+impl<'c, 'u> Calls<Owned<'c, 'u>> {
+    pub(crate) fn communicator(&self) -> &'c Communicator<'u> {
+        self.0.0
+    }
+}
+
 impl<'a, M: Mode<'a>> Calls<M> {
     #[inline(always)]
     fn message<T: Send + 'a>(
         &self,
         buffers: T,
         record: fn(&mut T, Status),
-        start: impl Fn(&mut T, &Arc<Comm>) -> Result<Ticket> + Send + 'static,
+        start: impl Fn(&mut T, &Arc<Comm>) -> Result<ActiveRequest> + Send + 'static,
     ) -> Result<M::Request<T>> {
         let start = move |buffers: &mut T, comm: &Arc<Comm>, _| start(buffers, comm);
         self.0.launch(Operation { kind: Kind::Message, buffers: Held::new(buffers, record), start })
@@ -182,7 +188,7 @@ impl<'a, M: Mode<'a>> Calls<M> {
         start: impl Fn(&mut T, &Arc<Comm>, Option<i32>) -> Result<raw::Request> + Send + 'static,
     ) -> Result<M::Request<T>> {
         let start = move |buffers: &mut T, comm: &Arc<Comm>, tag| {
-            start(buffers, comm, tag).map(Ticket::plain)
+            start(buffers, comm, tag).map(ActiveRequest::plain)
         };
         let buffers = Held::new(buffers, |_, _| {});
         self.0.launch(Operation { kind: Kind::Collective, buffers, start })

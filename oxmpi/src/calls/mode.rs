@@ -1,11 +1,10 @@
-//! The three ways in which [`Calls`] hold an operation's buffers. Programs seldom name them.
+//! The three ways in which [`Calls`](crate::Calls) hold buffers. Programs seldom name them.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::Calls;
 use crate::raw::Comm;
-use crate::request::{Held, Ledger, Ticket, Value};
+use crate::request::{ActiveRequest, Held, ScopeTable, Value};
 use crate::{Communicator, Pending, Persistent, Request, Result};
 pub(super) use private::{Kind, Operation};
 
@@ -13,13 +12,13 @@ mod private {
     /// The buffers of an operation. `start` begins it on them, and uses nothing else that it does not
     /// copy. It is given the communicator and, for a persistent collective, the tag reserved for it.
     pub struct Operation<T, F> {
-        pub(in crate::calls) kind: Kind,
-        pub(in crate::calls) buffers: super::Held<T>,
-        pub(in crate::calls) start: F,
+        pub(crate) kind: Kind,
+        pub(crate) buffers: super::Held<T>,
+        pub(crate) start: F,
     }
 
     #[derive(Clone, Copy, PartialEq)]
-    pub(in crate::calls) enum Kind {
+    pub(crate) enum Kind {
         Message,
         Collective,
     }
@@ -33,14 +32,14 @@ mod private {
         ) -> Started;
     }
 
-    pub struct Started(pub(super) super::Result<super::Ticket>);
+    pub struct Started(pub(super) super::Result<super::ActiveRequest>);
 
     pub trait Sealed {}
 }
 
 impl<T, F> private::Start<T> for F
 where
-    F: Fn(&mut T, &Arc<Comm>, Option<i32>) -> Result<Ticket> + Send + 'static,
+    F: Fn(&mut T, &Arc<Comm>, Option<i32>) -> Result<ActiveRequest> + Send + 'static,
 {
     #[inline(always)]
     fn start(&self, buffers: &mut T, comm: &Arc<Comm>, tag: Option<i32>) -> private::Started {
@@ -50,10 +49,10 @@ where
 
 impl<T, F: private::Start<T>> Operation<T, F> {
     #[inline(always)]
-    fn start_once<'a>(mut self, on: &Communicator) -> Result<(Ticket, Value<'a, T>)> {
-        let _turn = (self.kind == Kind::Collective).then(|| on.turn()).transpose()?;
-        let ticket = self.start.start(self.buffers.get_mut(), on.raw(), None).0?;
-        Ok((ticket, Value::Held(self.buffers)))
+    fn start_once<'a>(mut self, on: &Communicator) -> Result<(ActiveRequest, Value<'a, T>)> {
+        let _guard = (self.kind == Kind::Collective).then(|| on.lock_collectives()).transpose()?;
+        let active = self.start.start(self.buffers.get_mut(), on.raw(), None).0?;
+        Ok((active, Value::Held(self.buffers)))
     }
 }
 
@@ -72,7 +71,7 @@ pub trait Mode<'a>: private::Sealed {
 /// The mode of a [`Scope`](crate::Scope): buffers may be borrowed from outside it.
 pub struct Scoped<'s, 'env: 's> {
     pub(super) communicator: &'s Communicator<'s>,
-    pub(super) ledger: &'s Ledger,
+    pub(super) table: &'s ScopeTable,
     /// If either lifetime could shrink, a buffer that ends within the scope would be accepted.
     pub(super) invariant: PhantomData<(&'s mut &'s (), &'env mut &'env ())>,
 }
@@ -95,10 +94,10 @@ impl<'s> Mode<'s> for Scoped<'s, '_> {
         &self,
         operation: Operation<T, impl private::Start<T>>,
     ) -> Result<Pending<'s, T>> {
-        let (ticket, value) = operation.start_once(self.communicator)?;
+        let (active, value) = operation.start_once(self.communicator)?;
         // SAFETY: the buffers outlive `'s`, which the scope's body cannot assume to end before the
-        // ledger closes.
-        Ok(unsafe { Pending::new(self.ledger, ticket, value) })
+        // scope has waited for its requests.
+        Ok(unsafe { Pending::new(self.table, active, value) })
     }
 }
 
@@ -110,9 +109,9 @@ impl<'u> Mode<'static> for Owned<'_, 'u> {
         &self,
         operation: Operation<T, impl private::Start<T>>,
     ) -> Result<Request<'u, T>> {
-        let (ticket, value) = operation.start_once(self.0)?;
+        let (active, value) = operation.start_once(self.0)?;
         // SAFETY: the buffers are `'static`.
-        Ok(unsafe { Request::new(self.0.session(), ticket, value) })
+        Ok(unsafe { Request::new(self.0.instance(), active, value) })
     }
 }
 
@@ -124,16 +123,10 @@ impl<'u> Mode<'static> for Repeated<'_, 'u> {
         Operation { kind, buffers, start }: Operation<T, impl private::Start<T>>,
     ) -> Result<Persistent<'u, T>> {
         let comm = self.0.raw().clone();
-        let turn = (kind == Kind::Collective).then(|| self.0.turn()).transpose()?;
-        let tag = turn.map(|_turn| comm.reserve_persistent_tag());
+        let guard = (kind == Kind::Collective).then(|| self.0.lock_collectives()).transpose()?;
+        let tag = guard.map(|_guard| comm.reserve_persistent_tag());
         let start = Box::new(move |buffers: &mut T| start.start(buffers, &comm, tag).0);
         // SAFETY: the buffers are `'static`.
-        Ok(unsafe { Persistent::new(self.0.session(), buffers, start) })
-    }
-}
-
-impl<'c, 'u> Calls<Owned<'c, 'u>> {
-    pub(crate) fn communicator(&self) -> &'c Communicator<'u> {
-        self.0.0
+        Ok(unsafe { Persistent::new(self.0.instance(), buffers, start) })
     }
 }

@@ -5,7 +5,7 @@ use super::mode::Mode;
 use crate::address::{destination, origin};
 use crate::element::{Shape, zeroed};
 use crate::raw::Mode as SendMode;
-use crate::request::Ticket;
+use crate::request::ActiveRequest;
 use crate::{
     Buffer, BufferMut, Communicator, Element, Error, ErrorKind, Result, Source, Stable, Status, Tag,
 };
@@ -42,7 +42,7 @@ macro_rules! sends {
                 self.message(data, |_, _| {}, move |data, comm| {
                     let data = B::region(data);
                     // SAFETY: the request holds the data.
-                    unsafe { comm.isend(data.whole()?, to, SendMode::$mode) }.map(Ticket::plain)
+                    unsafe { comm.isend(data.whole()?, to, SendMode::$mode) }.map(ActiveRequest::plain)
                 })
             }
         )*}
@@ -108,9 +108,9 @@ impl Communicator<'_> {
         tag: impl Into<Tag>,
     ) -> Result<Status> {
         let from = origin(from.into(), tag.into(), B::Item::SHAPE.signature())?;
-        let room = buffer.region_mut();
-        // SAFETY: the room is borrowed exclusively, and any bytes make its elements.
-        Status::of(unsafe { self.raw().recv(room.whole()?, from) }, B::Item::SHAPE)
+        let target = buffer.region_mut();
+        // SAFETY: the buffer is borrowed exclusively, and any bytes make its elements.
+        Status::of(unsafe { self.raw().recv(target.whole()?, from) }, B::Item::SHAPE)
     }
 
     /// Receives a message of exactly one element.
@@ -143,9 +143,9 @@ impl Communicator<'_> {
     ) -> Result<Status> {
         let to = destination(to.into(), send_tag, S::Item::SHAPE);
         let from = origin(from.into(), recv_tag.into(), R::Item::SHAPE.signature())?;
-        let (data, room) = (data.region(), buffer.region_mut());
-        // SAFETY: the data is borrowed, and the room exclusively.
-        let completion = unsafe { self.raw().sendrecv(data.whole()?, to, room.whole()?, from) };
+        let (data, target) = (data.region(), buffer.region_mut());
+        // SAFETY: the data is borrowed, and the buffer exclusively.
+        let completion = unsafe { self.raw().sendrecv(data.whole()?, to, target.whole()?, from) };
         Status::of(completion, R::Item::SHAPE)
     }
 
@@ -202,7 +202,7 @@ impl<'a, M: Mode<'a>> Calls<M> {
         self.message((buffer, Status::EMPTY), record_second, move |(buffer, _), comm| {
             // SAFETY: the request holds the buffer, and any bytes make its elements.
             let request = unsafe { comm.irecv(B::region_mut(buffer).whole()?, from) }?;
-            Ok(Ticket::receive(request, B::Item::SHAPE))
+            Ok(ActiveRequest::receive(request, B::Item::SHAPE))
         })
     }
 
@@ -220,10 +220,10 @@ impl<'a, M: Mode<'a>> Calls<M> {
         let from = origin(from.into(), recv_tag.into(), R::Item::SHAPE.signature())?;
         let record = |held: &mut (S, R, Status), status| held.2 = status;
         self.message((data, buffer, Status::EMPTY), record, move |(data, buffer, _), comm| {
-            let (data, room) = (S::region(data), R::region_mut(buffer));
+            let (data, target) = (S::region(data), R::region_mut(buffer));
             // SAFETY: the request holds both buffers.
-            let request = unsafe { comm.isendrecv(data.whole()?, to, room.whole()?, from) }?;
-            Ok(Ticket { expects: Some(R::Item::SHAPE), ..Ticket::plain(request) })
+            let request = unsafe { comm.isendrecv(data.whole()?, to, target.whole()?, from) }?;
+            Ok(ActiveRequest { expects: Some(R::Item::SHAPE), ..ActiveRequest::plain(request) })
         })
     }
 
@@ -242,7 +242,7 @@ impl<'a, M: Mode<'a>> Calls<M> {
             // SAFETY: the request holds the buffer.
             let request =
                 unsafe { comm.isendrecv_replace(B::region_mut(buffer).whole()?, to, from) }?;
-            Ok(Ticket { expects: Some(B::Item::SHAPE), ..Ticket::plain(request) })
+            Ok(ActiveRequest { expects: Some(B::Item::SHAPE), ..ActiveRequest::plain(request) })
         })
     }
 }

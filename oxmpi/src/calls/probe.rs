@@ -1,4 +1,4 @@
-//! Looking at a message before receiving it.
+//! Probes and matched probes (MPI 4.1, section 3.8).
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,11 +6,11 @@ use std::marker::PhantomData;
 use super::point_to_point::record_second;
 use crate::address::origin;
 use crate::element::zeroed_vec;
-use crate::request::{Held, Ticket, Value};
-use crate::universe::Session;
+use crate::instance::{Instance, UniverseBorrow};
+use crate::request::{ActiveRequest, Held, Value};
 use crate::{
     Buffer, BufferMut, Communicator, Element, Envelope, Request, Result, Source, Stable, Status,
-    Tag, Universe, raw,
+    Tag, raw,
 };
 
 /// A probe finds messages of every element type.
@@ -45,7 +45,7 @@ impl<'u> Communicator<'u> {
     /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn mprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Message<'u>> {
-        Ok(self.claimed(self.raw().mprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?))
+        Ok(self.wrap_message(self.raw().mprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?))
     }
 
     /// Like [`mprobe`](Self::mprobe), but returns `None` at once if no message has come.
@@ -55,12 +55,12 @@ impl<'u> Communicator<'u> {
         tag: impl Into<Tag>,
     ) -> Result<Option<Message<'u>>> {
         let found = self.raw().improbe(origin(from.into(), tag.into(), ANY_TYPE)?)?;
-        Ok(found.map(|message| self.claimed(message)))
+        Ok(found.map(|message| self.wrap_message(message)))
     }
 
-    fn claimed(&self, message: raw::Message) -> Message<'u> {
-        let (session, envelope) = (self.session(), Envelope(message.status()));
-        Message { session, envelope, claim: Some(message), universe: PhantomData }
+    fn wrap_message(&self, message: raw::Message) -> Message<'u> {
+        let (instance, envelope) = (self.instance(), Envelope(message.status()));
+        Message { instance, envelope, matched: Some(message), universe: PhantomData }
     }
 }
 
@@ -70,11 +70,11 @@ impl<'u> Communicator<'u> {
 /// [`Envelope::count`] checks the type beforehand.
 #[must_use = "the message is discarded unless it is received"]
 pub struct Message<'u> {
-    session: &'static Session,
+    instance: &'static Instance,
     envelope: Envelope,
-    /// It is taken only by what consumes the message.
-    claim: Option<raw::Message>,
-    universe: PhantomData<&'u Universe>,
+    /// `None` once its receive has been posted.
+    matched: Option<raw::Message>,
+    universe: UniverseBorrow<'u>,
 }
 
 impl<'u> Message<'u> {
@@ -85,7 +85,7 @@ impl<'u> Message<'u> {
 
     /// Receives it into the front of `buffer`.
     pub fn recv<B: BufferMut + ?Sized>(self, buffer: &mut B) -> Result<Status> {
-        let runtime = &self.session.runtime;
+        let runtime = &self.instance.runtime;
         // SAFETY: the buffer is borrowed until the receive has ended.
         let request = unsafe { self.post(buffer) }?;
         Status::of(runtime.wait_in("MPI_Mrecv", request), B::Item::SHAPE)
@@ -103,11 +103,12 @@ impl<'u> Message<'u> {
     where
         B: BufferMut + Stable + 'static,
     {
-        let (session, mut held) = (self.session, Held::new((buffer, Status::EMPTY), record_second));
+        let (instance, mut held) =
+            (self.instance, Held::new((buffer, Status::EMPTY), record_second));
         // SAFETY: the request holds the buffer, which is `'static`.
         unsafe {
-            let ticket = Ticket::receive(self.post(&mut held.get_mut().0)?, B::Item::SHAPE);
-            Ok(Request::new(session, ticket, Value::Held(held)))
+            let active = ActiveRequest::receive(self.post(&mut held.get_mut().0)?, B::Item::SHAPE);
+            Ok(Request::new(instance, active, Value::Held(held)))
         }
     }
 
@@ -116,21 +117,21 @@ impl<'u> Message<'u> {
     unsafe fn post<B: BufferMut + ?Sized>(mut self, buffer: &mut B) -> Result<raw::Request> {
         self.envelope.check_type(B::Item::SHAPE)?;
         let region = buffer.region_mut();
-        let room = region.whole()?;
+        let target = region.whole()?;
         // SAFETY: the caller's promise.
-        unsafe { self.claim.take().expect("a message is received once").irecv(room) }
+        unsafe { self.matched.take().expect("a message is received once").irecv(target) }
     }
 }
 
 /// The sender may be waiting, so the message is received, into nothing.
 impl Drop for Message<'_> {
     fn drop(&mut self) {
-        let Some(claim) = self.claim.take() else { return };
+        let Some(matched) = self.matched.take() else { return };
         let nothing = <[u8]>::region(&[]);
-        // SAFETY: the room is empty.
-        let request = nothing.whole().and_then(|room| unsafe { claim.irecv(room) });
+        // SAFETY: the buffer is empty.
+        let request = nothing.whole().and_then(|target| unsafe { matched.irecv(target) });
         // It fails only if the rank is out of requests, and finalizing then reports the message.
-        let _ = request.and_then(|request| self.session.runtime.free(request));
+        let _ = request.and_then(|request| self.instance.runtime.free(request));
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Communicator, NO_HANDLE};
 use crate::Result;
+use crate::instance::NoUnwind;
 use crate::raw::{AttributeCallbacks, AttributeKey, AttributeValue};
-use crate::universe::Entrusted;
 
 /// Names a value of type `T` that a library keeps on communicators. Each key is unlike any other.
 ///
@@ -75,12 +75,12 @@ impl Communicator<'_> {
     /// The value under `key`.
     pub fn attribute<T: Send + Sync + 'static>(&self, key: &Key<T>) -> Option<Arc<T>> {
         let value = self.raw.attributes().get(key.raw())?;
-        Some(value.downcast_ref::<Entrusted<Arc<T>>>()?.get().clone())
+        Some(value.downcast_ref::<NoUnwind<Arc<T>>>()?.get().clone())
     }
 
     /// Keeps `value` under `key`, until it is replaced or removed, or the communicator is dropped.
     pub fn set_attribute<T: Send + Sync + 'static>(&self, key: &Key<T>, value: T) -> Result<()> {
-        self.raw.attributes().set(NO_HANDLE, key.raw(), Arc::new(Entrusted::new(Arc::new(value))))
+        self.raw.attributes().set(NO_HANDLE, key.raw(), Arc::new(NoUnwind::new(Arc::new(value))))
     }
 
     /// Drops the value under `key`, if there is one.

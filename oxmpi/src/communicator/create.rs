@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Communicator, Group, NO_HANDLE};
 use crate::raw::{Comm, SplitType};
-use crate::request::{Held, Ticket, Value};
+use crate::request::{ActiveRequest, Held, Value};
 use crate::{Calls, Error, ErrorKind, Request, Result, mode};
 
 /// # New communicators
@@ -61,7 +61,7 @@ impl<'u> Communicator<'u> {
     /// apart calls that run at the same time.
     pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Self>> {
         let raw = self.raw.create_group(&group.members, tag)?;
-        Ok(raw.map(|raw| Self::new(self.session, raw)))
+        Ok(raw.map(|raw| Self::new(self.instance, raw)))
     }
 
     /// An intercommunicator between this group and another that has no member in common with it.
@@ -92,16 +92,16 @@ impl<'u> Communicator<'u> {
         &self,
         create: impl FnOnce(&Arc<Comm>) -> Result<Option<Arc<Comm>>>,
     ) -> Result<Option<Self>> {
-        let _turn = self.turn()?;
-        Ok(create(&self.raw)?.map(|raw| Self::new(self.session, raw)))
+        let _guard = self.lock_collectives()?;
+        Ok(create(&self.raw)?.map(|raw| Self::new(self.instance, raw)))
     }
 
     pub(super) fn derive_one(
         &self,
         create: impl FnOnce(&Arc<Comm>) -> Result<Arc<Comm>>,
     ) -> Result<Self> {
-        let _turn = self.turn()?;
-        Ok(Self::new(self.session, create(&self.raw)?))
+        let _guard = self.lock_collectives()?;
+        Ok(Self::new(self.instance, create(&self.raw)?))
     }
 }
 
@@ -109,12 +109,12 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
     /// Starts [`Communicator::dup`].
     pub fn dup(&self) -> Result<Request<'u, Communicator<'u>>> {
         let original = self.communicator();
-        let _turn = original.turn()?;
+        let _guard = original.lock_collectives()?;
         let (duplicate, request) = original.raw.idup(NO_HANDLE)?;
-        let duplicate = Held::new(Communicator::new(original.session, duplicate), |_, _| {});
+        let duplicate = Held::new(Communicator::new(original.instance, duplicate), |_, _| {});
         // SAFETY: the operation has no buffers, and the duplicate borrows only the universe.
         Ok(unsafe {
-            Request::new(original.session, Ticket::plain(request), Value::Held(duplicate))
+            Request::new(original.instance, ActiveRequest::plain(request), Value::Held(duplicate))
         })
     }
 }

@@ -14,9 +14,9 @@ pub use attribute::Key;
 pub use group::Group;
 pub use topology::Grid;
 
+use crate::instance::{Instance, UniverseBorrow};
 use crate::raw::{self, Comm};
-use crate::universe::Session;
-use crate::{Comparison, Error, ErrorKind, Info, Result, Universe};
+use crate::{Comparison, Error, ErrorKind, Info, Result};
 
 /// What attribute callbacks are told of their owner. Only those of C programs care.
 const NO_HANDLE: usize = 0;
@@ -27,7 +27,7 @@ const NO_HANDLE: usize = 0;
 /// [`nonblocking`](Self::nonblocking) and [`persistent`](Self::persistent) offer the same calls,
 /// by the same names, as requests.
 ///
-/// It borrows the [`Universe`], so it cannot be used after that is finalized:
+/// It borrows the [`Universe`](crate::Universe), so it cannot be used after that is finalized:
 ///
 /// ```compile_fail,E0505
 /// let universe = oxmpi::init()?;
@@ -51,14 +51,14 @@ const NO_HANDLE: usize = 0;
 // It has no `Drop`, so that one may still be in scope at `finalize`.
 pub struct Communicator<'u> {
     raw: Arc<Comm>,
-    session: &'static Session,
+    instance: &'static Instance,
     in_collective: AtomicBool,
-    universe: PhantomData<&'u Universe>,
+    universe: UniverseBorrow<'u>,
 }
 
 impl Communicator<'_> {
-    pub(crate) fn new(session: &'static Session, raw: Arc<Comm>) -> Self {
-        Self { raw, session, in_collective: AtomicBool::new(false), universe: PhantomData }
+    pub(crate) fn new(instance: &'static Instance, raw: Arc<Comm>) -> Self {
+        Self { raw, instance, in_collective: AtomicBool::new(false), universe: PhantomData }
     }
 
     /// This process's rank, from 0.
@@ -132,8 +132,8 @@ impl Communicator<'_> {
     }
 
     #[inline]
-    pub(crate) fn session(&self) -> &'static Session {
-        self.session
+    pub(crate) fn instance(&self) -> &'static Instance {
+        self.instance
     }
 
     /// The number of ranks that a collective has a block for.
@@ -143,21 +143,21 @@ impl Communicator<'_> {
 
     /// Keeps out other collectives, since MPI allows only one at a time to start here.
     #[inline]
-    pub(crate) fn turn(&self) -> Result<Turn<'_>> {
-        let taken = if self.session.has_threads() {
+    pub(crate) fn lock_collectives(&self) -> Result<CollectiveGuard<'_>> {
+        let taken = if self.instance.has_threads() {
             self.in_collective.swap(true, Ordering::Acquire)
         } else {
             let taken = self.in_collective.load(Ordering::Relaxed);
             self.in_collective.store(true, Ordering::Relaxed);
             taken
         };
-        if taken { Err(concurrent_collectives()) } else { Ok(Turn(&self.in_collective)) }
+        if taken { Err(concurrent_collectives()) } else { Ok(CollectiveGuard(&self.in_collective)) }
     }
 }
 
-pub(crate) struct Turn<'a>(&'a AtomicBool);
+pub(crate) struct CollectiveGuard<'a>(&'a AtomicBool);
 
-impl Drop for Turn<'_> {
+impl Drop for CollectiveGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.store(false, Ordering::Release);

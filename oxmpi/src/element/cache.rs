@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use oxmpi_datatype::Datatype;
 
-use super::Element;
+use super::Shape;
 
-/// Rust has no generic statics. Programs send few types, so a list that only grows does instead,
-/// and is read without a lock.
+/// Rust has no generic statics. Programs send few types, so they are kept in an append-only list
+/// that is read without a lock.
 struct Entry {
     element: TypeId,
     datatype: Datatype,
@@ -18,14 +18,14 @@ struct Entry {
 static FIRST: OnceLock<Box<Entry>> = OnceLock::new();
 
 #[inline]
-pub(super) fn datatype_of<T: Element>() -> &'static Datatype {
+pub(super) fn datatype_of(element: TypeId, shape: &Shape) -> &'static Datatype {
     let mut link = &FIRST;
     loop {
         let entry = link.get_or_init(|| {
-            let datatype = T::SHAPE.build().expect("a Rust type's size fits a datatype");
-            Box::new(Entry { element: TypeId::of::<T>(), datatype, next: OnceLock::new() })
+            let datatype = shape.build().expect("a Rust type's size fits a datatype");
+            Box::new(Entry { element, datatype, next: OnceLock::new() })
         });
-        if entry.element == TypeId::of::<T>() {
+        if entry.element == element {
             return &entry.datatype;
         }
         link = &entry.next;

@@ -1,16 +1,18 @@
 //! The types that messages are made of.
 
 mod cache;
+mod names;
 mod shape;
 mod signature;
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 
 use oxmpi_datatype::{Datatype, Primitive};
 
+pub(crate) use names::mismatch;
+pub use names::register_type_name;
 pub use shape::Shape;
-pub(crate) use signature::mismatch;
-pub use signature::register_type_name;
 
 /// Plain data that messages can carry.
 ///
@@ -71,14 +73,14 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
 pub(crate) fn datatype_of<T: Element>() -> &'static Datatype {
     match const { T::SHAPE.primitive() } {
         Some(primitive) => primitive.datatype(),
-        None => cache::datatype_of::<T>(),
+        None => cache::datatype_of(TypeId::of::<T>(), T::SHAPE),
     }
 }
 
 /// `len` elements whose bytes are all zero.
 pub(crate) fn zeroed_vec<T: Element>(len: usize) -> crate::Result<Vec<T>> {
     let mut elements = reserved_vec::<T>(len)?;
-    // SAFETY: there is room for `len` elements, and any bytes make an element.
+    // SAFETY: there is capacity for `len` elements, and any bytes make an element.
     unsafe {
         elements.as_mut_ptr().write_bytes(0, len);
         elements.set_len(len);
@@ -86,7 +88,7 @@ pub(crate) fn zeroed_vec<T: Element>(len: usize) -> crate::Result<Vec<T>> {
     Ok(elements)
 }
 
-/// Room for `len` elements. A peer chose the length, so failure is an error and not an abort.
+/// Capacity for `len` elements. A peer chose the length, so failure is an error and not an abort.
 pub(crate) fn reserved_vec<T>(len: usize) -> crate::Result<Vec<T>> {
     let mut elements = Vec::new();
     elements.try_reserve_exact(len).map_err(|_| {

@@ -1,23 +1,23 @@
-//! Requests that the program itself completes.
+//! Requests that the program itself completes (MPI 4.1, section 13.2).
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use super::held::Course;
-use super::{Request, Ticket, Value};
-use crate::universe::Session;
-use crate::{Calls, Error, ErrorKind, Result, Universe, mode, raw};
+use super::held::Cancellation;
+use super::{ActiveRequest, Request, Value};
+use crate::instance::{Instance, UniverseBorrow};
+use crate::{Calls, Error, ErrorKind, Result, mode, raw};
 
 /// Completes a [generalized](Calls::generalized) request. Dropping it fails the request.
 #[must_use = "dropping it fails the request"]
 pub struct Completer<'u, T> {
-    session: &'static Session,
+    instance: &'static Instance,
     request: raw::Request,
     result: mpsc::Sender<Result<T>>,
     is_cancelled: Arc<AtomicBool>,
-    universe: PhantomData<&'u Universe>,
+    universe: UniverseBorrow<'u>,
 }
 
 struct Callbacks {
@@ -54,18 +54,20 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
     /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn generalized<T: Send + 'static>(&self) -> (Request<'u, T>, Completer<'u, T>) {
-        let (session, is_cancelled) = (self.communicator().session(), Arc::default());
+        let (instance, is_cancelled) = (self.communicator().instance(), Arc::default());
         let request =
-            session.runtime.generalized(Callbacks { is_cancelled: Arc::clone(&is_cancelled) });
+            instance.runtime.generalized(Callbacks { is_cancelled: Arc::clone(&is_cancelled) });
         let (result, arrival) = mpsc::channel();
-        let value = Value::Later(Box::new(move |_| {
+        let value = Value::Deferred(Box::new(move |_| {
             let message = "a generalized request's completer was dropped";
             arrival.try_recv().unwrap_or_else(|_| Err(Error::new(ErrorKind::Request, message)))
         }));
-        let ticket = Ticket { course: Course::Cancellable, ..Ticket::plain(request) };
-        let completer = Completer { session, request, result, is_cancelled, universe: PhantomData };
+        let active =
+            ActiveRequest { cancellation: Cancellation::Allowed, ..ActiveRequest::plain(request) };
+        let completer =
+            Completer { instance, request, result, is_cancelled, universe: PhantomData };
         // SAFETY: the operation has no buffers, and the value borrows nothing.
-        (unsafe { Request::new(session, ticket, value) }, completer)
+        (unsafe { Request::new(instance, active, value) }, completer)
     }
 }
 
@@ -85,7 +87,7 @@ impl<T> Completer<'_, T> {
 impl<T> Drop for Completer<'_, T> {
     fn drop(&mut self) {
         // Only a second completion fails.
-        let _ = self.session.runtime.complete_generalized(self.request);
+        let _ = self.instance.runtime.complete_generalized(self.request);
     }
 }
 

@@ -6,38 +6,39 @@ use crate::element::Shape;
 use crate::raw::{self, Completion, Runtime};
 use crate::{Result, Status};
 
-/// An operation in progress, and how to read its end.
+/// A request in progress, and how to read its completion.
 #[derive(Clone, Copy)]
-pub(crate) struct Ticket {
+pub(crate) struct ActiveRequest {
     pub(crate) request: raw::Request,
     /// The elements that it receives, if it has a status.
     pub(crate) expects: Option<&'static Shape>,
-    pub(crate) course: Course,
+    pub(crate) cancellation: Cancellation,
 }
 
-/// As wide as the request, since padding would have a ticket moved in pieces that stall the CPU.
+/// Four bytes wide, to leave no padding: a padded struct is copied field by field, which stalls
+/// store forwarding.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
-pub(crate) enum Course {
-    Cancellable,
-    Unstoppable,
+pub(crate) enum Cancellation {
+    Allowed,
+    Impossible,
 }
 
-impl Ticket {
-    /// An operation that has no status, and runs to its end.
+impl ActiveRequest {
+    /// An operation that has no status, and cannot be cancelled.
     #[inline]
     pub(crate) const fn plain(request: raw::Request) -> Self {
-        Self { request, expects: None, course: Course::Unstoppable }
+        Self { request, expects: None, cancellation: Cancellation::Impossible }
     }
 
     #[inline]
     pub(crate) const fn receive(request: raw::Request, shape: &'static Shape) -> Self {
-        Self { request, expects: Some(shape), course: Course::Cancellable }
+        Self { request, expects: Some(shape), cancellation: Cancellation::Allowed }
     }
 
     /// Whether it ended in the call that started it, as a small send does.
     #[inline]
-    pub(super) fn ended_at_once(&self) -> bool {
+    pub(super) fn completed_at_start(&self) -> bool {
         self.request == raw::Request::SENT || self.request == raw::Request::NULL_RECEIVE
     }
 
@@ -50,8 +51,8 @@ impl Ticket {
     }
 
     pub(super) fn cancel(&self, runtime: &Runtime) {
-        if self.course == Course::Cancellable {
-            // Only a stale request fails, and a ticket's holder has not yet waited for it.
+        if self.cancellation == Cancellation::Allowed {
+            // Only a stale request fails, and this one has not been waited for.
             let _ = runtime.cancel(self.request);
         }
     }
@@ -62,12 +63,12 @@ impl Ticket {
         match (runtime.try_take(self.request), self.expects) {
             (Some(status), Some(shape)) => Status::received(status, shape),
             (Some(_), None) => Ok(Status::EMPTY),
-            (None, _) => self.wait_generally(runtime, call),
+            (None, _) => self.wait_slow(runtime, call),
         }
     }
 
     #[inline(never)]
-    fn wait_generally(self, runtime: &Runtime, call: &'static str) -> Result<Status> {
+    fn wait_slow(self, runtime: &Runtime, call: &'static str) -> Result<Status> {
         self.read(runtime.wait_in(call, self.request))
     }
 
@@ -127,7 +128,7 @@ impl<T> Drop for Held<T> {
 pub(crate) enum Value<'a, T> {
     Held(Held<T>),
     /// It is made at the end, by a closure that keeps whatever the library uses until then.
-    Later(Box<dyn FnOnce(Status) -> Result<T> + Send + 'a>),
+    Deferred(Box<dyn FnOnce(Status) -> Result<T> + Send + 'a>),
 }
 
 impl<T> Value<'_, T> {
@@ -138,7 +139,7 @@ impl<T> Value<'_, T> {
                 held.record(status);
                 Ok(held.into_inner())
             }
-            Self::Later(make) => make(status),
+            Self::Deferred(make) => make(status),
         }
     }
 
@@ -148,26 +149,26 @@ impl<T> Value<'_, T> {
     /// The result is dropped before anything that the value borrows ends, and on a thread that may
     /// call MPI.
     #[inline(always)]
-    pub(super) unsafe fn into_keepsake(self) -> Option<Keepsake> {
+    pub(super) unsafe fn into_keep_alive(self) -> Option<KeepAlive> {
         if matches!(self, Self::Held(_)) && !std::mem::needs_drop::<T>() {
             return None;
         }
-        let boxed: Box<dyn Anything + '_> = Box::new(self);
+        let boxed: Box<dyn Erased + '_> = Box::new(self);
         // SAFETY: only the lifetime changes, for which the caller vouches.
-        let boxed =
-            unsafe { std::mem::transmute::<Box<dyn Anything + '_>, Box<dyn Anything>>(boxed) };
-        Some(Keepsake { _value: boxed })
+        let boxed = unsafe { std::mem::transmute::<Box<dyn Erased + '_>, Box<dyn Erased>>(boxed) };
+        Some(KeepAlive { _value: boxed })
     }
 }
 
-trait Anything {}
+trait Erased {}
 
-impl<T> Anything for T {}
+impl<T> Erased for T {}
 
-/// The buffers of a request whose handle is gone.
-pub(super) struct Keepsake {
-    _value: Box<dyn Anything>,
+/// Keeps alive the buffers of a request whose handle was dropped.
+pub(super) struct KeepAlive {
+    _value: Box<dyn Erased>,
 }
 
-// SAFETY: buffers are `Send`, and so is a communicator wherever two threads can reach a keepsake.
-unsafe impl Send for Keepsake {}
+// SAFETY: buffers are `Send`, and so is a communicator at a thread level that lets two threads
+// reach this.
+unsafe impl Send for KeepAlive {}

@@ -1,25 +1,25 @@
 //! Operations that go on after their calls have returned.
 
+mod dropped;
 mod generalized;
 mod held;
-mod ledger;
-mod orphans;
 mod persistent;
+mod scope_table;
 mod set;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
+pub(crate) use dropped::DroppedRequests;
 pub use generalized::Completer;
-pub(crate) use held::{Held, Ticket, Value};
-pub(crate) use ledger::Ledger;
-pub(crate) use orphans::Orphans;
+pub(crate) use held::{ActiveRequest, Held, Value};
 pub use persistent::Persistent;
+pub(crate) use scope_table::ScopeTable;
 pub use set::RequestSet;
 
-use crate::universe::Session;
-use crate::{Result, Universe};
+use crate::Result;
+use crate::instance::{Instance, UniverseBorrow};
 
 /// An operation in progress, which holds its buffers until [`wait`](Self::wait) hands them back.
 ///
@@ -28,8 +28,8 @@ use crate::{Result, Universe};
 ///
 /// Dropping a request never blocks. A receive is cancelled, and any message that it has already
 /// matched is lost. Anything else goes on, as after `MPI_Request_free`, and
-/// [`finalize`](Universe::finalize) waits for it and reports its error. Forgetting a request only
-/// leaks its buffers, since it owns them:
+/// [`finalize`](crate::Universe::finalize) waits for it and reports its error. Forgetting a
+/// request only leaks its buffers, since it owns them:
 ///
 /// ```compile_fail,E0597
 /// # let universe = oxmpi::init()?;
@@ -51,12 +51,12 @@ use crate::{Result, Universe};
 /// ```
 #[must_use = "a receive is cancelled when its request is dropped"]
 pub struct Request<'a, T> {
-    session: &'static Session,
-    ticket: Ticket,
+    instance: &'static Instance,
+    active: ActiveRequest,
     /// Its entry in the scope that it belongs to.
-    scope: Option<(&'a Ledger, usize)>,
+    scope: Option<(&'a ScopeTable, usize)>,
     value: ManuallyDrop<Value<'a, T>>,
-    universe: PhantomData<&'a Universe>,
+    universe: UniverseBorrow<'a>,
 }
 
 impl<'a, T> Request<'a, T> {
@@ -65,13 +65,13 @@ impl<'a, T> Request<'a, T> {
     /// universe does.
     #[inline]
     pub(crate) unsafe fn new(
-        session: &'static Session,
-        ticket: Ticket,
+        instance: &'static Instance,
+        active: ActiveRequest,
         value: Value<'a, T>,
     ) -> Self {
         Self {
-            session,
-            ticket,
+            instance,
+            active,
             scope: None,
             value: ManuallyDrop::new(value),
             universe: PhantomData,
@@ -81,24 +81,24 @@ impl<'a, T> Request<'a, T> {
     /// Waits for the operation to end, and returns its buffers. After an error they are dropped.
     #[inline]
     pub fn wait(self) -> Result<T> {
-        let (session, ticket, scope, value) = self.into_parts();
-        if let Some((ledger, entry)) = scope {
-            ledger.strike(entry);
+        let (instance, active, scope, value) = self.into_parts();
+        if let Some((table, entry)) = scope {
+            table.remove(entry);
         }
-        let status = ticket.wait(&session.runtime, "MPI_Wait")?;
+        let status = active.wait(&instance.runtime, "MPI_Wait")?;
         value.finish(status)
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once: `MPI_Test`.
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.ticket.is_done(&self.session.runtime)
+        self.active.is_done(&self.instance.runtime)
     }
 
     /// Cancels a receive that no message has matched. Wait for it still: its status says whether
     /// this worked. Sends and collectives cannot be cancelled, and go on.
     pub fn cancel(&self) {
-        self.ticket.cancel(&self.session.runtime);
+        self.active.cancel(&self.instance.runtime);
     }
 
     /// A request that returns `convert` of this one's result, so that requests of different types
@@ -107,16 +107,18 @@ impl<'a, T> Request<'a, T> {
     where
         T: Send + 'a,
     {
-        let (session, ticket, scope, value) = self.into_parts();
-        let value = Value::Later(Box::new(move |status| value.finish(status).map(convert)));
-        Request { session, ticket, scope, value: ManuallyDrop::new(value), universe: PhantomData }
+        let (instance, active, scope, value) = self.into_parts();
+        let value = Value::Deferred(Box::new(move |status| value.finish(status).map(convert)));
+        Request { instance, active, scope, value: ManuallyDrop::new(value), universe: PhantomData }
     }
 
     #[inline]
-    fn into_parts(self) -> (&'static Session, Ticket, Option<(&'a Ledger, usize)>, Value<'a, T>) {
+    fn into_parts(
+        self,
+    ) -> (&'static Instance, ActiveRequest, Option<(&'a ScopeTable, usize)>, Value<'a, T>) {
         let mut this = ManuallyDrop::new(self);
         // SAFETY: `this` is neither used again nor dropped.
-        (this.session, this.ticket, this.scope, unsafe { ManuallyDrop::take(&mut this.value) })
+        (this.instance, this.active, this.scope, unsafe { ManuallyDrop::take(&mut this.value) })
     }
 }
 
@@ -125,15 +127,15 @@ impl<T> Drop for Request<'_, T> {
     fn drop(&mut self) {
         // SAFETY: it is not used again.
         let value = unsafe { ManuallyDrop::take(&mut self.value) };
-        if self.ticket.ended_at_once() {
+        if self.active.completed_at_start() {
             return;
         }
-        // SAFETY: a scope drops it before its borrows end, and `finalize` drops the orphans.
-        match (self.scope, unsafe { value.into_keepsake() }) {
+        // SAFETY: a scope drops it before its borrows end, and otherwise `finalize` does.
+        match (self.scope, unsafe { value.into_keep_alive() }) {
             (Some(_), None) => {}
-            (Some((ledger, _)), Some(buffers)) => ledger.keep(buffers),
+            (Some((table, _)), Some(buffers)) => table.keep(buffers),
             (None, buffers) => {
-                self.session.orphans.adopt(&self.session.runtime, self.ticket, buffers)
+                self.instance.dropped.push(&self.instance.runtime, self.active, buffers)
             }
         }
     }
@@ -152,13 +154,17 @@ pub struct Pending<'s, T>(Request<'s, T>);
 
 impl<'s, T> Pending<'s, T> {
     /// # Safety
-    /// The value keeps all that the operation uses, and borrows only what outlives the ledger's
-    /// closing.
+    /// The value keeps all that the operation uses, and borrows only what lives until the scope
+    /// has ended.
     #[inline(always)]
-    pub(crate) unsafe fn new(ledger: &'s Ledger, ticket: Ticket, value: Value<'s, T>) -> Self {
-        let scope = (!ticket.ended_at_once()).then(|| (ledger, ledger.enter(ticket)));
-        let (session, value) = (ledger.session(), ManuallyDrop::new(value));
-        Self(Request { session, ticket, scope, value, universe: PhantomData })
+    pub(crate) unsafe fn new(
+        table: &'s ScopeTable,
+        active: ActiveRequest,
+        value: Value<'s, T>,
+    ) -> Self {
+        let scope = (!active.completed_at_start()).then(|| (table, table.insert(active)));
+        let (instance, value) = (table.instance(), ManuallyDrop::new(value));
+        Self(Request { instance, active, scope, value, universe: PhantomData })
     }
 
     /// As [`Request::wait`].

@@ -1,14 +1,14 @@
-//! Operations that are set up once and started many times.
+//! Operations that are set up once and started many times (MPI 4.1, sections 3.9 and 6.13).
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
-use super::{Held, Ticket, Value};
-use crate::universe::Session;
-use crate::{Error, ErrorKind, Result, Universe};
+use super::{ActiveRequest, Held, Value};
+use crate::instance::{Instance, UniverseBorrow};
+use crate::{Error, ErrorKind, Result};
 
-type Start<T> = Box<dyn Fn(&mut T) -> Result<Ticket> + Send>;
+type Start<T> = Box<dyn Fn(&mut T) -> Result<ActiveRequest> + Send>;
 
 /// An operation that can be started again and again, from
 /// [`Communicator::persistent`](crate::Communicator::persistent).
@@ -49,18 +49,22 @@ pub struct Persistent<'u, T> {
 
 /// The buffers, and the operation that is using them.
 struct Run<'u, T> {
-    session: &'static Session,
+    instance: &'static Instance,
     buffers: ManuallyDrop<Held<T>>,
-    active: Option<Ticket>,
-    universe: PhantomData<&'u Universe>,
+    active: Option<ActiveRequest>,
+    universe: UniverseBorrow<'u>,
 }
 
 impl<T> Persistent<'_, T> {
     /// # Safety
     /// The buffers borrow nothing that could end, and keep all that a started operation uses.
-    pub(crate) unsafe fn new(session: &'static Session, buffers: Held<T>, start: Start<T>) -> Self {
+    pub(crate) unsafe fn new(
+        instance: &'static Instance,
+        buffers: Held<T>,
+        start: Start<T>,
+    ) -> Self {
         let buffers = ManuallyDrop::new(buffers);
-        Self { run: Run { session, buffers, active: None, universe: PhantomData }, start }
+        Self { run: Run { instance, buffers, active: None, universe: PhantomData }, start }
     }
 
     /// Starts a run. It is an error if the last has not been waited for.
@@ -77,22 +81,22 @@ impl<T> Persistent<'_, T> {
     /// Waits for the run to end, if there is one, and lends the buffers.
     #[inline]
     pub fn wait(&mut self) -> Result<&mut T> {
-        let Run { session, buffers, active, .. } = &mut self.run;
-        if let Some(ticket) = active.take() {
-            buffers.record(ticket.wait(&session.runtime, "MPI_Wait")?);
+        let Run { instance, buffers, active, .. } = &mut self.run;
+        if let Some(active) = active.take() {
+            buffers.record(active.wait(&instance.runtime, "MPI_Wait")?);
         }
         Ok(buffers.get_mut())
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        self.run.active.is_none_or(|ticket| ticket.is_done(&self.run.session.runtime))
+        self.run.active.is_none_or(|active| active.is_done(&self.run.instance.runtime))
     }
 
     /// Cancels this run, as [`Request::cancel`](super::Request::cancel) does.
     pub fn cancel(&self) {
-        if let Some(ticket) = self.run.active {
-            ticket.cancel(&self.run.session.runtime);
+        if let Some(active) = self.run.active {
+            active.cancel(&self.run.instance.runtime);
         }
     }
 
@@ -109,10 +113,10 @@ impl<T> Drop for Run<'_, T> {
     fn drop(&mut self) {
         // SAFETY: they are not used again.
         let buffers = Value::Held(unsafe { ManuallyDrop::take(&mut self.buffers) });
-        if let Some(ticket) = self.active {
+        if let Some(active) = self.active {
             // SAFETY: they borrow nothing that could end.
-            let buffers = unsafe { buffers.into_keepsake() };
-            self.session.orphans.adopt(&self.session.runtime, ticket, buffers);
+            let buffers = unsafe { buffers.into_keep_alive() };
+            self.instance.dropped.push(&self.instance.runtime, active, buffers);
         }
     }
 }

@@ -94,7 +94,7 @@ impl<'a, T> RequestSet<'a, T> {
     pub fn wait_all(self) -> Result<Vec<T>> {
         // Receives go first: if both sides refuse each other's type, neither's send would ever end.
         let (receives, others): (Vec<_>, Vec<_>) =
-            self.pending.into_iter().partition(|(_, request)| request.ticket.expects.is_some());
+            self.pending.into_iter().partition(|(_, request)| request.active.expects.is_some());
         let wait = |(index, request): (usize, Request<T>)| Ok((index, request.wait()?));
         let mut results =
             receives.into_iter().chain(others).map(wait).collect::<Result<Vec<_>>>()?;
@@ -103,13 +103,13 @@ impl<'a, T> RequestSet<'a, T> {
     }
 
     fn wait_for_one(&self, call: &'static str) -> Option<usize> {
-        let requests = self.pending.iter().map(|(&index, request)| (index, request.ticket.request));
-        self.pending.values().next()?.session.runtime.wait_any(call, requests)
+        let requests = self.pending.iter().map(|(&index, request)| (index, request.active.request));
+        self.pending.values().next()?.instance.runtime.wait_any(call, requests)
     }
 
     fn poll(&self) {
         if let Some(request) = self.pending.values().next() {
-            request.session.runtime.poll();
+            request.instance.runtime.poll();
         }
     }
 
@@ -120,7 +120,7 @@ impl<'a, T> RequestSet<'a, T> {
 }
 
 fn has_ended<T>(request: &Request<'_, T>) -> bool {
-    request.session.runtime.is_complete(request.ticket.request)
+    request.instance.runtime.is_complete(request.active.request)
 }
 
 impl<T> Default for RequestSet<'_, T> {

@@ -2,27 +2,32 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::held::{Keepsake, Ticket};
+use super::held::{ActiveRequest, KeepAlive};
 use crate::raw::Runtime;
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub(crate) struct Orphans(Mutex<State>);
+pub(crate) struct DroppedRequests(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    waiting: Vec<(Ticket, Option<Keepsake>)>,
+    waiting: Vec<(ActiveRequest, Option<KeepAlive>)>,
     /// How many the last sweep left. Sweeping when that has doubled keeps the cost of each constant.
-    survivors: usize,
+    left_by_last_sweep: usize,
     first_error: Option<Error>,
 }
 
-impl Orphans {
-    pub(super) fn adopt(&self, runtime: &Runtime, ticket: Ticket, buffers: Option<Keepsake>) {
-        ticket.cancel(runtime);
+impl DroppedRequests {
+    pub(super) fn push(
+        &self,
+        runtime: &Runtime,
+        active: ActiveRequest,
+        buffers: Option<KeepAlive>,
+    ) {
+        active.cancel(runtime);
         let mut state = self.state();
-        state.waiting.push((ticket, buffers));
-        if state.waiting.len() > 2 * state.survivors {
+        state.waiting.push((active, buffers));
+        if state.waiting.len() > 2 * state.left_by_last_sweep {
             drop(state);
             self.sweep(runtime);
         }
@@ -32,26 +37,27 @@ impl Orphans {
     fn sweep(&self, runtime: &Runtime) {
         runtime.poll();
         let mut state = self.state();
-        let is_complete = |(ticket, _): &mut (Ticket, _)| runtime.is_complete(ticket.request);
+        let is_complete =
+            |(active, _): &mut (ActiveRequest, _)| runtime.is_complete(active.request);
         let ended: Vec<_> = state.waiting.extract_if(.., is_complete).collect();
-        state.survivors = state.waiting.len();
+        state.left_by_last_sweep = state.waiting.len();
         drop(state);
-        for (ticket, _) in &ended {
-            self.conclude(runtime, *ticket);
+        for (active, _) in &ended {
+            self.complete(runtime, *active);
         }
     }
 
-    /// Returns the first error that any orphan has had.
+    /// Returns the first error that any dropped request has had.
     pub(crate) fn wait_for_all(&self, runtime: &Runtime) -> Result<()> {
         let next = || self.state().waiting.pop();
-        while let Some((ticket, _buffers)) = next() {
-            self.conclude(runtime, ticket);
+        while let Some((active, _buffers)) = next() {
+            self.complete(runtime, active);
         }
         self.state().first_error.take().map_or(Ok(()), Err)
     }
 
-    fn conclude(&self, runtime: &Runtime, ticket: Ticket) {
-        if let Err(error) = ticket.wait(runtime, "MPI_Finalize") {
+    fn complete(&self, runtime: &Runtime, active: ActiveRequest) {
+        if let Err(error) = active.wait(runtime, "MPI_Finalize") {
             let message = format!("a request that was dropped failed: {error}");
             self.state().first_error.get_or_insert(Error::new(error.kind(), message));
         }
