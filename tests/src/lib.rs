@@ -1,13 +1,11 @@
 //! What the tests of whole jobs share: the built programs, and jobs over each transport.
-//!
-//! Programs of other packages are built here only if they are missing. `make test` rebuilds them.
 
 pub mod syscalls;
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::Once;
 
 pub use oxmpi::testing::Job;
 
@@ -76,29 +74,42 @@ pub fn is_full() -> bool {
     env::var_os("TEST_FULL").is_some()
 }
 
-/// The path of the launcher.
+/// The path of the launcher, built from the present sources.
 pub fn mpirun() -> PathBuf {
-    built("mpirun", &["-p", "oxmpi-launcher"])
+    static BUILT: Once = Once::new();
+    BUILT.call_once(|| cargo_build(&["-p", "oxmpi-launcher"]));
+    profile_directory().join("mpirun")
 }
 
-/// The path of one of the `oxmpi` crate's examples.
+/// The path of one of the `oxmpi` crate's examples, built from the present sources.
 pub fn example(name: &str) -> PathBuf {
-    built(&format!("examples/{name}"), &["-p", "oxmpi", "--examples"])
+    static BUILT: Once = Once::new();
+    // With the selection of `make test`, nothing is compiled again for other features.
+    let selection: &[_] = match cfg!(feature = "ibverbs") {
+        true => &["--workspace", "--all-features", "--examples"],
+        false => &["-p", "oxmpi", "--examples"],
+    };
+    BUILT.call_once(|| cargo_build(selection));
+    profile_directory().join("examples").join(name)
 }
 
-fn built(relative: &str, selection: &[&str]) -> PathBuf {
-    static BUILDING: Mutex<()> = Mutex::new(());
-    let _alone = BUILDING.lock();
+/// Such as `target/debug`.
+fn profile_directory() -> PathBuf {
     let test = env::current_exe().expect("the test's binary has a path");
-    let profile = test.ancestors().nth(2).expect("the test is in Cargo's target directory");
-    let program = profile.join(relative);
-    if !program.exists() {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .arg("build")
-            .args(selection)
-            .args(profile.ends_with("release").then_some("--release"));
-        stdout_of(cargo.current_dir(env!("CARGO_MANIFEST_DIR")));
+    test.ancestors().nth(2).expect("the test is in Cargo's target directory").into()
+}
+
+/// Cargo rebuilds only the packages under test, so others' programs could be stale.
+fn cargo_build(selection: &[&str]) {
+    // A rank or a guest is a copy of a test that has already built what it needs.
+    if ["TEST_OXMPI_JOB", "TEST_IN_GUEST"].iter().any(|name| env::var_os(name).is_some()) {
+        return;
     }
-    program
+    let directory = profile_directory();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.arg("build").args(selection).arg("--target-dir").args(directory.parent());
+    if !directory.ends_with("debug") {
+        cargo.arg("--profile").args(directory.file_name());
+    }
+    stdout_of(cargo.current_dir(env!("CARGO_MANIFEST_DIR")));
 }

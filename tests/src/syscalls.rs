@@ -1,18 +1,18 @@
 //! Makes a system call of this thread, and of the threads and processes that it starts, do nothing.
 //!
-//! This takes a part out of the library as it is shipped, which has no switch for that.
+//! With seccomp, a test can disable a mechanism for which the library has no setting.
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 /// As on a kernel built without it.
 pub fn remove_userfaultfd() {
-    answer(&[(0, libc::SYS_userfaultfd as u32)], libc::ENOSYS);
+    stub_syscall(&[(0, libc::SYS_userfaultfd as u32)], libc::ENOSYS);
 }
 
 /// As in a container that allows neither cross-memory attach nor `membarrier`.
 pub fn confine() {
     for call in [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev, libc::SYS_membarrier] {
-        answer(&[(0, call as u32)], libc::EPERM);
+        stub_syscall(&[(0, call as u32)], libc::EPERM);
     }
 }
 
@@ -20,11 +20,11 @@ pub fn confine() {
 pub fn take_out_invalidation() {
     const UFFDIO_REGISTER: u32 = 0xc020_aa00;
     let second_argument = std::mem::offset_of!(libc::seccomp_data, args) as u32 + 8;
-    answer(&[(0, libc::SYS_ioctl as u32), (second_argument, UFFDIO_REGISTER)], 0);
+    stub_syscall(&[(0, libc::SYS_ioctl as u32), (second_argument, UFFDIO_REGISTER)], 0);
 }
 
 /// Gives `errno` for each call that has all these values at these offsets of its `seccomp_data`.
-fn answer(conditions: &[(u32, u32)], errno: i32) {
+fn stub_syscall(conditions: &[(u32, u32)], errno: i32) {
     let step =
         |code: u32, k, skip_unless| sock_filter { code: code as u16, jt: 0, jf: skip_unless, k };
     let mut steps = Vec::new();

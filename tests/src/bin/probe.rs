@@ -7,7 +7,7 @@ use std::time::Duration;
 use oxmpi::op::Sum;
 use oxmpi::{Communicator, Result};
 
-/// Its first act is for every rank to send to every other.
+/// Every rank sends to every other, before any other communication.
 fn pairs(comm: &Communicator<'_>) -> Result<()> {
     let me = comm.rank();
     comm.scope(|requests| {
@@ -19,7 +19,7 @@ fn pairs(comm: &Communicator<'_>) -> Result<()> {
     })
 }
 
-/// Its first act is a split, whose halves talk at once.
+/// A split before any other communication, and then messages within each half.
 fn split(world: &Communicator<'_>) -> Result<()> {
     let half = world.split(world.rank() % 2, 0)?;
     assert_eq!(half.rank(), world.rank() / 2);

@@ -3,29 +3,17 @@
 //! `hazards [--shrink N] CASE...` runs on two or more ranks, with each case's volume divided by `N`.
 //! Rank 0 prints `CASE ok` for each. A wrong value ends the job.
 
+mod context;
 mod pages;
 mod traffic;
 mod types;
 
 use std::process::ExitCode;
 
-use oxmpi::{Communicator, Result, Threads};
+use context::Context;
+use oxmpi::Result;
 
-/// What a case runs on.
-struct Setting<'a> {
-    world: &'a Communicator<'a>,
-    threads: Option<Threads>,
-    shrink: usize,
-}
-
-impl Setting<'_> {
-    /// A volume that is `full` at full size.
-    fn scaled(&self, full: usize) -> usize {
-        full.div_ceil(self.shrink)
-    }
-}
-
-type Case = fn(&Setting) -> Result<()>;
+type Case = fn(&Context) -> Result<()>;
 
 const CASES: [(&str, Case); 10] = [
     ("flood", traffic::flood),
@@ -64,7 +52,7 @@ fn main() -> Result<ExitCode> {
     let world = universe.world();
     assert!(world.size() >= 2, "the hazards need two ranks or more");
     for (name, case) in cases {
-        case(&Setting { world, threads, shrink })?;
+        case(&Context { world, threads, shrink })?;
         world.barrier()?;
         if world.rank() == 0 {
             println!("{name} ok");

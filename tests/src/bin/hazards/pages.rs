@@ -6,34 +6,37 @@ use oxmpi::op::Sum;
 use oxmpi::{Communicator, Result};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use crate::Setting;
+use crate::context::Context;
 
 const WORDS: usize = 1 << 17;
 const BYTES: usize = 2 * WORDS * size_of::<u32>();
 
-pub fn remap(setting @ Setting { world, threads, .. }: &Setting) -> Result<()> {
+pub fn remap(context @ Context { world, threads, .. }: &Context) -> Result<()> {
     let threads = threads.expect("this case starts with threads");
-    let turns = setting.scaled(30).max(4);
+    let iterations = context.scaled(30).max(4);
     std::thread::scope(|scope| {
         let duplicates: Vec<_> = (0..3).map(|_| world.dup()).collect::<Result<_>>()?;
         let workers: Vec<_> = (duplicates.into_iter().map(|own| threads.share(own)))
-            .map(|own| scope.spawn(move || reduce_on_new_pages(&own, turns).unwrap()))
+            .map(|own| scope.spawn(move || reduce_on_new_pages(&own, iterations).unwrap()))
             .collect();
         assert!(workers.into_iter().all(|worker| worker.join().is_ok()));
         Ok(())
     })
 }
 
-fn reduce_on_new_pages(comm: &Communicator, turns: usize) -> Result<()> {
+fn reduce_on_new_pages(comm: &Communicator, iterations: usize) -> Result<()> {
     let (rank, size) = (comm.rank() as u32, comm.size() as u32);
     let mut pages = Pages::new();
-    for turn in 0..turns as u32 {
+    for iteration in 0..iterations as u32 {
         let (terms, sums) = pages.words().split_at_mut(WORDS);
-        terms.iter_mut().zip(turn..).for_each(|(term, base)| *term = base + rank);
+        terms.iter_mut().zip(iteration..).for_each(|(term, base)| *term = base + rank);
         comm.allreduce(terms, sums, Sum)?;
-        let expected = (turn..).map(|base| base * size + size * (size - 1) / 2);
-        assert!(sums.iter().copied().eq(expected.take(WORDS)), "wrong sums in turn {turn}");
-        match turn % 3 {
+        let expected = (iteration..).map(|base| base * size + size * (size - 1) / 2);
+        assert!(
+            sums.iter().copied().eq(expected.take(WORDS)),
+            "wrong sums in iteration {iteration}"
+        );
+        match iteration % 3 {
             0 => pages.discard(),
             1 => pages.map_over(),
             _ => {

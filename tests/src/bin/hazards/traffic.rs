@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use oxmpi::{Any, Result};
 
-use crate::Setting;
+use crate::context::Context;
 
 /// Makes messages of 840 bytes.
 const WORDS: usize = 210;
 
 /// Far more unexpected messages than any pool holds, and the last is wanted first.
-pub fn flood(setting @ Setting { world, .. }: &Setting) -> Result<()> {
-    let each = setting.scaled(20_000);
+pub fn flood(context @ Context { world, .. }: &Context) -> Result<()> {
+    let each = context.scaled(20_000);
     let message = |sender: usize, index: usize| -> [u32; WORDS] {
         std::array::from_fn(|word| [index, sender, word][word % 3] as u32)
     };
@@ -35,9 +35,9 @@ pub fn flood(setting @ Setting { world, .. }: &Setting) -> Result<()> {
 }
 
 /// Senders outrun a receiver that is polling for something else, whose memory must stay bounded.
-pub fn runaway(setting @ Setting { world, .. }: &Setting) -> Result<()> {
+pub fn runaway(context @ Context { world, .. }: &Context) -> Result<()> {
     let senders = world.size() - 1;
-    let each = setting.scaled(2_000_000) / senders;
+    let each = context.scaled(2_000_000) / senders;
     let mut words = [0_u32; WORDS];
     if world.rank() > 0 {
         for index in 0..each as u32 {
@@ -46,7 +46,7 @@ pub fn runaway(setting @ Setting { world, .. }: &Setting) -> Result<()> {
         }
         return Ok(());
     }
-    let until = Instant::now() + Duration::from_millis(setting.scaled(3000) as u64);
+    let until = Instant::now() + Duration::from_millis(context.scaled(3000) as u64);
     while Instant::now() < until {
         assert!(world.try_probe(Any, 1)?.is_none());
         world.try_probe(Any, 0)?;
@@ -70,7 +70,7 @@ fn peak_memory_in_kib() -> usize {
 }
 
 /// Every pair makes first contact from both ends at once, with a send that completes at once.
-pub fn storm(Setting { world, .. }: &Setting) -> Result<()> {
+pub fn storm(Context { world, .. }: &Context) -> Result<()> {
     let me = world.rank();
     world.scope(|requests| {
         for peer in 0..world.size() {
@@ -84,24 +84,24 @@ pub fn storm(Setting { world, .. }: &Setting) -> Result<()> {
 }
 
 /// A communicator's first message can arrive before its receiver has that communicator.
-pub fn early(setting @ Setting { world, .. }: &Setting) -> Result<()> {
-    for turn in 0..setting.scaled(50).max(5) {
-        let delay = (world.rank() * 7 + turn * 3) % 5 * 200;
+pub fn early(context @ Context { world, .. }: &Context) -> Result<()> {
+    for iteration in 0..context.scaled(50).max(5) {
+        let delay = (world.rank() * 7 + iteration * 3) % 5 * 200;
         std::thread::sleep(Duration::from_micros(delay as u64));
-        let half = world.split((world.rank() + turn) % 2, -(world.rank() as i32))?;
+        let half = world.split((world.rank() + iteration) % 2, -(world.rank() as i32))?;
         let (me, size) = (half.rank(), half.size());
         let (next, previous) = ((me + 1) % size, (me + size - 1) % size);
-        let mut word = [turn, me];
+        let mut word = [iteration, me];
         half.sendrecv_replace(&mut word, next, 0, previous, 0)?;
-        assert_eq!(word, [turn, previous]);
+        assert_eq!(word, [iteration, previous]);
     }
     Ok(())
 }
 
 /// Sizes on each side of every protocol switch keep their order, well past a 16-bit counter.
-pub fn order(setting @ Setting { world, .. }: &Setting) -> Result<()> {
+pub fn order(context @ Context { world, .. }: &Context) -> Result<()> {
     let mut words = vec![0; 1 << 16];
-    for index in (0..setting.scaled(150_000) as i32).take_while(|_| world.rank() < 2) {
+    for index in (0..context.scaled(150_000) as i32).take_while(|_| world.rank() < 2) {
         let len = 1 << if index % 97 == 0 { index % 17 } else { index % 9 };
         if world.rank() == 0 {
             (words[0], words[len - 1]) = (index, index);
@@ -117,8 +117,8 @@ pub fn order(setting @ Setting { world, .. }: &Setting) -> Result<()> {
 }
 
 /// Over 4 GiB: past 32 bits, and more than one kernel copy or one verbs message carries.
-pub fn huge(setting @ Setting { world, .. }: &Setting) -> Result<()> {
-    let len = setting.scaled(540_000_000) as u64;
+pub fn huge(context @ Context { world, .. }: &Context) -> Result<()> {
+    let len = context.scaled(540_000_000) as u64;
     match world.rank() {
         0 => world.send(&(0..len).collect::<Vec<_>>(), 1, 0)?,
         1 => assert!(world.recv_vec::<u64>(0, 0)?.0.into_iter().eq(0..len)),
