@@ -36,6 +36,9 @@ fn serde_values_cross_in_messages_and_collectives() {
         let (received, status) = calls.recv::<BTreeMap<_, _>>(Any, Any)?;
         assert_eq!((received, status.source()), (map(previous), Some(previous)));
 
+        let options = [Some(None), Some(Some(())), None];
+        assert_eq!(calls.allgather(&options[me])?, options);
+
         let (mut value, all) = (tree(me), [0, 1, 2].map(tree));
         assert!(calls.allgather(&value)? == all);
         assert!(calls.gather(&value, 1)? == (me == 1).then(|| all.to_vec()));

@@ -1,5 +1,11 @@
 //! Messages and collectives that carry any serde value.
 
+mod decoder;
+mod encoder;
+#[cfg(test)]
+mod tests;
+mod token;
+
 use std::any::type_name;
 
 use serde::Serialize;
@@ -16,10 +22,10 @@ crate::__register_type_name!(NAME);
 
 /// A communicator's calls for values of any serde type, from [`Communicator::serialized`].
 ///
-/// Values travel as MessagePack, so a receiver may ask for any type that can be read from what was sent,
-/// such as a `String` for a `str`. As in JSON, `Some(None)` arrives as `None`. If a collective's
-/// value cannot be serialised, the ranks that were to get it have an error too, and none is left
-/// waiting.
+/// All that a value's `Serialize` writes reaches the receiver's `Deserialize`: `Some(None)` stays
+/// distinct from `None`, and floats keep every bit. A receiver may ask for any type that can be read
+/// from what was sent, such as a `String` for a `str`. If a collective's value cannot be serialised,
+/// the ranks that were to get it have an error too, and none is left waiting.
 ///
 /// ```
 /// use std::collections::HashMap;
@@ -127,7 +133,7 @@ impl Serialized<'_> {
 fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
     let start = bytes.len();
     bytes.extend(type_name::<T>().bytes().chain([0]));
-    rmp_serde::encode::write_named(bytes, value).map_err(|error| {
+    encoder::append(value, bytes).map_err(|error| {
         bytes.truncate(start);
         let message = format!("a {} cannot be serialized: {error}", type_name::<T>());
         Error::new(ErrorKind::Encoding, message)
@@ -152,7 +158,7 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         let message = "no value came: its source is no rank, or could not serialize it";
         return Err(Error::new(ErrorKind::Encoding, message));
     };
-    rmp_serde::from_slice(&bytes[end + 1..]).map_err(|error| {
+    decoder::read(&bytes[end + 1..]).map_err(|error| {
         let (sent, wanted) = (String::from_utf8_lossy(&bytes[..end]), type_name::<T>());
         let message = format!("a value sent as {sent} cannot be read as {wanted}: {error}");
         Error::new(ErrorKind::Encoding, message)
