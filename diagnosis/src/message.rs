@@ -35,6 +35,13 @@ pub enum Report {
     Stats(Stats),
     /// More of its timeline.
     Trace(Vec<Span>),
+    /// A mistake that the program survives. `mpirun` warns of each kind once for the whole job.
+    Tolerated {
+        /// The same for all mistakes of a kind.
+        kind: String,
+        /// What to print.
+        message: String,
+    },
 }
 
 /// One rank's totals.

@@ -94,6 +94,11 @@ impl State {
         !self.is_busy && !self.waits.is_empty()
     }
 
+    /// Whether it is inside finalize.
+    pub fn is_finalizing(&self) -> bool {
+        self.waits.iter().any(|wait| wait.is_finalize)
+    }
+
     /// The operations that its blocked threads wait for.
     pub fn awaited(&self) -> impl Iterator<Item = &Operation> {
         self.waits.iter().flat_map(|wait| &wait.awaited.shown)

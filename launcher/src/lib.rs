@@ -9,6 +9,7 @@ mod binding;
 mod cli;
 mod daemon;
 mod diagnosis;
+mod error;
 #[cfg(test)]
 mod fuzz;
 mod head;
@@ -17,6 +18,7 @@ mod link;
 mod placement;
 mod plan;
 mod protocol;
+mod roster;
 mod sys;
 mod text_file;
 mod watch;
@@ -26,9 +28,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use cli::Request;
-
-/// An error is one line for the user.
-type Result<T> = std::result::Result<T, String>;
+use error::Result;
 
 /// The status for a job that is refused before anything starts.
 const REFUSED: u8 = 2;

@@ -16,7 +16,7 @@ use crate::hosts::{Host, hostfile, slurm};
 use crate::placement::{Placement, node_of_each_rank};
 use crate::protocol::{Agent, Job, Node, Program, Tree};
 use crate::sys::affinity;
-use crate::{Result, daemon, sys};
+use crate::{Result, sys};
 
 /// Up to this many hosts, none needs to log in to another.
 const FANOUT: u32 = 64;
@@ -51,13 +51,13 @@ impl Plan {
             space: space_name(),
             mapping: mapping::encode(&node_of),
             programs: options.sections.iter().map(program).collect(),
-            environment: daemon::environment_without_module(),
+            environment: std::env::vars_os().collect(),
             inherited: options.inherited.clone(),
             binding: options.binding,
             report_bindings: options.report_bindings,
             stdin_rank: options.stdin.0,
             terminal: options.output_dir.is_none() && std::io::stdout().is_terminal(),
-            own_library: !options.keep_libmpi && daemon::own_library().is_some_and(|l| l.exists()),
+            own_library: !options.keep_libmpi,
             tree: tree(options, in_allocation, &directory)?,
             directory: directory.into(),
         };

@@ -17,7 +17,7 @@ pub const GREETING: &str = "oxmpi daemon, version ";
 /// What a daemon writes to standard error first, to mark the end of what its login printed there.
 pub const LOGIN_END: &str = "(oxmpi daemon)\n";
 /// Both ends must have the same. The last number counts changes to the types below.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 /// How many bytes of one [`Flow`] a daemon may send before the head has taken them.
 pub const WINDOW: usize = 256 << 10;
 
@@ -45,7 +45,7 @@ pub struct Job {
     pub stdin_rank: Option<u32>,
     /// Whether a rank's standard output should be a terminal.
     pub terminal: bool,
-    /// Whether ranks load the `libmpi` that is installed beside the daemon.
+    /// Whether ranks must run on oxmpi, whatever library they were built for.
     pub own_library: bool,
     pub tree: Tree,
 }
@@ -119,7 +119,8 @@ pub enum Order {
     /// Answers [`Event::Get`].
     Value(String, Option<String>),
     BarrierOver,
-    Query(ByteBuf),
+    /// An encoded [`oxmpi_diagnosis::Command`], for one rank or for all.
+    Command(Option<u32>, ByteBuf),
     Signal(i32),
     /// Sends `signal` to the ranks, and kills what is left of them after `grace`.
     /// There is no signal if the job has ended well.
@@ -162,6 +163,8 @@ pub enum RankEvent {
     Output(Stream, ByteBuf),
     Initialized,
     Finalized,
+    /// Its MPI program has ended, though the process that the daemon started has not.
+    Disconnected,
     Fatal {
         status: i32,
         message: String,
@@ -177,19 +180,31 @@ impl RankEvent {
     /// The credit that this uses up.
     pub fn cost(&self) -> Option<(Flow, usize)> {
         match self {
-            Self::Output(_, bytes) if !bytes.is_empty() => Some((Flow::Output, bytes.len())),
+            Self::Output(stream, bytes) if !bytes.is_empty() => {
+                Some(((*stream).into(), bytes.len()))
+            }
             Self::Report(bytes) => Some((Flow::Reports, bytes.len())),
             _ => None,
         }
     }
 }
 
-/// Traffic that ranks can make without limit. Each kind has credit of its own, so that reports
-/// pass while nothing reads the output.
+/// Traffic that ranks can make without limit. Each kind has credit of its own, so that the
+/// others pass while nothing reads one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Flow {
-    Output,
+    Stdout,
+    Stderr,
     Reports,
+}
+
+impl From<Stream> for Flow {
+    fn from(stream: Stream) -> Self {
+        match stream {
+            Stream::Out => Self::Stdout,
+            Stream::Err => Self::Stderr,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

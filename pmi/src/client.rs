@@ -29,6 +29,8 @@ impl Client {
     ///
     /// `None` means that this process is a job of one rank: it has no launcher, or a rank started
     /// it. An error means a launcher that we cannot talk to, and says what to do.
+    ///
+    /// Descriptors 0 to 2 are open afterwards, so call it before making any socket.
     pub fn from_env() -> Result<Option<Self>> {
         find_launcher()?.map(Self::greet).transpose()
     }

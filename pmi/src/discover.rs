@@ -1,14 +1,13 @@
 //! Works out from the environment which launcher, if any, started this process.
 
-use std::fs;
+use std::io;
 use std::net::TcpStream;
-use std::os::fd::OwnedFd;
-use std::sync::OnceLock;
+use std::os::fd::{AsRawFd, IntoRawFd};
 
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::fs::{Mode, OFlags};
 
 use crate::socket::Socket;
-use crate::{Error, Result, env};
+use crate::{Error, Result, env, mark};
 
 /// A connection to the launcher, before the first word.
 pub(crate) enum Contact {
@@ -18,26 +17,33 @@ pub(crate) enum Contact {
     Dialled { socket: Socket, id: u32 },
 }
 
-/// A rank holds an empty in-memory file of this name, by which its descendants know it for one.
-/// A variable would be simpler, but a library cannot safely set one in a process with threads.
-const MARK: &str = "oxmpi-rank";
-
 /// `None` if this process is a job of its own: it has no launcher, or a rank started it.
 pub(crate) fn find_launcher() -> Result<Option<Contact>> {
-    let contact = if std::env::var_os(env::PMI_FD).is_some() {
-        inherit()?
+    fill_standard_descriptors()
+        .map_err(|error| Error::new(format!("cannot open /dev/null: {error}")))?;
+    if std::env::var_os(env::PMI_FD).is_some() {
+        inherit()
     } else if let Ok(address) = std::env::var("PMI_PORT") {
-        dial(&address)?
-    } else if let Some(advice) = foreign_launcher(env::number) {
-        return Err(Error::new(advice));
+        dial(&address)
     } else {
-        None
-    };
-    if contact.is_some() {
-        static HELD: OnceLock<Option<OwnedFd>> = OnceLock::new();
-        HELD.get_or_init(|| memfd_create(MARK, MemfdFlags::CLOEXEC).ok());
+        foreign_launcher(env::number).map_or(Ok(None), |advice| Err(Error::new(advice)))
     }
-    Ok(contact)
+}
+
+/// Puts `/dev/null` in those of descriptors 0 to 2 that are closed. If a socket got such a number,
+/// whatever the program printed would go to a peer.
+fn fill_standard_descriptors() -> io::Result<()> {
+    loop {
+        let null = rustix::fs::open("/dev/null", OFlags::RDWR, Mode::empty())?;
+        if null.as_raw_fd() > libc::STDERR_FILENO {
+            return Ok(());
+        }
+        let _ = null.into_raw_fd();
+    }
+}
+
+fn cannot_mark(error: io::Error) -> Error {
+    Error::new(format!("cannot mark this process as a rank: {error}"))
 }
 
 fn required(name: &str) -> Result<u32> {
@@ -47,12 +53,15 @@ fn required(name: &str) -> Result<u32> {
 
 fn inherit() -> Result<Option<Contact>> {
     let number = required(env::PMI_FD)?;
+    let (rank, size) = (required(env::PMI_RANK), required(env::PMI_SIZE));
     match Socket::inherited(number) {
-        Some(socket) => {
-            let (rank, size) = (required(env::PMI_RANK)?, required(env::PMI_SIZE)?);
+        Some(Socket(given)) => {
+            let (rank, size) = (rank?, size?);
+            let socket = Socket(given.try_clone().map_err(cannot_mark)?);
+            mark::set(rank, Some(given)).map_err(cannot_mark)?;
             Ok(Some(Contact::Inherited { socket, rank, size }))
         }
-        None if descends_from_rank() => Ok(None),
+        None if rank.is_ok_and(mark::is_started_by) => Ok(None),
         None => Err(Error::new(format!(
             "descriptor {number} (PMI_FD) is not the launcher's connection: a wrapper around this \
              program must keep inherited descriptors open (in Python, pass close_fds=False); to \
@@ -62,30 +71,17 @@ fn inherit() -> Result<Option<Contact>> {
 }
 
 fn dial(address: &str) -> Result<Option<Contact>> {
-    if descends_from_rank() {
+    let id = required("PMI_ID")?;
+    if mark::is_started_by(id) {
         return Ok(None);
     }
-    let id = required("PMI_ID")?;
+    mark::set(id, None).map_err(cannot_mark)?;
     let stream = TcpStream::connect(address)
         .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
         .map_err(|error| {
             Error::new(format!("cannot reach the launcher at {address} (PMI_PORT): {error}"))
         })?;
     Ok(Some(Contact::Dialled { socket: Socket(stream.into()), id }))
-}
-
-fn descends_from_rank() -> bool {
-    let mark = format!("/memfd:{MARK} (deleted)");
-    let is_rank = |pid: &String| {
-        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        descriptors.filter_map(|fd| fs::read_link(fd.path()).ok()).any(|target| target == *mark)
-    };
-    let parent_of = |pid: &str| {
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
-    };
-    std::iter::successors(parent_of("self"), |pid| parent_of(pid)).any(|pid| is_rank(&pid))
 }
 
 /// What to tell the user if this is one of several processes whose launcher does not serve PMI-1.

@@ -8,37 +8,13 @@ mod client;
 pub mod control;
 mod discover;
 pub mod env;
+mod error;
 pub mod frame;
 pub mod mapping;
+pub mod mark;
 pub mod report;
 mod socket;
 pub mod wire;
 
-use std::fmt;
-
 pub use client::Client;
-
-/// A failure to talk to the other end, as one line for the user.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(String);
-
-/// The result of talking to the other end.
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl Error {
-    fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-
-    fn lost_launcher(cause: std::io::Error) -> Self {
-        Self(format!("lost contact with the launcher: {cause}"))
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
+pub use error::{Error, Result};

@@ -1,27 +1,34 @@
 //! A stream socket to the launcher.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, FdFlags, fcntl_getfd, fcntl_setfd};
 use rustix::net::{self, RecvFlags, SendFlags, SocketType, sockopt};
+
+use crate::mark;
 
 /// Never raises `SIGPIPE`, and behaves the same whether or not the launcher left it nonblocking.
 #[derive(Debug)]
 pub(crate) struct Socket(pub(crate) OwnedFd);
 
 impl Socket {
-    /// Takes descriptor `number` if it is a connection that this process inherited and nothing in
-    /// it has taken yet. Programs that this one starts do not inherit it in turn.
-    pub(crate) fn inherited(number: u32) -> Option<Self> {
-        let number = RawFd::try_from(number).ok()?;
+    /// Takes `descriptor` if it is a connection that a launcher made for this process, and
+    /// nothing in it has taken yet. Programs that this one starts do not inherit it in turn.
+    pub(crate) fn inherited(descriptor: u32) -> Option<Self> {
+        let number = RawFd::try_from(descriptor).ok()?;
         // SAFETY: the borrow is only asked questions, which fail harmlessly if it is not open.
         let fd = unsafe { BorrowedFd::borrow_raw(number) };
-        // What came through `exec` cannot be close-on-exec, and our end was not made by us.
+        let creator = peer_pid(fd)?;
+        // What came through `exec` is not close-on-exec. A launcher's socket is one of a pair
+        // that neither this process nor a rank has made.
         let is_inherited = !fcntl_getfd(fd).ok()?.contains(FdFlags::CLOEXEC)
             && sockopt::socket_type(fd).ok()? == SocketType::STREAM
-            && net::getsockname(fd).ok()?.address_family() == net::AddressFamily::UNIX;
+            && is_one_of_a_pair(fd)
+            && creator != std::process::id()
+            && !mark::is_at(creator, descriptor);
         if !is_inherited {
             return None;
         }
@@ -79,4 +86,21 @@ impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+fn is_one_of_a_pair(fd: BorrowedFd<'_>) -> bool {
+    let peer = fd.try_clone_to_owned().and_then(|fd| UnixStream::from(fd).peer_addr());
+    peer.is_ok_and(|peer| peer.is_unnamed())
+}
+
+/// The process that made the other end, or 0 if it is outside our PID namespace, which rustix
+/// cannot represent.
+fn peer_pid(fd: BorrowedFd<'_>) -> Option<u32> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let (room, mut len) = ((&raw mut peer).cast(), size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: `len` is the size of `peer`.
+    let status = unsafe {
+        libc::getsockopt(fd.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, room, &mut len)
+    };
+    (status == 0).then_some(peer.pid as u32)
 }

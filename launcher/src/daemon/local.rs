@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-use super::Token;
 use super::exchange::Exchange;
-use super::rank::{Rank, Source};
+use super::rank::Rank;
 use super::spawn::{FileLimit, Refusal, Spawner};
+use super::token::{Source, Token};
 use crate::protocol::{Event, Flow, Job, Node, Order, RankEvent, Up, WINDOW};
 use crate::sys::children::Exit;
 use crate::sys::poller::Poller;
@@ -28,7 +28,7 @@ pub struct Local {
     early: Vec<Order>,
     exchange: Exchange,
     /// Bytes of each flow that the head has not yet taken.
-    untaken: [usize; 2],
+    untaken: [usize; 3],
     /// The rank that was read last, so that each gets its turn when credit is short.
     last_read: usize,
 }
@@ -44,7 +44,7 @@ impl Local {
             stdin_rank: job.stdin_rank,
             early: Vec::new(),
             exchange: Exchange::new(&job, number, &node.seats),
-            untaken: [0; 2],
+            untaken: [0; 3],
             last_read: 0,
         };
         let reports_bindings = job.report_bindings;
@@ -106,7 +106,12 @@ impl Local {
             }
             Order::Value(key, value) => self.exchange.learn(key, value),
             Order::BarrierOver => self.exchange.release(),
-            Order::Query(bytes) => self.ranks.iter_mut().for_each(|rank| rank.query(&bytes)),
+            Order::Command(to, bytes) => {
+                let ranks = self.ranks.iter_mut();
+                ranks
+                    .filter(|rank| to.is_none_or(|to| to == rank.number))
+                    .for_each(|rank| rank.command(&bytes));
+            }
             Order::End { .. } => self.stop_starting(),
         }
     }
@@ -115,13 +120,13 @@ impl Local {
         self.ranks.iter().for_each(|rank| rank.signal(signal));
     }
 
-    pub fn has_credit(&self, flow: Flow) -> bool {
+    fn has_credit(&self, flow: Flow) -> bool {
         self.untaken[flow as usize] < WINDOW
     }
 
     fn may_read(&self, source: Source) -> bool {
         match source {
-            Source::Output(_) => self.has_credit(Flow::Output),
+            Source::Output(stream) => self.has_credit(stream.into()),
             Source::Control => self.has_credit(Flow::Reports),
             Source::Pmi => true,
         }
@@ -138,6 +143,11 @@ impl Local {
 
     pub fn has_open_output(&self) -> bool {
         self.ranks.iter().any(Rank::has_open_output)
+    }
+
+    /// Whether output may be waiting for the head to take more.
+    pub fn is_output_blocked(&self) -> bool {
+        !(self.has_credit(Flow::Stdout) && self.has_credit(Flow::Stderr)) && self.has_open_output()
     }
 
     pub fn watch<'a>(&'a self, poller: &mut Poller<'a, Token>) {
@@ -165,6 +175,12 @@ impl Local {
         rank.pid = None;
         rank.drain(local, &mut self.exchange);
         self.exchange.mail.up.push(Up::Rank(rank.number, RankEvent::Exited(exit)));
+    }
+
+    pub fn check_clients(&mut self) {
+        for (local, rank) in self.ranks.iter_mut().enumerate() {
+            rank.check_client(local, &mut self.exchange);
+        }
     }
 
     /// Reads what is left in every stream.

@@ -10,24 +10,24 @@ mod environment;
 mod exchange;
 mod greeting;
 mod keeper;
+mod library;
 mod local;
 mod rank;
-mod redirect;
 mod spawn;
+mod token;
 
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
 pub use agent::FLAG;
 pub use keeper::serve;
-pub use redirect::{environment_without_module, own_library};
 
 use self::branch::Branch;
 use self::local::Local;
-use self::rank::Source;
 use self::spawn::FileLimit;
+use self::token::Token;
 use crate::link::Link;
-use crate::protocol::{Assignment, Down, Event, Flow, Order, Up};
+use crate::protocol::{Assignment, Down, Event, Order, Up};
 use crate::sys::children::{self, TIME_TO_DIE};
 use crate::sys::poller::{Poller, earliest};
 use crate::sys::signals::{self, Signals};
@@ -36,18 +36,6 @@ const LONGEST_BEAT: Duration = Duration::from_secs(1);
 const SHORTEST_BEAT: Duration = Duration::from_millis(10);
 /// How long a child may be silent once the job has failed.
 const FAILED_PATIENCE: Duration = Duration::from_secs(3);
-
-/// What woke the daemon.
-#[derive(Clone, Copy)]
-enum Token {
-    Parent,
-    Signals,
-    /// Something can be written.
-    Room,
-    Branch(usize),
-    Complaint(usize),
-    Rank(usize, Source),
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -181,6 +169,7 @@ impl<'a> Daemon<'a> {
         let period = self.patience.map_or(LONGEST_BEAT, |patience| patience / 4);
         let period = period.clamp(SHORTEST_BEAT, LONGEST_BEAT);
         self.next_beat = now + period;
+        self.local.check_clients();
         let failed = self.has_failed.then_some(FAILED_PATIENCE);
         let patience = self.patience.into_iter().chain(failed).min();
         self.branches.iter_mut().for_each(|branch| branch.beat(period, patience, &mut self.up));
@@ -272,11 +261,8 @@ impl<'a> Daemon<'a> {
     fn advance(&mut self, now: Instant) {
         let is_empty = self.local.living().next().is_none();
         if let Stage::Ending(until) = self.stage {
-            if !self.has_failed
-                && !self.local.has_credit(Flow::Output)
-                && self.local.has_open_output()
-            {
-                // What the ranks left running is waiting for us, not we for it.
+            if !self.has_failed && self.local.is_output_blocked() {
+                // Time for which the ranks' descendants wait to write does not count.
                 self.stage = Stage::Ending(until.max(now + LONGEST_BEAT));
             } else if now >= until || is_empty && !self.local.has_open_output() {
                 if !self.has_failed && self.local.has_open_output() {

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::os::fd::OwnedFd;
+use std::rc::Rc;
 
 use oxmpi_pmi::control::{FromRank, ToRank};
 use oxmpi_pmi::frame::Frames;
@@ -9,16 +10,18 @@ use oxmpi_pmi::wire::Lines;
 use rustix::process::Pid;
 use serde_bytes::ByteBuf;
 
-use super::Token;
 use super::exchange::Exchange;
+use super::library::Library;
+use super::token::{Source, Token};
 use crate::Result;
-use crate::protocol::{RankEvent, Stream, Up};
+use crate::protocol::{RankEvent, Up};
 use crate::sys::children;
 use crate::sys::poller::Poller;
+use crate::sys::process::Process;
 use crate::sys::stream::{self, CHUNK, Outbox};
 
-/// A rank reads queries only while it waits. Past this backlog, new ones are dropped.
-const QUERY_BACKLOG: usize = 64 << 10;
+/// A rank reads commands only while it waits. Past this backlog, new ones are dropped.
+const COMMAND_BACKLOG: usize = 64 << 10;
 /// More than a pipe or socket holds, so that draining one ends even if it is still being filled.
 const MOST_BUFFERED: usize = 64 * CHUNK;
 
@@ -35,20 +38,6 @@ impl Ends {
         let always = [&self.pmi, &self.control, &self.out, &self.err];
         always.into_iter().chain(&self.input).try_for_each(stream::never_block)
     }
-}
-
-/// One of the streams that a rank writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Output(Stream),
-    Control,
-    Pmi,
-}
-
-impl Source {
-    /// A rank that aborts says why on its control channel first.
-    pub const ALL: [Self; 4] =
-        [Self::Output(Stream::Out), Self::Output(Stream::Err), Self::Control, Self::Pmi];
 }
 
 /// A descriptor until it closes, and what waits to be written to it.
@@ -78,6 +67,9 @@ pub struct Rank {
     pub number: u32,
     /// Until it is reaped.
     pub pid: Option<Pid>,
+    /// The process that last spoke PMI, which is another one if the rank is a wrapper.
+    client: Option<Pid>,
+    library: Rc<Library>,
     outputs: [Port; 2],
     input: Port,
     pmi: Port,
@@ -87,10 +79,12 @@ pub struct Rank {
 }
 
 impl Rank {
-    pub fn new(number: u32, pid: Pid, ends: Ends) -> Self {
+    pub fn new(number: u32, pid: Pid, ends: Ends, library: Rc<Library>) -> Self {
         Self {
             number,
             pid: Some(pid),
+            client: None,
+            library,
             outputs: [Port::new(ends.out), Port::new(ends.err)],
             input: Port::new(ends.input),
             pmi: Port::new(ends.pmi),
@@ -114,8 +108,8 @@ impl Rank {
         self.pmi.push(line.as_bytes());
     }
 
-    pub fn query(&mut self, bytes: &[u8]) {
-        if self.control.outbox.len() < QUERY_BACKLOG {
+    pub fn command(&mut self, bytes: &[u8]) {
+        if self.control.outbox.len() < COMMAND_BACKLOG {
             let mut frame = Vec::new();
             ToRank::Query(bytes.to_vec()).encode(&mut frame);
             self.control.push(&frame);
@@ -158,21 +152,52 @@ impl Rank {
     /// Reads from `source` once, and says how many bytes came. What they mean goes to the mail.
     pub fn read(&mut self, source: Source, local: usize, exchange: &mut Exchange) -> usize {
         let Some(fd) = &self.port(source).fd else { return 0 };
-        let bytes = match stream::read(fd) {
-            Ok(bytes) if bytes.is_empty() => return 0,
-            Ok(bytes) => bytes,
-            Err(_) => {
-                self.close(source, &mut exchange.mail.up);
-                return 0;
-            }
+        let arrived = match source {
+            Source::Pmi => stream::receive(fd),
+            _ => stream::read(fd).map(|bytes| (bytes, None)),
+        };
+        let Ok((bytes, sender)) = arrived else {
+            self.close(source, &mut exchange.mail.up);
+            return 0;
         };
         let len = bytes.len();
-        if let Err(message) = self.take(source, bytes, local, exchange) {
-            let fatal = RankEvent::Fatal { status: 1, message, lost_peer: None };
-            exchange.mail.up.push(Up::Rank(self.number, fatal));
+        if len == 0 {
+            return 0;
+        }
+        if let Err(message) = sender.map_or(Ok(()), |sender| self.admit(sender)) {
+            // It gets no answer, so it waits for the end of the job without errors of its own.
+            self.fail(message, exchange);
+        } else if let Err(message) = self.take(source, bytes, local, exchange) {
+            self.fail(message, exchange);
             self.close(source, &mut exchange.mail.up);
         }
         len
+    }
+
+    fn fail(&self, message: String, exchange: &mut Exchange) {
+        let fatal = RankEvent::Fatal { status: 1, message, lost_peer: None };
+        exchange.mail.up.push(Up::Rank(self.number, fatal));
+    }
+
+    /// Checks each new PMI client's library.
+    fn admit(&mut self, sender: Pid) -> Result<()> {
+        let is_new = self.client.replace(sender) != Some(sender);
+        let process = is_new.then(|| Process::find(sender)).flatten();
+        process.map_or(Ok(()), |process| self.library.check(&process))
+    }
+
+    /// Reports a PMI client that has ended, or replaced its program, while the rank runs on.
+    /// No signal tells of that, and a wrapper keeps the client's sockets open.
+    pub fn check_client(&mut self, local: usize, exchange: &mut Exchange) {
+        let (Some(rank), Some(client)) = (self.pid, self.client) else { return };
+        let has_ended = || Process::find(client).is_some_and(|process| process.has_ended());
+        if self.pmi.fd.is_none() || client != rank && has_ended() {
+            // It may have said why, or have been followed by the wrapper's next program.
+            self.drain(local, exchange);
+            if self.client.take_if(|latest| *latest == client).is_some() {
+                exchange.mail.up.push(Up::Rank(self.number, RankEvent::Disconnected));
+            }
+        }
     }
 
     /// Reads all that has been written so far.
@@ -190,14 +215,13 @@ impl Rank {
     fn take(
         &mut self,
         source: Source,
-        bytes: Vec<u8>,
+        mut bytes: Vec<u8>,
         local: usize,
         exchange: &mut Exchange,
     ) -> Result<()> {
         let mut tell = |event| exchange.mail.up.push(Up::Rank(self.number, event));
         match source {
             Source::Output(stream) => {
-                let mut bytes = bytes;
                 bytes.shrink_to_fit();
                 tell(RankEvent::Output(stream, bytes.into()));
             }

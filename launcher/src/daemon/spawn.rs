@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::rc::Rc;
 
 use oxmpi_pmi::env;
 use rustix::fs::Access;
@@ -19,8 +20,8 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, OutputModes};
 
 use super::environment::{self, Environment};
+use super::library::Library;
 use super::rank::{Ends, Rank};
-use super::redirect::Redirect;
 use crate::binding::{Cpus, Machine, cpu_list};
 use crate::protocol::{Job, Node, Program};
 use crate::sys::affinity::{self, Mask};
@@ -74,21 +75,22 @@ pub struct Spawner {
     allowed: Cpus,
     bindings: Vec<Cpus>,
     shared_cpus: usize,
-    /// Ranks load it for as long as they start programs.
-    _redirect: Option<Redirect>,
+    library: Rc<Library>,
 }
 
 impl Spawner {
     /// Checks all that can be checked before the first rank starts.
     pub fn new(job: Job, node: Node, is_root: bool, limit: FileLimit) -> Result<Self, Refusal> {
-        let redirect = job.own_library.then(Redirect::new).transpose()?;
+        let library = Rc::new(Library::find(job.own_library)?);
         let mut programs = HashMap::new();
         for seat in &node.seats {
             let Entry::Vacant(entry) = programs.entry(seat.program) else { continue };
             let program = &job.programs[seat.program as usize];
             let mut variables = environment::of_program(&job, program, is_root);
             let file = locate(program, &variables, job.directory.as_ref())?;
-            redirect.iter().for_each(|redirect| redirect.apply(program, &file, &mut variables));
+            library
+                .select(&file, &mut variables)
+                .map_err(|cause| Refusal { status: NOT_EXECUTABLE, cause })?;
             entry.insert((file, variables));
         }
         let allowed = affinity::allowed()?;
@@ -98,7 +100,7 @@ impl Spawner {
         // This counts the quota of the cgroup, in either version.
         let quota = std::thread::available_parallelism().map_or(in_use, usize::from);
         let shared_cpus = in_use.min(quota);
-        Ok(Self { job, node, limit, programs, allowed, bindings, shared_cpus, _redirect: redirect })
+        Ok(Self { job, node, limit, programs, allowed, bindings, shared_cpus, library })
     }
 
     /// The lines of `--report-bindings`.
@@ -142,6 +144,7 @@ impl Spawner {
         }
 
         let (pmi, their_pmi) = UnixStream::pair()?;
+        rustix::net::sockopt::set_socket_passcred(&pmi, true)?;
         let (control, their_control) = UnixStream::pair()?;
         let (out, their_out) =
             self.job.terminal.then(terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
@@ -187,7 +190,8 @@ impl Spawner {
 
         let ends = Ends { pmi: pmi.into(), control: control.into(), out, err, input };
         ends.never_block()?;
-        Ok(Rank::new(seat.rank, Pid::from_child(&command.spawn()?), ends))
+        let pid = Pid::from_child(&command.spawn()?);
+        Ok(Rank::new(seat.rank, pid, ends, Rc::clone(&self.library)))
     }
 }
 

@@ -10,8 +10,23 @@ use super::grouping::{self, Remark};
 /// The most collectives that get a line of their own.
 const MOST_COLLECTIVES: usize = 3;
 
+/// What is known of the job as a whole.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    /// It may be moving. Its ranks answered at different moments, so their waits imply nothing.
+    Possible,
+    /// Every rank is blocked, and nothing is in flight.
+    Stopped,
+    /// And nothing can change that.
+    Impossible,
+}
+
 /// The body of a report, indented. `absent` says why a rank has no answer.
-pub(super) fn explain(answers: &[Option<State>], absent: impl Fn(u32) -> Sentence) -> String {
+pub(super) fn explain(
+    answers: &[Option<State>],
+    progress: Progress,
+    absent: impl Fn(u32) -> Sentence,
+) -> String {
     let job = Job::new(answers);
     let doing = (0..).zip(answers).flat_map(|(rank, answer)| {
         let sentences = match answer {
@@ -23,17 +38,21 @@ pub(super) fn explain(answers: &[Option<State>], absent: impl Fn(u32) -> Sentenc
         };
         sentences.into_iter().map(move |sentence| (rank, sentence))
     });
+    let unless = |case, lines| if progress == case { Vec::new() } else { lines };
     let lines = [
         job.lines(doing),
-        job.collectives(),
-        job.cycle(),
+        job.collective_lines(),
+        unless(Progress::Possible, job.cycle()),
         job.finalized(),
         job.each(|rank, state| job.unreceived(rank, state)),
         job.each(|_, state| Sentence::of_pending(&state.pending)),
-        job.each(|_, state| {
-            Some(Sentence::default().text("might yet go on: ").text(state.doubt.as_ref()?))
-        }),
-        job.advice(),
+        unless(
+            Progress::Impossible,
+            job.each(|_, state| {
+                Some(Sentence::default().text("might yet go on: ").text(state.doubt.as_ref()?))
+            }),
+        ),
+        unless(Progress::Possible, job.advice()),
     ];
     indent(&lines)
 }
@@ -64,7 +83,7 @@ fn indent(topics: &[Vec<String>]) -> String {
 
 /// The ranks that are blocked in one collective.
 #[derive(Default)]
-struct Gathering<'a> {
+struct Collective<'a> {
     /// One step of each rank.
     steps: BTreeMap<u32, &'a Operation>,
     /// The ranks that they wait for and that are not among them.
@@ -73,27 +92,27 @@ struct Gathering<'a> {
 
 struct Job<'a> {
     answers: &'a [Option<State>],
-    gatherings: BTreeMap<(u64, u32), Gathering<'a>>,
+    collectives: BTreeMap<(u64, u32), Collective<'a>>,
     /// Who waits for a message with this source, context and tag.
     wanted: HashMap<(Option<u32>, u64, Option<u32>), u32>,
 }
 
 impl<'a> Job<'a> {
     fn new(answers: &'a [Option<State>]) -> Self {
-        let (mut gatherings, mut wanted) = (BTreeMap::<_, Gathering<'_>>::new(), HashMap::new());
+        let (mut collectives, mut wanted) = (BTreeMap::<_, Collective<'_>>::new(), HashMap::new());
         for (rank, operation) in awaited(answers) {
             if let Some(id) = operation.collective_id() {
-                let gathering = gatherings.entry(id).or_default();
-                gathering.steps.entry(rank).or_insert(operation);
-                gathering.missing.extend(operation.peer);
+                let collective = collectives.entry(id).or_default();
+                collective.steps.entry(rank).or_insert(operation);
+                collective.missing.extend(operation.peer);
             } else if operation.action == Action::Receive {
                 wanted.entry((operation.peer, operation.context, operation.tag)).or_insert(rank);
             }
         }
-        for Gathering { steps, missing } in gatherings.values_mut() {
+        for Collective { steps, missing } in collectives.values_mut() {
             missing.retain(|rank| !steps.contains_key(rank));
         }
-        Self { answers, gatherings, wanted }
+        Self { answers, collectives, wanted }
     }
 
     fn lines(&self, remarks: impl Iterator<Item = Remark>) -> Vec<String> {
@@ -106,12 +125,12 @@ impl<'a> Job<'a> {
 
     fn is_finalizing(&self, rank: u32) -> bool {
         let state = self.answers.get(rank as usize).and_then(Option::as_ref);
-        state.is_some_and(|state| state.waits.iter().any(|wait| wait.is_finalize))
+        state.is_some_and(State::is_finalizing)
     }
 
     /// For each collective, who disagrees about it or who holds it up.
-    fn collectives(&self) -> Vec<String> {
-        let lines = self.gatherings.values().filter_map(|Gathering { steps, missing }| {
+    fn collective_lines(&self) -> Vec<String> {
+        let lines = self.collectives.values().filter_map(|Collective { steps, missing }| {
             let steps: Vec<_> = steps.iter().collect();
             let sides = grouping::group_by(&steps, |(_, step)| &step.collective);
             let [ours, theirs, ..] = &sides[..] else {
@@ -135,7 +154,7 @@ impl<'a> Job<'a> {
             let edges: &mut Vec<_> = &mut graph[rank as usize];
             match operation.collective_id() {
                 // A few are enough to go on, and all would make the graph quadratic.
-                Some(id) => edges.extend(self.gatherings[&id].missing.iter().take(8)),
+                Some(id) => edges.extend(self.collectives[&id].missing.iter().take(8)),
                 None => edges.extend(operation.peer),
             }
         }
@@ -194,8 +213,8 @@ impl<'a> Job<'a> {
 
     /// Whether a message is just an early step of a collective that the report names already.
     fn is_usual(&self, message: &Operation) -> bool {
-        let gathering = message.collective_id().and_then(|id| self.gatherings.get(&id));
-        gathering.is_some_and(|it| {
+        let collective = message.collective_id().and_then(|id| self.collectives.get(&id));
+        collective.is_some_and(|it| {
             it.steps.values().take(1).all(|step| step.collective == message.collective)
         })
     }
@@ -210,7 +229,7 @@ impl<'a> Job<'a> {
                     && receiver.is_some_and(is_sending)
             })
         };
-        let starved = awaited(self.answers).any(|(_, op)| op.action == Action::SendWithoutCredit);
+        let starved = states(self.answers).any(|(_, state)| !state.short_of_credit.is_empty());
         let advice = [
             (
                 blocks_on_a_sender,
@@ -263,7 +282,8 @@ mod tests {
 
     fn report(size: u32, state: impl Fn(u32) -> State) -> Vec<String> {
         let answers: Vec<_> = (0..size).map(|rank| Some(state(rank))).collect();
-        let text = explain(&answers, |_| unreachable!("every rank has answered"));
+        let text =
+            explain(&answers, Progress::Impossible, |_| unreachable!("every rank has answered"));
         text.lines().skip(1).map(|line| line[2..].to_owned()).collect()
     }
 

@@ -4,7 +4,7 @@
 //! prove it: if no rank changed between its two answers, then at the moment between the rounds all
 //! were blocked at once, with every frame that had been sent already received.
 
-use oxmpi_pmi::report::{Query, State};
+use oxmpi_diagnosis::{Action, Command, State, Wait};
 
 /// What the last answer or notice led to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,18 +61,38 @@ impl Survey {
     }
 
     /// Starts a round, and gives up on any that is open.
-    pub(super) fn ask(&mut self) -> Query {
+    pub(super) fn ask(&mut self) -> Command {
         self.round += 1;
         self.unanswered = self.is_stalled.len();
         self.answers = vec![None; self.unanswered];
         self.is_stalled.fill(false);
         (self.stalled, self.has_news) = (0, false);
-        Query { round: self.round }
+        Command::Query { round: self.round }
     }
 
     /// This round's answers so far, by rank.
     pub(super) fn answers(&self) -> &[Option<State>] {
         &self.answers
+    }
+
+    /// Whether this round found every rank stalled, with nothing in flight.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.is_complete() && self.have_all_stalled() && !self.has_traffic()
+    }
+
+    /// The frames that all ranks have sent. It grows whenever the job moves.
+    pub(super) fn frames_sent(&self) -> u64 {
+        self.states().fold(0, |sum, state| sum.wrapping_add(state.frames_sent))
+    }
+
+    pub(super) fn states(&self) -> impl Iterator<Item = &State> {
+        self.answers.iter().flatten()
+    }
+
+    /// The ranks have been told something that may move them, so a verdict takes two new rounds.
+    pub(super) fn restart(&mut self) -> Command {
+        self.earlier = None;
+        self.ask()
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -105,18 +125,14 @@ impl Survey {
     }
 
     fn judge(&mut self) -> Finding {
-        let states = || self.answers.iter().flatten();
-        if !states().all(|state| state.is_stalled && !state.waits.is_empty()) {
+        if !self.have_all_stalled() {
             self.earlier = None;
             return self.next_step();
         }
-        let seen = Some(states().map(Fingerprint::of).collect());
+        let seen = Some(self.states().map(Fingerprint::of).collect());
         let is_unchanged = seen == self.earlier;
         self.earlier = seen;
-        let in_flight = states().fold(0u64, |sum, state| {
-            sum.wrapping_add(state.frames_sent).wrapping_sub(state.frames_received)
-        });
-        if in_flight != 0 || states().any(|state| state.is_busy) {
+        if self.has_traffic() {
             match self.next_step() {
                 Finding::Nothing => Finding::Undelivered { is_unchanged },
                 step => step,
@@ -124,11 +140,40 @@ impl Survey {
         } else if !is_unchanged {
             self.has_news = true;
             Finding::Ask
-        } else if states().any(|state| state.doubt.is_some()) {
+        } else if self.might_go_on() {
             Finding::Standstill
         } else {
             Finding::Deadlock
         }
+    }
+
+    fn have_all_stalled(&self) -> bool {
+        self.states().all(|state| state.is_stalled && !state.waits.is_empty())
+    }
+
+    fn has_traffic(&self) -> bool {
+        let received = self.states().fold(0u64, |sum, it| sum.wrapping_add(it.frames_received));
+        received != self.frames_sent() || self.states().any(|state| state.is_busy)
+    }
+
+    /// Whether a debugger, or a thread outside MPI, could yet bring a job at rest to a good end.
+    fn might_go_on(&self) -> bool {
+        let has_doubt = |state: &State| state.doubt.is_some() && !state.is_finalizing();
+        let mut waits = self.states().flat_map(|state| &state.waits);
+        self.states().any(|state| state.is_traced)
+            || self.states().any(has_doubt) && !waits.any(|wait| self.needs_finalized_rank(wait))
+    }
+
+    /// No thread can end such a wait, since a rank in finalize neither sends nor receives.
+    fn needs_finalized_rank(&self, wait: &Wait) -> bool {
+        // Another thread may cancel a request, but not that of a collective (MPI 4.1, 6.12).
+        let is_cancellable = wait.call.starts_with("MPI_Wait");
+        wait.awaited.shown.iter().any(|operation| {
+            let peer = operation.peer.and_then(|peer| self.answers.get(peer as usize)?.as_ref());
+            peer.is_some_and(State::is_finalizing)
+                && operation.action != Action::Matched
+                && (operation.collective.is_some() || !is_cancellable)
+        })
     }
 
     fn mark(&mut self, rank: usize, is_stalled: bool) {
@@ -139,7 +184,7 @@ impl Survey {
 
 #[cfg(test)]
 mod tests {
-    use oxmpi_pmi::report::Wait;
+    use oxmpi_diagnosis::{Listing, Operation};
 
     use super::*;
 
@@ -148,8 +193,13 @@ mod tests {
         State { is_stalled: true, frames_sent, frames_received, waits, ..State::default() }
     }
 
+    fn ask(survey: &mut Survey) -> u64 {
+        survey.ask();
+        survey.round
+    }
+
     fn round(survey: &mut Survey, states: [State; 2]) -> Finding {
-        let Query { round } = survey.ask();
+        let round = ask(survey);
         let [first, second] = states;
         assert_eq!(survey.hear_state(0, round, first), Finding::Nothing);
         survey.hear_state(1, round, second)
@@ -193,9 +243,35 @@ mod tests {
     }
 
     #[test]
+    fn no_thread_can_help_a_rank_that_needs_one_in_finalize() {
+        let finding = |call: &str, collective: Option<&str>, is_traced| {
+            let collective = collective.map(Into::into);
+            let shown = vec![Operation { peer: Some(1), collective, ..Operation::default() }];
+            let awaited = Listing { shown, omitted: 0 };
+            let states = [
+                Wait { call: call.into(), is_finalize: false, awaited },
+                Wait { is_finalize: true, ..Wait::default() },
+            ]
+            .map(|wait| State {
+                doubt: Some("threads".into()),
+                is_traced,
+                waits: vec![wait],
+                ..blocked(0, 0)
+            });
+            let mut survey = Survey::new(2);
+            round(&mut survey, states.clone());
+            round(&mut survey, states)
+        };
+        assert_eq!(finding("MPI_Recv", None, false), Finding::Deadlock);
+        assert_eq!(finding("MPI_Wait", Some("barrier"), false), Finding::Deadlock);
+        assert_eq!(finding("MPI_Wait", None, false), Finding::Standstill);
+        assert_eq!(finding("MPI_Recv", None, true), Finding::Standstill);
+    }
+
+    #[test]
     fn late_and_repeated_answers_do_not_complete_a_round() {
         let mut survey = Survey::new(2);
-        let (old, new) = (survey.ask().round, survey.ask().round);
+        let (old, new) = (ask(&mut survey), ask(&mut survey));
         for (rank, round) in [(0, new), (0, new), (1, old)] {
             survey.hear_state(rank, round, blocked(0, 0));
         }
@@ -205,7 +281,7 @@ mod tests {
     #[test]
     fn a_rank_that_does_not_answer_is_not_asked_again_until_it_stalls() {
         let mut survey = Survey::new(2);
-        let Query { round } = survey.ask();
+        let round = ask(&mut survey);
         survey.hear_state(0, round, blocked(0, 0));
         assert_eq!(survey.hear_stalled(0), Finding::Nothing);
         assert_eq!(survey.hear_stalled(1), Finding::Ask);

@@ -2,7 +2,6 @@
 
 mod input;
 mod output;
-mod roster;
 mod screen;
 mod store;
 mod writer;
@@ -14,27 +13,24 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-pub use roster::{Phase, Roster};
-
 use self::input::Input;
 use self::output::Output;
 use self::store::Store;
 use crate::cli::{self, Options};
+use crate::diagnosis::{self, Diagnosis};
 use crate::link::Link;
 use crate::plan::Plan;
-use crate::protocol::{Assignment, Down, Event, Flow, Order, RankEvent, Up};
+use crate::protocol::{Assignment, Down, Event, Flow, Order, RankEvent, Stream, Up};
+use crate::roster::Roster;
 use crate::sys::children::{self, Child, Exit, TIME_TO_DIE};
 use crate::sys::poller::{Poller, earliest};
 use crate::sys::signals::{self, Signals};
-use crate::watch::{self, Watcher};
 use crate::{Result, daemon, sys};
 
 /// The status that timeout(1) gives.
 const TIMED_OUT: u8 = 124;
 const KILL_AFTER: Duration = Duration::from_secs(3);
-/// How long a job that is out of time waits for its description.
-const DESCRIBING: Duration = Duration::from_secs(2);
-/// How long an interrupted `mpirun` waits for its output to be read.
+/// How long `mpirun` waits for its output to be read, once it is interrupted or out of time.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 /// Programs such as timeout(1) signal a process and then its group, which is not insisting.
 const ECHO: Duration = Duration::from_millis(100);
@@ -48,15 +44,6 @@ enum Token {
     Written,
 }
 
-#[derive(Clone, Copy)]
-enum Clock {
-    Unlimited,
-    /// The job may run until then.
-    Running(Instant),
-    /// It is out of time, and its description may take until then.
-    Describing(Instant),
-}
-
 struct Head {
     signals: Signals,
     daemon: Pid,
@@ -68,13 +55,14 @@ struct Head {
     last_heard: Instant,
     roster: Roster,
     store: Store,
-    watcher: Box<dyn Watcher>,
+    diagnosis: Diagnosis,
     input: Input,
     output: Output,
     /// Bytes for which each node has had no credit.
     owed: BTreeMap<(u32, Flow), usize>,
     timeout: Duration,
-    clock: Clock,
+    time_limit: Option<Instant>,
+    is_out_of_time: bool,
     kill_after: Duration,
     /// The first signal that asked the job to end, and when it came.
     interruption: Option<(c_int, Instant)>,
@@ -84,8 +72,8 @@ struct Head {
 pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> {
     let timeout = timeout(options)?;
     let size = plan.job.size;
-    let watcher = watch::start(&options.watch, size)?;
-    plan.job.programs.iter_mut().for_each(|each| each.variables.extend(watcher.environment()));
+    let diagnosis = Diagnosis::new(&options.watch, size, diagnosis::is_strict(&plan.job))?;
+    plan.job.programs.iter_mut().for_each(|each| each.variables.extend(diagnosis.environment()));
     options.output_dir.iter().try_for_each(|directory| output::prepare(directory, size))?;
     let mut roster = Roster::new(&plan.nodes);
     if !options.ignored.is_empty() {
@@ -114,10 +102,11 @@ pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> 
         last_heard: now,
         roster,
         store,
-        watcher,
+        diagnosis,
         owed: BTreeMap::new(),
         timeout,
-        clock: if timeout.is_zero() { Clock::Unlimited } else { Clock::Running(now + timeout) },
+        time_limit: now.checked_add(timeout).filter(|_| !timeout.is_zero()),
+        is_out_of_time: false,
         kill_after: options.kill_after.unwrap_or(KILL_AFTER),
         interruption: None,
     };
@@ -163,35 +152,46 @@ impl Head {
         self.roster.advance(now);
         if !self.roster.is_ending() {
             self.last_heard = now;
-            if self.watcher.deadline().is_some_and(|deadline| now >= deadline) {
-                self.watcher.tick(&mut self.roster);
+            if self.diagnosis.deadline().is_some_and(|deadline| now >= deadline) {
+                self.diagnosis.tick(&mut self.roster);
             }
-            self.check_clock(now);
         }
+        self.check_clock(now);
         self.check_writer();
         self.print_messages();
         self.output.advance(now);
-        let has_room = self.output.has_room();
-        let repaid = self.owed.extract_if(.., |&(_, flow), _| has_room || flow == Flow::Reports);
+        let repaid = self.owed.extract_if(.., |&(_, flow), _| self.output.has_room(flow));
         let credits =
             repaid.map(|((node, flow), bytes)| Down::To(node, Order::Credit(flow, bytes)));
         self.roster.orders.extend(credits);
         self.send_orders();
     }
 
+    /// A job that is out of time is described first, and then ended.
     fn check_clock(&mut self, now: Instant) {
-        if matches!(self.clock, Clock::Running(until) if now >= until) {
-            self.clock = Clock::Describing(now + DESCRIBING);
-            self.watcher.describe(&mut self.roster);
+        if !self.is_out_of_time && self.time_limit.is_some_and(|limit| now >= limit) {
+            self.is_out_of_time = true;
+            if !self.roster.is_ending() {
+                self.diagnosis.describe(&mut self.roster);
+            }
         }
-        if matches!(self.clock, Clock::Describing(t) if now >= t || !self.watcher.is_describing()) {
-            let seconds = self.timeout.as_secs_f64();
-            self.roster.end(TIMED_OUT, format!("ended the job at its time limit of {seconds} s"));
+        // A job whose ranks have exited still waits for its reader.
+        let is_due = match self.roster.is_ending() {
+            true => self.output.is_stalled(),
+            false => !self.diagnosis.is_describing(),
+        };
+        if self.is_out_of_time && is_due {
+            self.time_out();
         }
     }
 
+    fn time_out(&mut self) {
+        let seconds = self.timeout.as_secs_f64();
+        self.roster.end(TIMED_OUT, format!("ended the job at its time limit of {seconds} s"));
+    }
+
     fn check_writer(&mut self) {
-        if let Some(failure) = self.output.writer.failure() {
+        if let Some(failure) = self.output.failure() {
             self.roster.stop(failure.status, failure.message.clone());
         }
     }
@@ -214,17 +214,14 @@ impl Head {
         link.watch_reading(&mut poller, Token::Daemon);
         link.watch_writing(&mut poller, Token::Room);
         poller.readable(&self.signals, Token::Signals);
-        poller.readable(&self.output.writer, Token::Written);
+        self.output.watch(&mut poller, Token::Written);
         let input = self.input.watch(&mut poller, Token::Input);
         // A daemon that has been stopped would keep an ending job for ever.
         let given_up = self.roster.is_ending().then(|| self.last_heard + 2 * TIME_TO_DIE);
-        let (clock, watcher) = match self.clock {
-            _ if self.roster.is_ending() => (None, None),
-            Clock::Unlimited => (None, self.watcher.deadline()),
-            Clock::Running(at) | Clock::Describing(at) => (Some(at), self.watcher.deadline()),
-        };
+        let clock = self.time_limit.filter(|_| !self.is_out_of_time);
+        let diagnosis = self.diagnosis.deadline().filter(|_| !self.roster.is_ending());
         let others = [self.roster.deadline(), self.output.deadline()];
-        let ready = poller.wait(earliest([input, given_up, clock, watcher, earliest(others)]));
+        let ready = poller.wait(earliest([input, given_up, clock, diagnosis, earliest(others)]));
         if ready.is_empty() && given_up.is_some_and(|deadline| Instant::now() >= deadline) {
             self.link = None;
         }
@@ -234,7 +231,7 @@ impl Head {
                 Token::Room => {}
                 Token::Signals => self.read_signals(),
                 Token::Input => self.roster.orders.extend(self.input.read()),
-                Token::Written => self.output.writer.acknowledge(),
+                Token::Written => self.output.acknowledge(),
             }
         }
     }
@@ -290,12 +287,13 @@ impl Head {
             RankEvent::Output(stream, bytes) => self.output.push(rank, stream, bytes.into_vec()),
             RankEvent::Initialized => self.roster.initialized(rank),
             RankEvent::Finalized => self.roster.finalized(rank),
+            RankEvent::Disconnected => self.roster.disconnected(rank),
             RankEvent::Fatal { status, message, lost_peer } => {
-                self.roster.gave_up(rank, status, &message, lost_peer.is_some());
+                self.roster.aborted(rank, status, &message, lost_peer.is_some());
             }
-            RankEvent::Warning(message) => self.roster.warned(rank, message),
+            RankEvent::Warning(message) => self.roster.warn_once(rank, message.clone(), &message),
             RankEvent::Report(bytes) => {
-                self.watcher.report(&mut self.roster, rank, bytes.into_vec())
+                self.diagnosis.report(&mut self.roster, rank, bytes.into_vec())
             }
             RankEvent::Exited(exit) => self.roster.exited(rank, exit),
         }
@@ -310,7 +308,7 @@ impl Head {
                     self.daemon_exit = self.daemon_exit.or(daemon.map(|(_, exit)| exit));
                 }
                 libc::SIGQUIT if !self.roster.is_ending() => {
-                    self.watcher.describe(&mut self.roster)
+                    self.diagnosis.describe(&mut self.roster)
                 }
                 libc::SIGTSTP => self.suspend(),
                 _ if signals::ENDING.contains(&signal) => self.interrupt(signal),
@@ -343,9 +341,9 @@ impl Head {
         while !is_done(self) && deadline(self).is_none_or(|deadline| Instant::now() < deadline) {
             let mut poller = Poller::new();
             poller.readable(&self.signals, ());
-            poller.readable(&self.output.writer, ());
+            self.output.watch(&mut poller, ());
             poller.wait(deadline(self));
-            self.output.writer.acknowledge();
+            self.output.acknowledge();
             self.read_signals();
         }
     }
@@ -367,26 +365,48 @@ impl Head {
     /// Prints the last of the output and the verdict, and gives the exit status.
     fn conclude(mut self) -> u8 {
         self.output.finish();
-        if let Err(message) = self.watcher.finish(&mut self.roster) {
+        if let Err(message) = self.diagnosis.finish(&mut self.roster) {
             self.roster.end(1, message);
         }
-        self.write_everything();
+        // The verdict comes last if the reader keeps up, and does not wait for one that does not.
+        self.flush_output(Some(Instant::now()), |head| head.output.is_written());
+        let has_printed_verdict = self.print_verdict();
+        self.flush_output(self.time_limit, |head| head.output.is_written());
         self.check_writer();
-        let verdict = self.roster.verdict().cloned();
-        self.roster.messages.extend(verdict.iter().filter_map(|verdict| verdict.message.clone()));
-        self.write_everything();
+        if let unread @ 1.. = self.output.backlog(Stream::Out) {
+            self.roster.say(format!("dropped up to {unread} bytes of output that nothing read"));
+        }
+        if !self.output.is_written() {
+            self.time_out();
+        }
+        if !has_printed_verdict {
+            self.print_verdict();
+        }
+        self.flush_output(self.time_limit, |head| head.output.backlog(Stream::Err) == 0);
         if matches!(self.interruption, Some((libc::SIGINT, _))) {
             // A shell ends a script or a loop only if the command died of this signal.
             signals::suffer(libc::SIGINT);
         }
-        verdict.map_or(0, |verdict| verdict.status)
+        self.roster.verdict().map_or(0, |verdict| verdict.status)
     }
 
-    fn write_everything(&mut self) {
+    /// Says whether there is one.
+    fn print_verdict(&mut self) -> bool {
+        self.check_writer();
+        let Some(verdict) = self.roster.verdict().cloned() else { return false };
+        self.roster.messages.extend(verdict.message);
+        true
+    }
+
+    /// Writes until `is_done`, but for at most [`LAST_WRITES`] past `limit` or an interruption.
+    fn flush_output(&mut self, limit: Option<Instant>, is_done: fn(&Self) -> bool) {
         self.print_messages();
         self.output.finish();
         let start = Instant::now();
-        let deadline = |head: &Self| head.interruption.map(|(_, at)| at.max(start) + LAST_WRITES);
-        self.linger(deadline, |head| head.output.writer.backlog() == 0);
+        let deadline = |head: &Self| {
+            let limit = earliest([limit, head.interruption.map(|(_, at)| at)])?;
+            Some(limit.max(start) + LAST_WRITES)
+        };
+        self.linger(deadline, is_done);
     }
 }

@@ -3,6 +3,7 @@
 pub mod affinity;
 pub mod children;
 pub mod poller;
+pub mod process;
 pub mod signals;
 pub mod stream;
 

@@ -1,10 +1,14 @@
 //! Reading and writing that never block.
 
 use std::collections::VecDeque;
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 
 use rustix::buffer::spare_capacity;
 use rustix::io::{Errno, ioctl_fionbio};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::process::Pid;
 
 /// The most that is read at once, which is the capacity of a pipe.
 pub const CHUNK: usize = 64 << 10;
@@ -23,6 +27,25 @@ pub fn read(fd: impl AsFd) -> Result<Vec<u8>, Closed> {
     let mut bytes = Vec::with_capacity(CHUNK);
     match rustix::io::read(fd, spare_capacity(&mut bytes)) {
         Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => Ok(bytes),
+        Ok(0) | Err(_) => Err(Closed),
+    }
+}
+
+/// Like [`read`], and also gives the process that wrote the bytes if `socket` has `SO_PASSCRED`.
+pub fn receive(socket: impl AsFd) -> Result<(Vec<u8>, Option<Pid>), Closed> {
+    let mut bytes = [0; 4096];
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut room);
+    let slices = &mut [IoSliceMut::new(&mut bytes)];
+    match recvmsg(socket, slices, &mut ancillary, RecvFlags::CMSG_CLOEXEC).map(|it| it.bytes) {
+        Ok(len @ 1..) => {
+            let sender = ancillary.drain().find_map(|message| match message {
+                RecvAncillaryMessage::ScmCredentials(credentials) => Some(credentials.pid),
+                _ => None,
+            });
+            Ok((bytes[..len].to_vec(), sender))
+        }
+        Err(Errno::AGAIN | Errno::INTR) => Ok((Vec::new(), None)),
         Ok(0) | Err(_) => Err(Closed),
     }
 }

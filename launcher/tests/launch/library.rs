@@ -1,76 +1,149 @@
 //! Which `libmpi` a rank loads. The libraries here only say whose they are.
 
 use std::fs;
+use std::process::Command;
 
 use crate::MPIRUN;
-use crate::harness::{Scratch, run};
+use crate::harness::{Scratch, run, text};
 
 const LINKED: &str =
     "int puts(const char *); const char *whose(void); int main(void) { puts(whose()); }";
 const OPENING: &str = r#"
     #include <dlfcn.h>
     #include <stdio.h>
-    int main(void) {
-        const char *(*whose)(void) = dlsym(dlopen("libmpi.so.12", RTLD_NOW), "whose");
+    int main(int argc, char **argv) {
+        const char *(*whose)(void) = dlsym(dlopen(argv[1], RTLD_NOW), "whose");
         puts(whose());
     }"#;
+const HELLO: &str = r#"
+    #include <mpi.h>
+    #include <stdio.h>
+    int main(void) { MPI_Init(0, 0); puts("ran"); return MPI_Finalize(); }"#;
 
-const INSTALLED: &str = "our: mpi/bin/mpirun";
+/// A prefix that the loader's lists cannot hold.
+const AWKWARD: &str = "our: mpi";
 
 fn compile(scratch: &Scratch, source: &str, output: &str, flags: &str) {
     fs::write(scratch.path("source.c"), source).unwrap();
     run(scratch.command("cc").args(["source.c", "-o", output]).args(flags.split(' '))).output();
 }
 
-/// An installation in a folder with an awkward name, and programs tied to another library.
-fn installed() -> Scratch {
+fn library(scratch: &Scratch, folder: &str, name: &str, whose: &str) {
+    let source = format!("const char *whose(void) {{ return \"{whose}\"; }}");
+    let flags = format!("-shared -fPIC -Wl,-soname,{name}");
+    compile(scratch, &source, &format!("{folder}/{name}"), &flags);
+}
+
+/// An installation in `prefix`, and programs tied to another library.
+fn installed(prefix: &str) -> Scratch {
     let scratch = Scratch::new();
-    for folder in ["our: mpi/bin", "our: mpi/lib", "other"] {
+    let (bin, lib) = (format!("{prefix}/bin"), format!("{prefix}/lib"));
+    for folder in [&bin, &lib, "other"] {
         fs::create_dir_all(scratch.path(folder)).unwrap();
     }
-    run(scratch.command("cp").args([MPIRUN, "our: mpi/bin"])).output();
-    let compile =
-        |source: &str, output: &str, flags: &str| compile(&scratch, source, output, flags);
-    for (folder, whose, name) in [
-        ("our: mpi/lib", "ours", "libmpi.so.12"),
-        ("other", "theirs", "libmpi.so.12"),
-        ("other", "theirs", "libmpich.so.12"),
-        ("other", "theirs", "libmpifort.so.12"),
-        ("other", "theirs", "libmpi.so.40"),
-    ] {
-        let source = format!("const char *whose(void) {{ return \"{whose}\"; }}");
-        compile(&source, &format!("{folder}/{name}"), &format!("-shared -fPIC -Wl,-soname,{name}"));
-    }
+    run(scratch.command("cp").args([MPIRUN, &bin])).output();
+    std::os::unix::fs::symlink(format!("{bin}/mpirun"), scratch.path("installed")).unwrap();
+    library(&scratch, &lib, "libmpi.so.12", "ours");
+    run(scratch.command(concat!(env!("CARGO_MANIFEST_DIR"), "/install-aliases")).arg(lib)).output();
+
     let rpath = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/other";
-    compile(LINKED, "conda", &format!("other/libmpi.so.12 {rpath}"));
-    compile(LINKED, "debian", &format!("other/libmpich.so.12 {rpath}"));
-    compile(LINKED, "intel", &format!("other/libmpifort.so.12 {rpath}"));
-    compile(LINKED, "open-mpi", &format!("other/libmpi.so.40 {rpath}"));
-    compile(OPENING, "python", &format!("-ldl {rpath}"));
+    for (program, name) in
+        [("conda", "libmpi.so.12"), ("debian", "libmpich.so.12"), ("intel", "libmpifort.so.12")]
+    {
+        library(&scratch, "other", name, "theirs");
+        compile(&scratch, LINKED, program, &format!("other/{name} {rpath}"));
+    }
+    let runpath = "other/libmpich.so.12 -Wl,--enable-new-dtags,-rpath,$ORIGIN/other";
+    compile(&scratch, LINKED, "runpath", runpath);
+    compile(&scratch, OPENING, "python", &format!("-ldl {rpath}"));
     scratch
 }
 
+fn mpirun(scratch: &Scratch, words: &str) -> Command {
+    let mut command = scratch.command(scratch.path("installed"));
+    command.args(words.split(' '));
+    command
+}
+
 #[test]
-fn only_programs_with_our_interface_load_our_library_and_a_flag_turns_that_off() {
-    let scratch = installed();
-    let script = "echo $(./conda) $(./debian) $(./intel) $(./python) $(./open-mpi) \
-        $(grep -c libmpi /proc/self/maps)";
-    std::os::unix::fs::symlink(MPIRUN, scratch.path("inner")).unwrap();
-    let job = |flags: &str| {
-        let mut command = scratch.command(scratch.path(INSTALLED));
-        run(command.args(flags.split(' ')).args(["sh", "-c", script])).lines()
-    };
-    assert_eq!(job("--host localhost,a"), ["ours ours ours ours theirs 0"; 2]);
-    assert_eq!(
-        job("--host localhost,a --keep-libmpi"),
-        ["theirs theirs theirs theirs theirs 0"; 2]
-    );
-    assert_eq!(job("-n 1 ./inner -n 1 --keep-libmpi"), ["theirs theirs theirs theirs theirs 0"]);
+fn programs_with_our_interface_load_our_library_and_a_flag_turns_that_off() {
+    let script = "echo $(./conda; ./debian; ./intel; ./runpath; ./python libmpich.so.12)";
+    let [ours, theirs] = ["ours", "theirs"].map(|whose| [whose; 5].join(" "));
+    for prefix in ["plain", AWKWARD] {
+        let scratch = installed(prefix);
+        std::os::unix::fs::symlink(MPIRUN, scratch.path("inner")).unwrap();
+        let job = |flags| run(mpirun(&scratch, flags).args(["sh", "-c", script])).lines();
+        assert_eq!(job("--host localhost,a"), [&*ours; 2]);
+        assert_eq!(job("--host localhost,a --keep-libmpi"), [&*theirs; 2]);
+        assert_eq!(job("-n 1 env ./inner -n 1 --keep-libmpi"), [&*theirs]);
+        let direct = "-n 1 ./conda : -n 1 ./debian : -n 1 ./intel : -n 1 ./runpath";
+        assert_eq!(
+            run(mpirun(&scratch, direct).env("LD_LIBRARY_PATH", "other")).lines(),
+            ["ours"; 4]
+        );
+    }
+}
+
+#[test]
+fn a_program_in_a_user_namespace_loads_our_library() {
+    let scratch = installed("plain");
+    assert_eq!(run(&mut mpirun(&scratch, "-n 1 unshare --user ./conda")).lines(), ["ours"]);
+}
+
+#[test]
+fn nothing_is_preloaded_into_a_program_that_is_linked_to_oxmpi() {
+    let scratch = installed("plain");
+    let source = r#"#include <stdlib.h>
+        const char *whose(void);
+        int main(void) { return *whose() != 'o' || getenv("LD_PRELOAD") || getenv("LD_AUDIT"); }"#;
+    let flags = "plain/lib/libmpi.so.12 -Wl,--enable-new-dtags,-rpath,$ORIGIN/plain/lib";
+    compile(&scratch, source, "linked", flags);
+    run(&mut mpirun(&scratch, "-n 1 ./linked")).output();
+    // Like a Rust program, mpirun has oxmpi inside.
+    let mut job = mpirun(&scratch, &format!("-n 1 -x LD_DEBUG=files {MPIRUN} --version"));
+    let loaded = run(&mut job).err;
+    assert!(loaded.contains("libc.so") && !loaded.contains("libmpi.so"), "{loaded}");
+}
+
+#[test]
+fn a_linked_profiler_comes_before_our_library() {
+    let scratch = installed("plain");
+    library(&scratch, "other", "libprofiler.so", "profiled");
+    let flags =
+        "-Wl,--no-as-needed other/libprofiler.so other/libmpi.so.12 -Wl,-rpath,$ORIGIN/other";
+    compile(&scratch, LINKED, "profiled", flags);
+    let job = "-n 1 ./profiled : -n 1 env ./profiled";
+    assert_eq!(run(&mut mpirun(&scratch, job)).lines(), ["profiled"; 2]);
+}
+
+fn build_hello(scratch: &Scratch, compiler: &str) {
+    fs::write(scratch.path("hello.c"), HELLO).unwrap();
+    run(scratch.command(compiler).args(["hello.c", "-o", "hello"])).output();
+}
+
+#[test]
+fn a_program_built_for_open_mpi_is_refused_by_name_even_behind_a_wrapper() {
+    let scratch = Scratch::new();
+    build_hello(&scratch, "mpicc.openmpi");
+    run(&mut scratch.mpirun("-n 2 ./hello")).failed(126, &["hello\" was built for Open MPI"]);
+    // With this, Open MPI starts no daemon and opens no port.
+    let ended = run(scratch.shell("-n 2", "./hello").env("OMPI_MCA_ess_singleton_isolated", "1"));
+    assert!(!ended.status.success() && ended.err.contains("built for Open MPI"), "{ended:?}");
+    assert!(!text(ended.out).contains("ran\n"));
+}
+
+#[test]
+fn a_program_that_reaches_init_on_another_library_is_refused() {
+    let scratch = Scratch::new();
+    build_hello(&scratch, "mpicc.mpich");
+    let ended = run(&mut scratch.mpirun("-n 2 ./hello"));
+    ended.failed(1, &["another MPI library", "--keep-libmpi"]);
+    assert_eq!(ended.out, b"");
 }
 
 #[test]
 fn allocators_sanitizers_and_valgrind_are_not_disturbed() {
-    let scratch = installed();
+    let scratch = installed(AWKWARD);
     // As much static thread-local storage as jemalloc has.
     let allocator = r#"__thread char cache[3500] __attribute__((tls_model("initial-exec")));
         const char *whose(void) { return cache; }"#;
@@ -89,7 +162,6 @@ fn allocators_sanitizers_and_valgrind_are_not_disturbed() {
         compile(&scratch, "int main(void) {}", sanitizer, &format!("-fsanitize={sanitizer}"));
     }
     for program in ["allocating", "address", "leak", "nice ./leak", "valgrind -q ./conda"] {
-        run(scratch.command(scratch.path(INSTALLED)).args(["-n", "1"]).args(program.split(' ')))
-            .output();
+        run(&mut mpirun(&scratch, &format!("-n 1 {program}"))).output();
     }
 }

@@ -99,5 +99,6 @@ fn a_program_linked_to_mpich_s_cxx_bindings_loads() {
     let loaded = String::from_utf8_lossy(&ran.stderr);
     assert_eq!(ran.stdout, b"sum ok\n", "{loaded}");
     assert!(loaded.contains("libmpichcxx.so.12"));
-    assert!(loaded.contains(&format!("calling init: {}/lib/libmpi.so.12", PREFIX.display())));
+    let ours = PREFIX.join("lib/oxmpi-aliases/../libmpi.so.12");
+    assert!(loaded.contains(&format!("calling init: {}", ours.display())));
 }

@@ -136,3 +136,12 @@ fn a_trace_that_cannot_be_written_is_refused_before_the_job_starts() {
     let mut mpirun = job(1, Transport::SharedMemory).args(["--trace", "/dev/full"]).command("true");
     assert_ends(mpirun.output().ok(), 2, &["cannot write the trace to /dev/full"]).unwrap();
 }
+
+#[test]
+#[should_panic(expected = "deadlock: every rank is blocked")]
+fn idle_threads_do_not_keep_alive_a_job_that_waits_for_a_rank_in_finalize() {
+    job(2, Transport::SharedMemory).run_with_threads(|world, _| {
+        std::thread::spawn(|| std::thread::sleep(Duration::MAX));
+        if world.rank() == 1 { Ok(()) } else { world.barrier() }
+    });
+}

@@ -11,6 +11,7 @@ mod features;
 mod hazards;
 mod layouts;
 mod messages;
+mod processes;
 mod requests;
 mod shared_memory;
 mod threads;

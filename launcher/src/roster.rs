@@ -1,21 +1,25 @@
 //! The state of every rank, and the decision on how the job ends.
 //!
 //! One failure sets off others, so only the first cause is kept. A failure is followed by a short
-//! respite, in which other ranks can print what they were about to, and then by `SIGTERM` and
-//! `SIGKILL`. All of that takes less than a second.
+//! delay, in which other ranks can print what they were about to, and then by `SIGTERM` and
+//! `SIGKILL`. All of that takes less than a second. A rank that fails after `MPI_Finalize` leaves no
+//! other waiting, so the others run to their own ends.
 
 use std::collections::HashSet;
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
+
+use oxmpi_diagnosis::Command;
 
 use crate::placement::node_of_each_rank;
 use crate::protocol::{Down, Node, Order};
 use crate::sys::children::Exit;
 use crate::sys::signals;
 
-const RESPITE: Duration = Duration::from_millis(150);
-/// After `MPI_Finalize` no rank is stuck, and after the loss of a peer the cause is on its way.
-const LONG_RESPITE: Duration = Duration::from_millis(500);
+/// Between a failure and `SIGTERM`.
+const DELAY: Duration = Duration::from_millis(150);
+/// The delay after a symptom, whose cause is probably on its way.
+const SYMPTOM_DELAY: Duration = Duration::from_millis(500);
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_millis(250);
 /// How long the descendants of ranks may go on writing after a job has ended well.
@@ -46,14 +50,24 @@ struct Member {
 pub struct Verdict {
     pub status: u8,
     pub message: Option<String>,
-    /// It reports the loss of a peer, so the peer's own end would be a better one.
-    is_hearsay: bool,
+    evidence: Evidence,
+}
+
+/// How well a failure explains the job's end, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// A rank has lost a peer.
+    LostPeer,
+    /// A rank's MPI process has ended, and only its wrapper knows how.
+    Disconnected,
+    Cause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     Running,
-    Respite(Instant),
+    /// The ranks are signalled at this time.
+    Failing(Instant),
     /// The daemons have been told to end.
     Ending,
 }
@@ -63,6 +77,8 @@ pub struct Roster {
     node_of: Vec<u32>,
     members: Vec<Member>,
     living: usize,
+    /// How many ranks have never called `MPI_Init`.
+    uninitialized: usize,
     most_initializations: u32,
     /// Of the ranks that have exited, the one that initialized least often.
     least_initialized: Option<(u32, u32)>,
@@ -70,9 +86,9 @@ pub struct Roster {
     stage: Stage,
     verdict: Option<Verdict>,
     /// For the daemons.
-    pub(super) orders: Vec<Down>,
+    pub orders: Vec<Down>,
     /// For the user.
-    pub(super) messages: Vec<String>,
+    pub messages: Vec<String>,
 }
 
 impl Roster {
@@ -82,6 +98,7 @@ impl Roster {
             hosts: nodes.iter().map(|node| node.name.clone()).collect(),
             members: vec![Member::default(); node_of.len()],
             living: node_of.len(),
+            uninitialized: node_of.len(),
             node_of,
             most_initializations: 0,
             least_initialized: None,
@@ -110,9 +127,15 @@ impl Roster {
         self.stage != Stage::Running
     }
 
-    /// Sends `bytes` to every rank. One that is not reading gets them late, or not at all.
-    pub fn query_all(&mut self, bytes: Vec<u8>) {
-        self.orders.push(Down::All(Order::Query(bytes.into())));
+    /// Sends `command` to every rank. One that is not reading gets it late, or not at all.
+    pub fn broadcast(&mut self, command: Command) {
+        self.orders.push(Down::All(Order::Command(None, command.encode().into())));
+    }
+
+    /// Sends `command` to one rank.
+    pub fn send(&mut self, rank: u32, command: Command) {
+        let order = Order::Command(Some(rank), command.encode().into());
+        self.orders.push(Down::To(self.node_of(rank), order));
     }
 
     /// Prints `text`, which may have several lines, on standard error.
@@ -125,52 +148,53 @@ impl Roster {
         self.stop(status, Some(message.into()));
     }
 
-    pub(super) fn stop(&mut self, status: u8, message: Option<String>) {
-        // Our signals cannot have caused this, so it replaces hearsay at any stage.
-        self.verdict.take_if(|verdict| verdict.is_hearsay);
-        self.verdict.get_or_insert(Verdict { status, message, is_hearsay: false });
-        if self.stage != Stage::Ending {
+    pub fn stop(&mut self, status: u8, message: Option<String>) {
+        let is_killing = self.stage == Stage::Ending && self.verdict.is_some();
+        // Our signals cannot have caused this, so it replaces a lost peer at any stage.
+        self.verdict.take_if(|verdict| verdict.evidence == Evidence::LostPeer);
+        self.verdict.get_or_insert(Verdict { status, message, evidence: Evidence::Cause });
+        if !is_killing {
             self.order_end(Some(libc::SIGTERM), GRACE);
         }
     }
 
     /// Passes on a `signal` that `whom` got, and kills the ranks after `grace`.
-    pub(super) fn interrupt(&mut self, signal: c_int, whom: &str, grace: Duration) {
+    pub fn interrupt(&mut self, signal: c_int, whom: &str, grace: Duration) {
         let message = Some(format!("ended the job because {whom} got {}", signals::name(signal)));
         let status = signals::status(signal);
-        self.verdict.get_or_insert(Verdict { status, message, is_hearsay: false });
+        self.verdict.get_or_insert(Verdict { status, message, evidence: Evidence::Cause });
         if self.stage != Stage::Ending || grace.is_zero() {
             self.order_end(Some(signal), grace);
         }
     }
 
-    pub(super) fn node_of(&self, rank: u32) -> u32 {
+    pub fn node_of(&self, rank: u32) -> u32 {
         self.node_of[rank as usize]
     }
 
-    pub(super) fn host(&self, node: u32) -> &str {
+    pub fn host(&self, node: u32) -> &str {
         self.hosts.get(node as usize).map_or("an unknown host", |host| host)
     }
 
-    pub(super) fn verdict(&self) -> Option<&Verdict> {
+    pub fn verdict(&self) -> Option<&Verdict> {
         self.verdict.as_ref()
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        if let Stage::Respite(until) = self.stage { Some(until) } else { None }
+    pub fn deadline(&self) -> Option<Instant> {
+        if let Stage::Failing(until) = self.stage { Some(until) } else { None }
     }
 
-    pub(super) fn advance(&mut self, now: Instant) {
+    pub fn advance(&mut self, now: Instant) {
         match self.stage {
             Stage::Running if self.living == 0 => self.order_end(None, LINGER),
-            Stage::Respite(until) if self.living == 0 || now >= until => {
+            Stage::Failing(until) if self.living == 0 || now >= until => {
                 self.order_end(Some(libc::SIGTERM), GRACE);
             }
             _ => {}
         }
     }
 
-    pub(super) fn initialized(&mut self, rank: u32) {
+    pub fn initialized(&mut self, rank: u32) {
         let member = &mut self.members[rank as usize];
         if member.phase == Phase::Exited {
             return;
@@ -178,38 +202,50 @@ impl Roster {
         if std::mem::replace(&mut member.phase, Phase::Initialized) == Phase::Initialized {
             return self.blame(rank, " started an MPI program before its last had finalized", 1);
         }
+        self.uninitialized -= usize::from(member.initializations == 0);
         member.initializations += 1;
         self.most_initializations = self.most_initializations.max(member.initializations);
-        self.check_attendance();
+        self.check_init_can_end();
     }
 
-    pub(super) fn finalized(&mut self, rank: u32) {
+    pub fn finalized(&mut self, rank: u32) {
         if self.phase(rank) == Phase::Initialized {
             self.members[rank as usize].phase = Phase::Finalized;
         }
     }
 
-    pub(super) fn warned(&mut self, rank: u32, message: String) {
-        if !self.warnings.contains(&message) {
+    /// Prints a warning from `rank`, unless one of this `kind` has been printed.
+    pub fn warn_once(&mut self, rank: u32, kind: String, message: &str) {
+        if !self.warnings.contains(&kind) {
             self.say(format!("warning from rank {rank} on {}: {message}", self.host_of(rank)));
             if self.warnings.len() < MOST_WARNINGS {
-                self.warnings.insert(message);
+                self.warnings.insert(kind);
             }
         }
     }
 
-    pub(super) fn gave_up(&mut self, rank: u32, status: i32, message: &str, lost_peer: bool) {
+    pub fn aborted(&mut self, rank: u32, status: i32, message: &str, lost_peer: bool) {
         if std::mem::replace(&mut self.members[rank as usize].has_said_why, true) {
             return;
         }
         // A status of 256 must not become success.
         let status = if status == 0 { 0 } else { (status as u8).max(1) };
         let verdict = self.against(rank, &format!(": {message}"), status);
-        let respite = if lost_peer { LONG_RESPITE } else { RESPITE };
-        self.fail(Verdict { is_hearsay: lost_peer, ..verdict }, respite);
+        let evidence = if lost_peer { Evidence::LostPeer } else { Evidence::Cause };
+        self.fail(Verdict { evidence, ..verdict });
     }
 
-    pub(super) fn exited(&mut self, rank: u32, exit: Exit) {
+    /// The MPI process of `rank` has ended, and the wrapper that started it may live on.
+    pub fn disconnected(&mut self, rank: u32) {
+        let member = self.members[rank as usize];
+        if member.phase == Phase::Initialized && !member.has_said_why {
+            let what =
+                ": its MPI process ended without calling MPI_Finalize, while its wrapper ran on";
+            self.fail(Verdict { evidence: Evidence::Disconnected, ..self.against(rank, what, 1) });
+        }
+    }
+
+    pub fn exited(&mut self, rank: u32, exit: Exit) {
         let member = self.members[rank as usize];
         if member.phase == Phase::Exited {
             return;
@@ -221,20 +257,27 @@ impl Roster {
             (Phase::Initialized, Exit::Status(status)) => {
                 self.blame(rank, &format!(" {exit} without calling MPI_Finalize"), status.max(1));
             }
-            (_, Exit::Status(0)) => {
-                let this = (member.initializations, rank);
-                self.least_initialized = Some(self.least_initialized.map_or(this, |l| l.min(this)));
-                self.check_attendance();
-            }
-            (Phase::Finalized, _) => {
-                self.fail(self.against(rank, &format!(" {exit}"), exit.status()), LONG_RESPITE);
+            (_, Exit::Status(0)) => self.left(rank),
+            (Phase::Finalized, _) if self.uninitialized == 0 => {
+                let verdict = self.against(rank, &format!(" {exit}"), exit.status());
+                if self.stage == Stage::Running {
+                    self.verdict.get_or_insert(verdict);
+                }
+                self.left(rank);
             }
             _ => self.blame(rank, &format!(" {exit}"), exit.status()),
         }
     }
 
+    /// `rank` has exited outside MPI, which harms the others only if they start it again.
+    fn left(&mut self, rank: u32) {
+        let this = (self.members[rank as usize].initializations, rank);
+        self.least_initialized = Some(self.least_initialized.map_or(this, |least| least.min(this)));
+        self.check_init_can_end();
+    }
+
     /// `MPI_Init` waits for every rank, so it would hang if one has left.
-    fn check_attendance(&mut self) {
+    fn check_init_can_end(&mut self) {
         if let Some((initializations, rank)) = self.least_initialized
             && initializations < self.most_initializations
         {
@@ -242,25 +285,25 @@ impl Roster {
         }
     }
 
-    fn against(&self, rank: u32, deed: &str, status: u8) -> Verdict {
-        let message = Some(format!("rank {rank} on {}{deed}", self.host_of(rank)));
-        Verdict { status, message, is_hearsay: false }
+    fn against(&self, rank: u32, what: &str, status: u8) -> Verdict {
+        let message = Some(format!("rank {rank} on {}{what}", self.host_of(rank)));
+        Verdict { status, message, evidence: Evidence::Cause }
     }
 
-    fn blame(&mut self, rank: u32, deed: &str, status: u8) {
-        self.fail(self.against(rank, deed, status), RESPITE);
+    fn blame(&mut self, rank: u32, what: &str, status: u8) {
+        self.fail(self.against(rank, what, status));
     }
 
-    fn fail(&mut self, verdict: Verdict, respite: Duration) {
-        let until = Instant::now() + respite;
-        match (self.stage, &self.verdict) {
-            (Stage::Running, _) => self.stage = Stage::Respite(until),
-            (Stage::Respite(before), Some(old)) if old.is_hearsay && !verdict.is_hearsay => {
-                self.stage = Stage::Respite(before.min(until));
-            }
-            _ => return,
+    fn fail(&mut self, verdict: Verdict) {
+        let delay = if verdict.evidence == Evidence::Cause { DELAY } else { SYMPTOM_DELAY };
+        let until = Instant::now() + delay;
+        if self.stage == Stage::Ending {
+            return;
         }
-        self.verdict = Some(verdict);
+        self.stage = Stage::Failing(self.deadline().map_or(until, |before| before.min(until)));
+        if self.verdict.as_ref().is_none_or(|old| old.evidence < verdict.evidence) {
+            self.verdict = Some(verdict);
+        }
     }
 
     fn order_end(&mut self, signal: Option<c_int>, grace: Duration) {

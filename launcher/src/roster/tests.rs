@@ -20,7 +20,7 @@ fn verdict(roster: &Roster) -> (u8, &str) {
 #[test]
 fn a_death_is_reported_in_place_of_the_peer_that_noticed_it() {
     let mut roster = running();
-    roster.gave_up(0, 1, "lost rank 1", true);
+    roster.aborted(0, 1, "lost rank 1", true);
     roster.exited(0, Exit::Status(1));
     roster.exited(1, Exit::Signal(libc::SIGSEGV));
     roster.exited(2, Exit::Status(3));
@@ -30,8 +30,8 @@ fn a_death_is_reported_in_place_of_the_peer_that_noticed_it() {
 #[test]
 fn our_own_signals_are_not_mistaken_for_the_cause() {
     let mut roster = running();
-    roster.gave_up(0, 1, "lost rank 1", true);
-    roster.advance(Instant::now() + LONG_RESPITE);
+    roster.aborted(0, 1, "lost rank 1", true);
+    roster.advance(Instant::now() + SYMPTOM_DELAY);
     roster.exited(1, Exit::Signal(libc::SIGTERM));
     assert_eq!(verdict(&roster), (1, "rank 0 on a: lost rank 1"));
 }
@@ -40,21 +40,18 @@ fn our_own_signals_are_not_mistaken_for_the_cause() {
 fn any_failure_orders_every_rank_killed_within_a_second() {
     let failures: [fn(&mut Roster); _] = [
         |roster| roster.exited(1, Exit::Status(0)),
-        |roster| roster.gave_up(1, 256, "lost rank 2", true),
-        |roster| {
-            roster.finalized(1);
-            roster.exited(1, Exit::Status(4));
-        },
+        |roster| roster.aborted(1, 256, "lost rank 2", true),
+        |roster| roster.disconnected(1),
     ];
     for fail in failures {
         let mut roster = running();
         fail(&mut roster);
-        let (now, respite) = (Instant::now(), roster.deadline().unwrap());
-        roster.advance(respite);
+        let (now, due) = (Instant::now(), roster.deadline().unwrap());
+        roster.advance(due);
         let [Down::All(Order::End { signal: Some(_), grace })] = roster.orders[..] else {
             panic!("{:?}", roster.orders);
         };
-        assert!(respite + grace < now + Duration::from_secs(1));
+        assert!(due + grace < now + Duration::from_secs(1));
         assert_ne!(verdict(&roster).0, 0);
     }
 }
@@ -70,8 +67,29 @@ fn a_rank_that_skips_the_second_of_two_programs_is_named() {
 }
 
 #[test]
-fn the_same_warning_is_printed_once() {
+fn each_kind_of_warning_is_printed_once() {
     let mut roster = running();
-    (0..3).for_each(|rank| roster.warned(rank, "no CMA".into()));
-    assert_eq!(roster.messages, ["warning from rank 0 on a: no CMA"]);
+    (0..3).for_each(|rank| roster.warn_once(rank, "CMA".into(), &format!("no CMA {rank}")));
+    assert_eq!(roster.messages, ["warning from rank 0 on a: no CMA 0"]);
+}
+
+#[test]
+fn a_wrapper_that_exits_soon_after_its_program_gives_the_status() {
+    let mut roster = running();
+    roster.aborted(0, 1, "lost rank 1", true);
+    roster.disconnected(1);
+    assert!(verdict(&roster).1.starts_with("rank 1 on b: its MPI process ended"));
+    roster.exited(1, Exit::Status(139));
+    assert_eq!(verdict(&roster).0, 139);
+}
+
+#[test]
+fn a_failure_after_finalize_ends_the_others_only_if_they_initialize_again() {
+    let mut roster = running();
+    (0..2).for_each(|rank| roster.finalized(rank));
+    roster.exited(1, Exit::Status(2));
+    assert!(!roster.is_ending());
+    roster.initialized(0);
+    assert!(roster.is_ending());
+    assert_eq!(verdict(&roster), (2, "rank 1 on b exited with status 2"));
 }
