@@ -1,32 +1,36 @@
-//! All of MPI's logic, untyped and unsafe: what the safe API and the C library are both built on.
+//! Communicators, start-up and finalize, over the progress engine and the collectives. The safe API
+//! and the C library are both built on this crate, which gathers all that they need.
 //!
-//! This crate is not part of the stable API.
+//! It is untyped and unsafe, and not part of the stable API.
 
 mod attribute;
-mod buffer;
-pub mod coll;
 mod comm;
 mod diagnosis;
-mod error;
-mod group;
+mod finalize;
 mod info;
+mod launcher;
+mod memory;
 mod p2p;
-mod request;
 mod runtime;
+mod send_buffer;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod startup;
+mod thread_level;
 mod topology;
 
 pub use attribute::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes};
-pub use buffer::Buffer;
-pub use comm::{Comm, Communicators, Purpose, SplitType};
-pub use error::{Error, ErrorKind, Result};
-pub use group::{Comparison, Group, RankRange};
+pub use comm::{Comm, SplitType};
 pub use info::Info;
+pub use oxmpi_base::{Comparison, Error, ErrorKind, Group, RankRange, Result, context};
+pub use oxmpi_coll as coll;
 pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};
-pub use p2p::{ANY_TAG, Address, BSEND_OVERHEAD, MAX_TAG, Message, Mode, Peer, SendBuffer};
-pub use request::{Completion, Generalized, Request, Status};
-pub use runtime::{Runtime, ThreadLevel, Transfer};
+pub use oxmpi_progress::{
+    Buffer, Completion, Event, Generalized, Peer, Progress, Request, Status, Transfer,
+};
+pub use p2p::{ANY_TAG, Address, MAX_TAG, Message, Mode};
+pub use runtime::Runtime;
+pub use send_buffer::{AttachedBuffer, BSEND_OVERHEAD, SendBuffer};
 pub use startup::{all_settings, check_settings, describe_transports, unknown_settings};
+pub use thread_level::ThreadLevel;
 pub use topology::{Cartesian, DistGraph, Graph, Neighbors, Topology, TopologyKind, dims_create};

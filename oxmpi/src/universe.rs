@@ -41,7 +41,7 @@ fn start(level: ThreadLevel) -> Result<Universe> {
     }
     // SAFETY: no handle is `Send` or `Sync`, unless `Threads` has made it so.
     let runtime = unsafe { Runtime::start(level) }?;
-    runtime.attach_buffer(None, SendBuffer { address: 0, len: None })?;
+    runtime.send_buffer().attach(SendBuffer { address: 0, len: None })?;
     let instance = Instance::install(runtime, level);
     Ok(Universe {
         world: Communicator::new(instance, Comm::world(instance.runtime.clone())),

@@ -12,6 +12,11 @@ use crate::objects::process;
 
 const _: () = assert!(MPI_BSEND_OVERHEAD as usize == raw::BSEND_OVERHEAD);
 
+/// The place for the buffer of `comm`, or of the process.
+fn place(comm: Option<&raw::Comm>) -> Result<&raw::AttachedBuffer> {
+    Ok(comm.map_or(process::running()?.runtime.send_buffer(), raw::Comm::send_buffer))
+}
+
 fn attach(comm: Option<&raw::Comm>, base: *mut u8, size: impl Number) -> Result {
     let len = match base.addr() as isize {
         MPI_BUFFER_AUTOMATIC => None,
@@ -21,12 +26,12 @@ fn attach(comm: Option<&raw::Comm>, base: *mut u8, size: impl Number) -> Result 
         fail!(MPI_ERR_BUFFER, "the buffer is a null pointer");
     }
     let buffer = SendBuffer { address: base.expose_provenance(), len };
-    Ok(process::running()?.runtime.attach_buffer(comm, buffer)?)
+    Ok(place(comm)?.attach(buffer)?)
 }
 
 fn detach<N: Number>(comm: Option<&raw::Comm>, base: Out<u8>, size: Out<N>) -> Result {
     let none = SendBuffer { address: 0, len: None };
-    let buffer = process::running()?.runtime.detach_buffer(comm).unwrap_or(none);
+    let buffer = place(comm)?.detach(&process::running()?.runtime).unwrap_or(none);
     base.for_pointer().set(ptr::with_exposed_provenance_mut(buffer.address));
     size.give(N::or_undefined(buffer.len.unwrap_or(0)))
 }
@@ -34,7 +39,7 @@ fn detach<N: Number>(comm: Option<&raw::Comm>, base: Out<u8>, size: Out<N>) -> R
 fn flush(comm: Option<&raw::Comm>, call: &'static str) -> Result {
     let runtime = &process::running()?.runtime;
     runtime
-        .wait_in(call, runtime.flush_buffer(comm))
+        .wait_in(call, place(comm)?.flush(runtime))
         .error
         .map_or(Ok(()), |error| Err(error.into()))
 }
@@ -52,7 +57,7 @@ pub fn buffer_flush() -> Result {
 }
 
 pub fn buffer_iflush(request: Out<MPI_Request>) -> Result {
-    request.give(requests::handle(process::running()?.runtime.flush_buffer(None)))
+    request.give(requests::handle(place(None)?.flush(&process::running()?.runtime)))
 }
 
 pub fn comm_attach_buffer(comm: Comm, base: *mut u8, size: impl Number) -> Result {
@@ -68,5 +73,5 @@ pub fn comm_flush_buffer(comm: Comm) -> Result {
 }
 
 pub fn comm_iflush_buffer(comm: Comm, request: Out<MPI_Request>) -> Result {
-    request.give(requests::handle(comm.runtime().flush_buffer(Some(&comm))))
+    request.give(requests::handle(comm.send_buffer().flush(comm.progress())))
 }

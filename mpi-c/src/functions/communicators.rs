@@ -129,13 +129,13 @@ pub fn comm_set_info(comm: Comm, hints: raw::Info) -> Result {
 pub fn comm_get_name(handle: MPI_Comm, name: OutText, length: Out<c_int>) -> Result {
     let text = match handle {
         MPI_COMM_NULL => "MPI_COMM_NULL".into(),
-        _ => comm::get(handle)?.name(),
+        _ => String::from_utf8_lossy(&comm::get(handle)?.name()).into_owned(),
     };
     length.give(name.write(&text, MPI_MAX_OBJECT_NAME)?)
 }
 
 pub fn comm_set_name(comm: Comm, name: Text) -> Result {
-    comm.set_name(&name);
+    comm.set_name(name.as_bytes());
     Ok(())
 }
 

@@ -85,8 +85,11 @@ pub fn isend(
     request: Started,
     mode: Mode,
 ) -> Result {
-    if try_send(data, to, &comm, mode) {
-        return request.give(requests::handle(Request::SENT));
+    if let Some((run, to)) = express(data, to).filter(|_| mode == Mode::Standard)
+        // SAFETY: see the module.
+        && let Some(started) = unsafe { comm.try_isend(run, to) }
+    {
+        return request.give(requests::handle(started?));
     }
     generally(move || {
         // SAFETY: see the module.
@@ -107,7 +110,7 @@ pub fn recv(room: Elements<impl Number>, from: Envelope, comm: Comm, status: Out
     generally(move || {
         report(
             // SAFETY: see the module.
-            unsafe { comm.recv_generally(checked(room, from)?.buffer(), address(from)?) },
+            unsafe { comm.recv_slow(checked(room, from)?.buffer(), address(from)?) },
             status,
         )
     })

@@ -81,8 +81,8 @@ pub fn remove(handle: MPI_Comm) -> Result {
 
 /// The handle of the communicator whose traffic carries `context`, unless it has been freed.
 pub fn with_context(context: u64) -> Option<MPI_Comm> {
-    let wanted = process::running().ok()?.runtime.communicators().find(context)?;
-    let is_wanted = |known: &Communicator| Arc::ptr_eq(known, &wanted);
+    let wanted = raw::context::owner(context)?;
+    let is_wanted = |known: &Communicator| known.context() == wanted;
     let mut predefined = [MPI_COMM_WORLD, MPI_COMM_SELF].into_iter();
     let found = predefined.find(|&handle| get(handle).is_ok_and(|known| is_wanted(&known)));
     found.or_else(|| COMMS.select(is_wanted).pop())

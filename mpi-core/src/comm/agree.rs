@@ -1,25 +1,27 @@
 //! How the members of a new communicator come to share its context.
 
+use oxmpi_base::{Error, ErrorKind, Group, Result};
 use oxmpi_datatype::Primitive;
 use oxmpi_pml::{Label, Sink, Source};
+use oxmpi_progress::{Buffer, Transfer};
 
 use super::Comm;
-use crate::{Buffer, Group, Runtime, coll};
-use crate::{Error, ErrorKind, Result};
+use crate::Runtime;
+use crate::coll;
 
-/// The members of a new communicator, and where they meet.
-pub(super) struct Meeting<'a> {
+/// The members of a new communicator, and the label under which they agree on its context.
+pub(super) struct Agreement<'a> {
     pub(super) runtime: &'a Runtime,
     pub(super) group: &'a Group,
     pub(super) rank: usize,
     pub(super) label: Label,
 }
 
-impl Meeting<'_> {
+impl Agreement<'_> {
     /// Has member 0 issue a context, and passes it down a binomial tree.
     ///
-    /// `arguments` is a [`digest`] of what all members must have given alike.
-    pub(super) async fn agree(self, arguments: u64) -> Result<u64> {
+    /// `arguments` is a digest of what all members must have given alike.
+    pub(super) async fn run(self, arguments: u64) -> Result<u64> {
         let Self { runtime, group, rank, label } = self;
         let mut words = [0, arguments];
         let len = size_of_val(&words);
@@ -31,15 +33,22 @@ impl Meeting<'_> {
             let parent = group.world_rank(rank - reach);
             // SAFETY: the words outlive the transfer, and nothing else uses them until it ends.
             unsafe {
-                runtime.post_recv(parent, label, Sink::bytes(words.as_mut_ptr().cast(), len))
+                Transfer::receive(
+                    runtime,
+                    parent,
+                    label,
+                    Sink::bytes(words.as_mut_ptr().cast(), len),
+                )
             }
             .await?;
             reach
         };
         for child in (0..reach.ilog2()).rev().filter_map(|level| group.get(rank + (1 << level))) {
             // SAFETY: as above.
-            unsafe { runtime.post_send(child, label, Source::bytes(words.as_ptr().cast(), len)) }
-                .await?;
+            unsafe {
+                Transfer::send(runtime, child, label, Source::bytes(words.as_ptr().cast(), len))
+            }
+            .await?;
         }
         if words[1] != arguments {
             let (ours, leader) = (runtime.rank(), group.world_rank(0));
@@ -54,22 +63,17 @@ impl Meeting<'_> {
 }
 
 impl Comm {
-    /// A meeting of some of its ranks, as its collective call number `sequence`.
-    pub(super) fn meeting<'a>(
+    /// An agreement among some of its ranks, as its collective call number `sequence`.
+    pub(super) fn agreement<'a>(
         &'a self,
         sequence: i32,
         group: &'a Group,
         rank: usize,
-    ) -> Meeting<'a> {
-        let label = Label { context: self.context() | 1, tag: sequence, signature: coll::CREATION };
-        self.runtime.diagnosis().history.remember(label);
-        Meeting { runtime: &self.runtime, group, rank, label }
-    }
-}
-
-impl Runtime {
-    pub(super) fn issue_context(&self) -> u64 {
-        self.communicators().issue(self.rank(), self.size())
+    ) -> Agreement<'a> {
+        let label =
+            Label { context: self.collective_context(), tag: sequence, signature: coll::CREATION };
+        self.runtime.workspace().history.remember(label);
+        Agreement { runtime: &self.runtime, group, rank, label }
     }
 }
 
@@ -81,13 +85,6 @@ pub(super) fn bytes<T>(base: *mut T, count: usize) -> Buffer<'static> {
         count: count * size_of::<T>(),
         datatype: Primitive::Byte.datatype(),
     }
-}
-
-/// A hash that is the same in every build.
-pub(super) fn digest(numbers: impl IntoIterator<Item = u64>) -> u64 {
-    let mix =
-        |digest: u64, n: u64| (digest.rotate_left(29) ^ n).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    numbers.into_iter().fold(1, mix)
 }
 
 /// Checks the tag that tells concurrent creations apart.

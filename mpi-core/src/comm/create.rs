@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use oxmpi_base::{Error, ErrorKind, Group, Result};
+use oxmpi_base::{context, digest};
 use oxmpi_pml::Label;
 
-use super::agree::{Meeting, check_tag, digest};
-use super::registry::{GROUP_CREATION, NAMED_CREATION};
-use super::{Comm, Shape};
-use crate::{Error, ErrorKind, Result};
-use crate::{Group, Runtime};
+use super::agree::{Agreement, check_tag};
+use super::{Comm, Definition};
+use crate::Runtime;
 
 impl Comm {
     /// `MPI_Comm_create`: collective over this communicator. Gives none to ranks outside `group`.
@@ -27,15 +27,19 @@ impl Comm {
                 .split_both_sides("create", rank.map(|_| 0), rank.unwrap_or(0) as i32)
                 .await;
         }
-        let sequence = self.next_collective();
+        let sequence = self.next_sequence();
         let Some(rank) = rank else { return Ok(None) };
-        let context = self.meeting(sequence, group, rank).agree(members_digest(group)).await?;
-        Ok(Some(Self::new(&self.runtime, context, Shape::intra("create", group.clone(), rank))))
+        let context = self.agreement(sequence, group, rank).run(members_digest(group)).await?;
+        Ok(Some(Self::new(
+            &self.runtime,
+            context,
+            Definition::intra("create", group.clone(), rank),
+        )))
     }
 
     /// `MPI_Comm_create_group`: collective only over `group`. Concurrent calls need different tags.
     pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Arc<Self>>> {
-        let context = self.context() + GROUP_CREATION;
+        let context = context::group_creation(self.context());
         self.runtime.block_on("MPI_Comm_create_group", context, self.create_group_async(group, tag))
     }
 
@@ -44,8 +48,8 @@ impl Comm {
         self.require_intra("create_group")?;
         self.require_subgroup(group)?;
         check_tag(tag)?;
-        let label = Label { context: self.context() + GROUP_CREATION, tag, signature: 0 };
-        Self::convene(&self.runtime, "create_group", group, label).await
+        let label = Label { context: context::group_creation(self.context()), tag, signature: 0 };
+        Self::create_among(&self.runtime, "create_group", group, label).await
     }
 
     /// `MPI_Comm_create_from_group`: collective over `group`, with no parent communicator.
@@ -65,18 +69,18 @@ impl Comm {
         group: &Group,
         name: &str,
     ) -> Result<Option<Arc<Self>>> {
-        Self::convene(runtime, "create_from_group", group, named_label(name)).await
+        Self::create_among(runtime, "create_from_group", group, named_label(name)).await
     }
 
-    async fn convene(
+    async fn create_among(
         runtime: &Arc<Runtime>,
         origin: &'static str,
         group: &Group,
         label: Label,
     ) -> Result<Option<Arc<Self>>> {
         let Some(rank) = group.rank_of(runtime.rank()) else { return Ok(None) };
-        let context = Meeting { runtime, group, rank, label }.agree(members_digest(group)).await?;
-        Ok(Some(Self::new(runtime, context, Shape::intra(origin, group.clone(), rank))))
+        let context = Agreement { runtime, group, rank, label }.run(members_digest(group)).await?;
+        Ok(Some(Self::new(runtime, context, Definition::intra(origin, group.clone(), rank))))
     }
 
     fn require_subgroup(&self, group: &Group) -> Result<()> {
@@ -88,14 +92,14 @@ impl Comm {
     }
 }
 
-/// Where a creation that has a name and no parent meets.
+/// Where a creation that has a name and no parent runs.
 ///
 /// The name's digest is spread over the tag and the context. Those contexts are the spare ones of
 /// communicators that may exist, so 63 bits tell names apart and no traffic of others is in the way.
 pub(super) fn named_label(name: &str) -> Label {
     let digest = digest(name.bytes().map(u64::from));
-    let (high, low) = (digest >> 32, digest as i32 & i32::MAX);
-    Label { context: (high << 32) + NAMED_CREATION, tag: low, signature: 0 }
+    let (high, low) = ((digest >> 32) as u32, digest as i32 & i32::MAX);
+    Label { context: context::named_creation(high), tag: low, signature: 0 }
 }
 
 pub(super) fn members_digest(group: &Group) -> u64 {

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use oxmpi_base::context;
+use oxmpi_base::{Error, ErrorKind, Group, Result};
 use oxmpi_btl::Rank;
 use oxmpi_pml::{Label, Sink, Source};
+use oxmpi_progress::Transfer;
 
 use super::agree::{bytes, check_tag};
 use super::create::named_label;
-use super::registry::BRIDGE;
-use super::split::Ballot;
-use super::{Comm, Shape};
+use super::split::Choice;
+use super::{Comm, Definition};
+use crate::Runtime;
 use crate::coll::{self, Call, Root};
-use crate::{Error, ErrorKind, Result};
-use crate::{Group, Runtime};
 
-/// The other group's leader, and where it is met.
+/// The other group's leader, and the label under which the two leaders talk.
 type Route = (Rank, Label);
 
 impl Comm {
@@ -44,7 +45,7 @@ impl Comm {
                 let message = "the leader must give a communicator that holds the other leader";
                 Error::new(ErrorKind::Communicator, message)
             })?;
-            let label = Label { context: bridge.context() + BRIDGE, tag, signature: 0 };
+            let label = Label { context: context::bridge(bridge.context()), tag, signature: 0 };
             Ok((leader_of(bridge.peers(), remote_leader)?, label))
         };
         self.join(leader, route).await
@@ -87,22 +88,23 @@ impl Comm {
         if !self.is_inter() {
             return Err(Error::new(ErrorKind::Communicator, "merge needs an intercommunicator"));
         }
-        let sides = self.poll_both_sides(self.next_turns(), Some(0), high.into()).await?;
-        let is_uniform = |side: &&Vec<Ballot>| side.iter().all(|b| b.key == side[0].key);
+        let sides = self.allgather_both_sides(self.next_sequences(), Some(0), high.into()).await?;
+        let is_uniform = |side: &&Vec<Choice>| side.iter().all(|b| b.key == side[0].key);
         if ![&sides.local, &sides.remote].iter().all(is_uniform) {
             let message = "ranks of one group disagree on whether it is the high one in a merge";
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
-        let (local, remote) = (self.group(), &self.peers);
+        let (local, remote) = (self.group(), self.peers());
         let is_first =
             (sides.local[0].key, local.world_rank(0)) < (sides.remote[0].key, remote.world_rank(0));
         let (first, second, rank) = if is_first {
-            (local, remote, self.rank)
+            (local, remote, self.rank())
         } else {
-            (remote, local, remote.size() + self.rank)
+            (remote, local, remote.size() + self.rank())
         };
-        let shape = Shape::intra("merge", first.iter().chain(second.iter()).collect(), rank);
-        Ok(Self::new(&self.runtime, sides.leaders_context(), shape))
+        let definition =
+            Definition::intra("merge", first.iter().chain(second.iter()).collect(), rank);
+        Ok(Self::new(&self.runtime, sides.leaders_context(), definition))
     }
 
     /// The leaders swap their groups, and each tells its own, of a failure too.
@@ -111,14 +113,15 @@ impl Comm {
         leader: usize,
         route: impl FnOnce() -> Result<Route>,
     ) -> Result<Arc<Self>> {
-        leader_of(&self.peers, leader)?;
-        let mut heard = Ok((0, Vec::new()));
-        if self.rank == leader {
-            heard = async { self.swap_groups(route()?).await }.await;
+        leader_of(self.peers(), leader)?;
+        let mut remote = Ok((0, Vec::new()));
+        if self.rank() == leader {
+            remote = async { self.exchange_groups(route()?).await }.await;
         }
-        let mut header = heard.as_ref().map_or([0; 2], |(context, it)| [*context, it.len() as u64]);
+        let mut header =
+            remote.as_ref().map_or([0; 2], |(context, it)| [*context, it.len() as u64]);
         self.broadcast(&mut header, leader).await?;
-        let ([context, size], (_, mut members)) = (header, heard?);
+        let ([context, size], (_, mut members)) = (header, remote?);
         if size == 0 {
             let message = format!(
                 "no intercommunicator was made: see the error of rank {leader}, the leader"
@@ -128,24 +131,27 @@ impl Comm {
         members.resize(size as usize, 0);
         self.broadcast(&mut members, leader).await?;
         let remote = Some(members.into_iter().collect());
-        let shape = Shape { remote, ..Shape::intra("create_inter", self.peers.clone(), self.rank) };
-        Ok(Self::new(&self.runtime, context, shape))
+        let definition = Definition {
+            remote,
+            ..Definition::intra("create_inter", self.peers().clone(), self.rank())
+        };
+        Ok(Self::new(&self.runtime, context, definition))
     }
 
     /// Gives the context that both leaders choose, and the other group's members.
-    async fn swap_groups(&self, route: Route) -> Result<(u64, Vec<Rank>)> {
+    async fn exchange_groups(&self, route: Route) -> Result<(u64, Vec<Rank>)> {
         self.require_outside(route.0)?;
-        let members: Vec<_> = self.peers.iter().collect();
+        let members: Vec<_> = self.peers().iter().collect();
         let (ours, mut theirs) = ([self.runtime.issue_context(), members.len() as u64], [0; 2]);
-        self.swap(route, &ours, &mut theirs).await?;
+        self.exchange(route, &ours, &mut theirs).await?;
         let mut remote = vec![0; theirs[1].min(self.runtime.size().into()) as usize];
-        self.swap(route, &members, &mut remote).await?;
+        self.exchange(route, &members, &mut remote).await?;
         remote.iter().try_for_each(|&member| self.require_outside(member))?;
         Ok((ours[0].min(theirs[0]), remote))
     }
 
     fn require_outside(&self, world_rank: Rank) -> Result<()> {
-        if self.peers.contains(world_rank) {
+        if self.peers().contains(world_rank) {
             let message = format!(
                 "world rank {world_rank} is on both sides of an intercommunicator, \
                  whose groups must be disjoint"
@@ -155,13 +161,18 @@ impl Comm {
         Ok(())
     }
 
-    async fn swap<T: Into<u64>>(&self, route: Route, ours: &[T], theirs: &mut [T]) -> Result<()> {
+    async fn exchange<T: Into<u64>>(
+        &self,
+        route: Route,
+        ours: &[T],
+        theirs: &mut [T],
+    ) -> Result<()> {
         let (peer, label) = route;
         // SAFETY: the slices outlive the exchange, and any bytes are an integer.
         let exchange = unsafe {
             let source = Source::bytes(ours.as_ptr().cast(), size_of_val(ours));
             let sink = Sink::bytes(theirs.as_mut_ptr().cast(), size_of_val(theirs));
-            self.runtime.exchange(label, peer, source, peer, sink)
+            Transfer::exchange(self.progress(), label, (peer, source), (peer, sink))
         };
         exchange.await.map(drop)
     }
@@ -170,7 +181,7 @@ impl Comm {
         let data = Some(bytes(numbers.as_mut_ptr(), numbers.len()));
         let call = Call::Bcast { data, root: Root::Rank(root) };
         // SAFETY: the slice outlives the call, and any bytes are an integer.
-        unsafe { coll::run(self, self.next_collective(), call) }.await
+        unsafe { coll::run(self, self.next_sequence(), call) }.await
     }
 }
 

@@ -1,38 +1,37 @@
-//! Communicators.
+//! Communicators (MPI 4.1, 7).
 
 mod agree;
-mod arrange;
+mod collective;
 mod create;
 mod dup;
 mod inter;
-mod registry;
 mod split;
+mod topology;
 
-use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-pub use registry::{Communicators, Purpose};
+use oxmpi_base::{Comparison, Error, ErrorKind, Group, Result, context};
+use oxmpi_coll::Communicator;
 pub use split::SplitType;
 
-use super::{Attributes, Comparison, Group, Info, Runtime, Topology};
-use crate::{Error, ErrorKind, Result};
+use crate::AttachedBuffer;
+use crate::Attributes;
+use crate::Info;
+use crate::Runtime;
+use crate::Topology;
+use crate::diagnosis::Describe;
 
 /// A group of processes, or two, with a context of their own to communicate in.
+///
+/// It dereferences to the part that the collectives work with, which has its rank, groups and context.
 pub struct Comm {
+    base: Communicator,
     runtime: Arc<Runtime>,
-    /// Changes only when a nonblocking duplicate learns it, which its request then publishes.
-    context: AtomicU64,
-    rank: usize,
-    /// The remote group of an intercommunicator, and otherwise the only one.
-    peers: Group,
-    /// The local side of an intercommunicator.
-    local: Option<Arc<Comm>>,
-    collectives: AtomicU32,
-    layout: OnceLock<Box<dyn Any + Send + Sync>>,
     topology: Option<Arc<Topology>>,
     attributes: Attributes,
+    send_buffer: AttachedBuffer,
     labels: Mutex<Labels>,
     /// The call that made it.
     origin: &'static str,
@@ -41,12 +40,12 @@ pub struct Comm {
 
 #[derive(Default)]
 struct Labels {
-    name: String,
+    name: Vec<u8>,
     info: Info,
 }
 
 /// Everything that makes a communicator but its context.
-struct Shape {
+struct Definition {
     origin: &'static str,
     rank: usize,
     group: Group,
@@ -54,7 +53,7 @@ struct Shape {
     topology: Option<Arc<Topology>>,
 }
 
-impl Shape {
+impl Definition {
     fn intra(origin: &'static str, group: Group, rank: usize) -> Self {
         Self { origin, rank, group, remote: None, topology: None }
     }
@@ -66,137 +65,73 @@ impl Comm {
 
     /// `MPI_COMM_WORLD`. Make only one for each runtime.
     pub fn world(runtime: Arc<Runtime>) -> Arc<Self> {
-        let shape =
-            Shape::intra("init", Group::consecutive(0, runtime.size()), runtime.rank() as usize);
-        let world = Self::new(&runtime, registry::WORLD, shape);
+        let definition = Definition::intra(
+            "init",
+            Group::consecutive(0, runtime.size()),
+            runtime.rank() as usize,
+        );
+        let world = Self::new(&runtime, context::WORLD, definition);
         world.set_name("MPI_COMM_WORLD");
         world
     }
 
     /// `MPI_COMM_SELF`. Make only one for each runtime.
     pub fn self_(runtime: Arc<Runtime>) -> Arc<Self> {
-        let shape = Shape::intra("init", Group::consecutive(runtime.rank(), 1), 0);
-        let alone = Self::new(&runtime, registry::SELF, shape);
+        let definition = Definition::intra("init", Group::consecutive(runtime.rank(), 1), 0);
+        let alone = Self::new(&runtime, context::SELF, definition);
         alone.set_name("MPI_COMM_SELF");
         alone
     }
 
-    fn new(runtime: &Arc<Runtime>, context: u64, shape: Shape) -> Arc<Self> {
-        let Shape { origin, rank, group, remote, topology } = shape;
-        let (peers, local) = match remote {
-            Some(remote) => {
-                let side = Shape::intra(origin, group, rank);
-                (remote, Some(Self::new(runtime, context + registry::LOCAL_SIDE, side)))
-            }
-            None => (group, None),
-        };
-        Arc::new_cyclic(|comm| Self {
+    fn new(runtime: &Arc<Runtime>, context: u64, definition: Definition) -> Arc<Self> {
+        let Definition { origin, rank, group, remote, topology } = definition;
+        let (progress, workspace) = (runtime.engine().clone(), runtime.workspace().clone());
+        let mut base = Communicator::new(progress, workspace, context, group, rank);
+        if let Some(remote) = remote {
+            base = base.with_remote_group(remote);
+        }
+        if let Some(topology) = &topology {
+            base = base.with_neighborhood(topology.neighborhood().clone());
+        }
+        Arc::new_cyclic(|comm: &Weak<Self>| Self {
+            base,
             runtime: runtime.clone(),
-            context: AtomicU64::new(context),
             origin,
-            rank,
-            peers,
-            local,
-            collectives: AtomicU32::new(0),
-            layout: OnceLock::new(),
             topology,
             attributes: Attributes::new(),
+            send_buffer: AttachedBuffer::default(),
             labels: Mutex::default(),
-            registry_entry: runtime.communicators().insert(context, comm.clone()),
+            registry_entry: runtime.registry().insert(context, comm.clone()),
         })
     }
 
     /// Gives a nonblocking duplicate its context.
-    fn settle(&self, context: u64) {
-        self.context.store(context, Ordering::Relaxed);
-        self.runtime.communicators().update(self.registry_entry, context);
-        self.local.iter().for_each(|local| local.settle(context + registry::LOCAL_SIDE));
+    fn assign_context(&self, context: u64) {
+        self.base.set_context(context);
+        self.runtime.registry().update(self.registry_entry, context);
     }
 
-    /// Waits for a collective creation.
+    /// Waits for work on its collective context, in the MPI function `call`.
     #[inline]
-    fn block_on<F: Future>(&self, call: &'static str, creation: F) -> F::Output {
-        self.runtime.block_on(call, self.context() | 1, creation)
+    pub fn block_on<F: Future>(&self, call: &'static str, work: F) -> F::Output {
+        self.progress().block_on(call, self.collective_context(), work)
     }
 
-    /// The runtime that carries its messages.
+    /// The runtime that it belongs to.
     #[inline]
     pub fn runtime(&self) -> &Arc<Runtime> {
         &self.runtime
     }
 
-    /// The context of point-to-point messages. Its low bit is clear, and collectives set it.
-    #[inline]
-    pub fn context(&self) -> u64 {
-        self.context.load(Ordering::Relaxed)
-    }
-
-    /// This process's rank in the local group.
-    #[inline]
-    pub fn rank(&self) -> usize {
-        self.rank
-    }
-
-    /// The size of the local group.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.group().size()
-    }
-
-    /// The local group.
-    #[inline]
-    pub fn group(&self) -> &Group {
-        self.local.as_ref().map_or(&self.peers, |local| &local.peers)
-    }
-
     /// The remote group, if this is an intercommunicator.
     #[inline]
     pub fn remote_group(&self) -> Option<&Group> {
-        self.is_inter().then_some(&self.peers)
+        self.is_inter().then_some(self.peers())
     }
 
-    /// The group that sources and destinations refer to: the remote one, if there is one.
-    #[inline]
-    pub fn peers(&self) -> &Group {
-        &self.peers
-    }
-
-    /// Whether this is an intercommunicator.
-    #[inline]
-    pub fn is_inter(&self) -> bool {
-        self.local.is_some()
-    }
-
-    /// For an intercommunicator, a private intracommunicator over its local group.
-    #[inline]
-    pub fn local(&self) -> Option<&Arc<Comm>> {
-        self.local.as_ref()
-    }
-
-    /// Numbers the collective that is being started, from 0 to 2^30 - 1 and round again.
-    ///
-    /// MPI forbids two threads to start collectives on one communicator at once, so this needs no
-    /// locked instruction.
-    #[inline]
-    pub fn next_collective(&self) -> i32 {
-        let sequence = self.collectives.load(Ordering::Relaxed);
-        self.collectives.store(sequence.wrapping_add(1), Ordering::Relaxed);
-        sequence as i32 & (i32::MAX >> 1)
-    }
-
-    /// The number that the next collective will get.
-    pub(super) fn collectives_started(&self) -> i32 {
-        self.collectives.load(Ordering::Relaxed) as i32 & (i32::MAX >> 1)
-    }
-
-    /// What the collectives keep about this communicator, made by `build` on first use.
-    ///
-    /// # Panics
-    /// If it was first asked for as another type.
-    #[inline]
-    pub fn layout<T: Any + Send + Sync>(&self, build: impl FnOnce() -> T) -> &T {
-        let layout = self.layout.get_or_init(|| Box::new(build()));
-        layout.downcast_ref().expect("a communicator has one type of layout")
+    /// Its own buffer for buffered sends, which goes before the process's.
+    pub fn send_buffer(&self) -> &AttachedBuffer {
+        &self.send_buffer
     }
 
     /// Its topology, if it has one.
@@ -223,7 +158,7 @@ impl Comm {
     }
 
     /// Its name in this process, which is empty until one is set.
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> Vec<u8> {
         self.labels().name.clone()
     }
 
@@ -231,15 +166,20 @@ impl Comm {
     pub fn describe(&self) -> String {
         let name = self.name();
         if !name.is_empty() {
-            return name;
+            return String::from_utf8_lossy(&name).into();
         }
-        format!("communicator {} (from {})", registry::number(self.context()), self.origin)
+        format!("communicator {} (from {})", context::number(self.context()), self.origin)
     }
 
     /// Names it, for messages. Trailing spaces, and what is beyond [`Self::MAX_NAME`], are dropped.
-    pub fn set_name(&self, name: &str) {
-        let kept = &name[..name.floor_char_boundary(Self::MAX_NAME)];
-        self.labels().name = kept.trim_end_matches(' ').into();
+    pub fn set_name(&self, name: impl AsRef<[u8]>) {
+        let name = name.as_ref();
+        let limit = match str::from_utf8(name) {
+            Ok(text) => text.floor_char_boundary(Self::MAX_NAME),
+            Err(_) => name.len().min(Self::MAX_NAME),
+        };
+        let len = name[..limit].iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
+        self.labels().name = name[..len].into();
     }
 
     /// The hints that it has been given. None changes what it does.
@@ -271,18 +211,39 @@ impl Comm {
     }
 }
 
+impl Deref for Comm {
+    type Target = Communicator;
+
+    #[inline(always)]
+    fn deref(&self) -> &Communicator {
+        &self.base
+    }
+}
+
+impl AsRef<Communicator> for Comm {
+    fn as_ref(&self) -> &Communicator {
+        &self.base
+    }
+}
+
+impl Describe for Comm {
+    fn describe(&self) -> String {
+        Self::describe(self)
+    }
+}
+
 impl Drop for Comm {
     fn drop(&mut self) {
-        self.runtime.communicators().remove(self.registry_entry);
+        self.runtime.registry().remove(self.registry_entry);
     }
 }
 
 impl fmt::Debug for Comm {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Comm")
-            .field("name", &self.name())
+            .field("name", &self.describe())
             .field("context", &self.context())
-            .field("rank", &self.rank)
+            .field("rank", &self.rank())
             .field("size", &self.size())
             .finish_non_exhaustive()
     }

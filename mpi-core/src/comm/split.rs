@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use oxmpi_base::{Group, Result};
+
 use super::agree::bytes;
-use super::{Comm, Shape};
-use crate::Result;
-use crate::{Group, Info, coll};
+use super::{Comm, Definition};
+use crate::Info;
+use crate::coll;
 
 /// What [`Comm::split_type`] divides by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,28 +25,28 @@ impl SplitType {
     }
 }
 
-/// What each rank tells the others.
+/// A rank's colour and key, as it tells them to the others.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub(super) struct Ballot {
+pub(super) struct Choice {
     /// The context for a communicator that this rank leads, or 0 if it joins none.
     context: u64,
-    /// The colour and, once the ballot has been picked out by it, the rank that cast it.
+    /// The colour and, once that has been selected, the rank that chose it.
     label: u32,
     pub(super) key: i32,
 }
 
-/// The numbers of one call on an intercommunicator and on its local side.
+/// The sequence numbers of one call on an intercommunicator and on its local side.
 #[derive(Clone, Copy)]
-pub(super) struct Turns {
+pub(super) struct Sequences {
     pub(super) whole: i32,
     local: i32,
 }
 
-/// The ballots of both groups of an intercommunicator.
+/// The choices of both groups of an intercommunicator.
 pub(super) struct Sides {
-    pub(super) local: Vec<Ballot>,
-    pub(super) remote: Vec<Ballot>,
+    pub(super) local: Vec<Choice>,
+    pub(super) remote: Vec<Choice>,
 }
 
 impl Sides {
@@ -54,7 +56,7 @@ impl Sides {
     }
 }
 
-/// Communicators of up to this many ranks keep their ballots on the stack.
+/// Communicators of up to this many ranks keep their choices on the stack.
 const FEW: usize = 8;
 
 impl Comm {
@@ -72,16 +74,16 @@ impl Comm {
         if self.is_inter() {
             return Box::pin(self.split_both_sides("split", color, key)).await;
         }
-        let (mut few, mut many) = ([Ballot::default(); FEW], Vec::new());
-        let ballots = few.get_mut(..self.peers.size()).unwrap_or_else(|| {
-            many.resize(self.peers.size(), Ballot::default());
+        let (mut few, mut many) = ([Choice::default(); FEW], Vec::new());
+        let choices = few.get_mut(..self.peers().size()).unwrap_or_else(|| {
+            many.resize(self.peers().size(), Choice::default());
             &mut many
         });
-        self.poll(self.next_collective(), self.ballot(color, key), ballots).await?;
-        Ok(color.and_then(|color| pick(ballots, color, &self.peers)).and_then(
+        allgather(self, self.next_sequence(), self.choice(color, key), choices).await?;
+        Ok(color.and_then(|color| select(choices, color, self.peers())).and_then(
             |(group, context)| {
                 let rank = group.iter().position(|member| member == self.runtime.rank())?;
-                Some(Self::new(&self.runtime, context, Shape::intra("split", group, rank)))
+                Some(Self::new(&self.runtime, context, Definition::intra("split", group, rank)))
             },
         ))
     }
@@ -98,7 +100,7 @@ impl Comm {
         key: i32,
     ) -> Result<Option<Arc<Self>>> {
         let node = self.runtime.node_of(self.runtime.rank());
-        let mut members = self.group().iter().chain(self.peers.iter());
+        let mut members = self.group().iter().chain(self.peers().iter());
         let divides = kind.is_some_and(|kind| {
             kind == SplitType::Shared || members.any(|member| self.runtime.node_of(member) != node)
         });
@@ -111,60 +113,66 @@ impl Comm {
         color: Option<u32>,
         key: i32,
     ) -> Result<Option<Arc<Self>>> {
-        let mut sides = self.poll_both_sides(self.next_turns(), color, key).await?;
+        let mut sides = self.allgather_both_sides(self.next_sequences(), color, key).await?;
         Ok(color.and_then(|color| {
-            let (group, ours) = pick(&mut sides.local, color, self.group())?;
-            let (remote, theirs) = pick(&mut sides.remote, color, &self.peers)?;
+            let (group, ours) = select(&mut sides.local, color, self.group())?;
+            let (remote, theirs) = select(&mut sides.remote, color, self.peers())?;
             let rank = group.rank_of(self.runtime.rank())?;
-            let shape = Shape { remote: Some(remote), ..Shape::intra(origin, group, rank) };
-            Some(Self::new(&self.runtime, ours.min(theirs), shape))
+            let definition =
+                Definition { remote: Some(remote), ..Definition::intra(origin, group, rank) };
+            Some(Self::new(&self.runtime, ours.min(theirs), definition))
         }))
     }
 
     /// Numbers a call now, so that it may be polled after later calls have begun.
-    pub(super) fn next_turns(&self) -> Turns {
-        let local = self.local.as_ref().map_or(0, |local| local.next_collective());
-        Turns { whole: self.next_collective(), local }
+    pub(super) fn next_sequences(&self) -> Sequences {
+        let local = self.local().map_or(0, |local| local.next_sequence());
+        Sequences { whole: self.next_sequence(), local }
     }
 
-    pub(super) async fn poll_both_sides(
+    pub(super) async fn allgather_both_sides(
         &self,
-        turns: Turns,
+        sequences: Sequences,
         color: Option<u32>,
         key: i32,
     ) -> Result<Sides> {
-        let own = self.ballot(color, key);
+        let own = self.choice(color, key);
         let [mut local, mut remote] =
-            [self.group(), &self.peers].map(|group| vec![Ballot::default(); group.size()]);
-        self.poll(turns.whole, own, &mut remote).await?;
-        self.local.as_deref().unwrap_or(self).poll(turns.local, own, &mut local).await?;
+            [self.group(), self.peers()].map(|group| vec![Choice::default(); group.size()]);
+        allgather(self, sequences.whole, own, &mut remote).await?;
+        allgather(self.local().unwrap_or(self), sequences.local, own, &mut local).await?;
         Ok(Sides { local, remote })
     }
 
-    fn ballot(&self, color: Option<u32>, key: i32) -> Ballot {
+    fn choice(&self, color: Option<u32>, key: i32) -> Choice {
         let context = color.map_or(0, |_| self.runtime.issue_context());
-        Ballot { context, label: color.unwrap_or(0), key }
-    }
-
-    /// Gathers each peer's ballot.
-    async fn poll(&self, sequence: i32, mut own: Ballot, all: &mut [Ballot]) -> Result<()> {
-        let [send, recv] = [&raw mut own, all.as_mut_ptr()].map(|base| bytes(base, 1));
-        // SAFETY: `all` has a ballot for each peer, and any bytes are a ballot.
-        unsafe { coll::run_split(self, sequence, send, recv) }.await
+        Choice { context, label: color.unwrap_or(0), key }
     }
 }
 
-/// The members of `voters` that have this colour, in their new order, and their leader's context.
-fn pick(ballots: &mut [Ballot], color: u32, voters: &Group) -> Option<(Group, u64)> {
+/// Gathers each peer's choice.
+async fn allgather(
+    comm: &coll::Communicator,
+    sequence: i32,
+    mut own: Choice,
+    all: &mut [Choice],
+) -> Result<()> {
+    let [send, recv] = [&raw mut own, all.as_mut_ptr()].map(|base| bytes(base, 1));
+    // SAFETY: `all` has a choice for each peer, and any bytes are a choice.
+    unsafe { coll::run_split(comm, sequence, send, recv) }.await
+}
+
+/// The members of `group` that have this colour, in their new order, and their leader's context.
+fn select(choices: &mut [Choice], color: u32, group: &Group) -> Option<(Group, u64)> {
     let mut count = 0;
-    for rank in 0..ballots.len() {
-        if ballots[rank].label == color && ballots[rank].context != 0 {
-            ballots[count] = Ballot { label: rank as u32, ..ballots[rank] };
+    for rank in 0..choices.len() {
+        if choices[rank].label == color && choices[rank].context != 0 {
+            choices[count] = Choice { label: rank as u32, ..choices[rank] };
             count += 1;
         }
     }
-    let chosen = &mut ballots[..count];
-    chosen.sort_unstable_by_key(|ballot| (ballot.key, ballot.label));
-    let members = chosen.iter().map(|ballot| voters.world_rank(ballot.label as usize));
+    let chosen = &mut choices[..count];
+    chosen.sort_unstable_by_key(|choice| (choice.key, choice.label));
+    let members = chosen.iter().map(|choice| group.world_rank(choice.label as usize));
     Some((members.collect(), chosen.first()?.context))
 }

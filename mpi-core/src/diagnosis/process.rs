@@ -2,24 +2,32 @@
 
 use std::time::Duration;
 
-use crate::{Runtime, ThreadLevel};
+use oxmpi_progress::{Blocked, Progress};
+
+use crate::thread_level::ThreadLevel;
 
 pub(super) const DEBUGGER: &str = "a debugger is attached";
 
-/// Why this rank might go on although no message reaches it, when `blocked` of its threads are.
-pub(super) fn doubt(runtime: &Runtime, blocked: usize) -> Option<&'static str> {
+/// Why this rank might go on although no message reaches it.
+pub(super) fn doubt(
+    progress: &Progress,
+    level: ThreadLevel,
+    blocked: Blocked,
+) -> Option<&'static str> {
     let status = std::fs::read("/proc/self/status").unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     if field(&status, "TracerPid").is_some_and(|tracer| tracer != 0) {
         return Some(DEBUGGER);
     }
-    // At lower levels, no other thread may call while one is blocked.
-    if runtime.thread_level() < ThreadLevel::Multiple {
+    if blocked.has_outside_wakers {
+        return Some("work outside MPI may yet wake it");
+    }
+    // At lower levels no other thread may call while one is blocked, nor at any during finalize.
+    if level < ThreadLevel::Multiple || blocked.is_finalizing {
         return None;
     }
-    let ours: usize = runtime.look().engine.transports().iter().map(|it| it.own_threads()).sum();
     match field(&status, "Threads") {
-        Some(threads) if threads == blocked + ours => None,
+        Some(threads) if threads == blocked.threads + progress.own_threads() => None,
         Some(_) => Some("a thread that is not blocked in MPI may yet call it"),
         None => Some("threads cannot be counted without /proc"),
     }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use oxmpi_pmi::report::{Action, Listing, Operation, State, Wait};
-use oxmpi_pml::{ANY_SOURCE, Envelope, Pending, PendingKind};
+use oxmpi_base::context::Purpose;
+use oxmpi_diagnosis::{Action, Listing, Operation, State, Wait};
+use oxmpi_pml::{ANY_SOURCE, Envelope, PendingKind};
+use oxmpi_progress::{Progress, Snapshot};
 
 use super::process;
-use super::sleepers::{Sleeper, Want};
-use crate::request::Work;
-use crate::runtime::Core;
-use crate::{Comm, Purpose, Runtime, coll};
+use super::registry::Describe;
+use super::reporter::Reporter;
 
 /// The most operations of one list that are reported. It bounds what `mpirun` holds for each rank.
 const SHOWN: usize = 8;
@@ -28,15 +28,14 @@ impl Item {
         Self { action: Action::Message, envelope, started_by: None }
     }
 
-    pub(super) fn of(core: &Core, pending: &Pending) -> Self {
-        let action = match pending.kind {
+    pub(super) fn of(operation: &oxmpi_progress::Operation) -> Self {
+        let action = match operation.kind {
             PendingKind::Receive => Action::Receive,
             PendingKind::Send => Action::Send,
             PendingKind::SendWithoutCredit => Action::SendWithoutCredit,
             PendingKind::InTransit | PendingKind::Ended => Action::Matched,
         };
-        let started_by = pending.watcher.and_then(|task| core.requests.call_of(task));
-        Self { action, envelope: pending.envelope, started_by }
+        Self { action, envelope: operation.envelope, started_by: operation.started_by }
     }
 
     /// What the steps of one collective share.
@@ -47,88 +46,43 @@ impl Item {
 
     /// Whether it is the program's, and not a step of finalizing.
     pub(super) fn is_visible(&self) -> bool {
-        self.envelope.label.context != Runtime::FINALIZE_CONTEXT
+        Purpose::of(self.envelope.label.context) != Purpose::Finalize
     }
 }
 
 /// This rank's state now. It is for the caller to say whether it is stalled.
-pub(super) fn current(runtime: &Runtime) -> State {
-    let sleepers = &runtime.diagnosis().sleepers;
-    let (spell, blocked) = sleepers.undisturbed(runtime);
-    let doubt = process::doubt(runtime, blocked.len()).filter(|_| !blocked.is_empty());
+pub(super) fn current(reporter: &Reporter, progress: &Progress) -> State {
+    let snapshot = Snapshot::of(progress);
+    let blocked = snapshot.blocked;
+    let doubt = process::doubt(progress, reporter.level, blocked).filter(|_| blocked.threads > 0);
+    let all = snapshot.waits.iter().flat_map(|wait| &wait.operations).chain(&snapshot.pending);
+    let held = all.filter(|it| it.kind == PendingKind::SendWithoutCredit);
+    let short_of_credit: BTreeSet<_> = held.map(|it| it.envelope.peer).collect();
 
-    let core = runtime.look();
-    let snapshot = core.engine.snapshot();
-    let mut open: Vec<_> =
-        snapshot.pending.iter().filter(|it| it.kind != PendingKind::Ended).collect();
-    let starved = open.iter().filter(|it| it.kind == PendingKind::SendWithoutCredit);
-    let short_of_credit: BTreeSet<_> = starved.map(|it| it.envelope.peer).collect();
-    // Transports end a departure on their own, however slow the network is.
-    let is_departing = blocked.iter().any(|it| matches!(it.want, Want::Departure));
-    let is_busy = snapshot.has_backlog || open.iter().any(|it| it.kind == PendingKind::InTransit);
-    let awaited: Vec<_> =
-        blocked.iter().map(|it| take_awaited(&core, &it.want, &mut open)).collect();
-    let pending: Vec<_> = open.into_iter().map(|pending| Item::of(&core, pending)).collect();
-    drop(core);
-
-    // If a thread has stirred meanwhile, those parts may not be of one moment.
-    let (spell_after, still_blocked) = sleepers.undisturbed(runtime);
-    let has_stirred = spell_after != spell || still_blocked.len() != blocked.len();
-
-    let mut words = Words::new(runtime);
-    let waits = blocked.iter().zip(awaited).map(|(Sleeper { call, want, .. }, awaited)| Wait {
-        call: (*call).into(),
-        is_finalize: matches!(want, Want::Departure | Want::Context(Runtime::FINALIZE_CONTEXT)),
-        awaited: words.listing(awaited),
+    let mut words = Words::new(reporter);
+    let waits = snapshot.waits.iter().map(|wait| Wait {
+        call: match &wait.events[..] {
+            [] => wait.call.into(),
+            events => format!("{} (for {})", wait.call, events.join(" and ")),
+        },
+        is_finalize: wait.is_finalize,
+        awaited: words.listing(wait.operations.iter().map(Item::of).collect()),
     });
     let mut state = State {
         waits: waits.collect(),
         is_stalled: false,
-        spell,
+        spell: blocked.epoch,
         frames_sent: snapshot.frames_sent,
         frames_received: snapshot.frames_received,
-        is_busy: is_busy || is_departing || has_stirred,
+        is_busy: snapshot.is_busy,
         doubt: doubt.map(Into::into),
         is_traced: doubt == Some(process::DEBUGGER),
         short_of_credit: short_of_credit.into_iter().collect(),
-        pending: words.listing(one_step_each(pending)),
+        pending: words.listing(one_step_each(snapshot.pending.iter().map(Item::of).collect())),
         unreceived: Listing::default(),
     };
     state.unreceived = words.listing(likeliest_first(snapshot.unexpected, &state));
     state
-}
-
-/// Takes out of `open` what a thread waits for.
-fn take_awaited(core: &Core, want: &Want, open: &mut Vec<&Pending>) -> Vec<Item> {
-    let mut take = |is_wanted: &dyn Fn(&Pending) -> bool| -> Vec<_> {
-        open.extract_if(.., |it| is_wanted(it)).map(|it| Item::of(core, it)).collect()
-    };
-    match want {
-        Want::Operations(ids) => take(&|it| ids.contains(&it.id)),
-        Want::Requests(requests) => {
-            let work: HashSet<_> =
-                requests.iter().filter_map(|&it| core.requests.work_of(it)).collect();
-            take(&|it| work.contains(&it.watcher.map_or(Work::Operation(it.id.0), Work::Task)))
-        }
-        &Want::Context(context) => {
-            let is_unclaimed = |it: &Pending| it.watcher.is_none() && !core.requests.has(it.id);
-            let own = take(&|it| is_unclaimed(it) && it.envelope.label.context == context);
-            if !own.is_empty() {
-                return own;
-            }
-            // Creating a communicator has steps on others.
-            take(&|it| {
-                is_unclaimed(it) && Purpose::of(it.envelope.label.context) != Purpose::PointToPoint
-            })
-        }
-        &Want::Probe(peer, label) => {
-            vec![Item {
-                action: Action::Receive,
-                ..Item::message(Envelope { peer, label, len: 0 })
-            }]
-        }
-        Want::Departure => Vec::new(),
-    }
 }
 
 /// Leaves one step of each collective.
@@ -155,16 +109,16 @@ fn likeliest_first(mut messages: Vec<Envelope>, state: &State) -> Vec<Item> {
     messages.into_iter().map(Item::message).collect()
 }
 
-/// Names communicators and collectives. No lock of the runtime's may be held.
+/// Names communicators and collectives. The engine's lock must not be held.
 pub(super) struct Words<'a> {
-    runtime: &'a Runtime,
+    reporter: &'a Reporter,
     /// Finding a communicator takes linear time.
-    known: HashMap<u64, Option<Arc<Comm>>>,
+    known: HashMap<u64, Option<Arc<dyn Describe>>>,
 }
 
 impl<'a> Words<'a> {
-    pub(super) fn new(runtime: &'a Runtime) -> Self {
-        Self { runtime, known: HashMap::new() }
+    pub(super) fn new(reporter: &'a Reporter) -> Self {
+        Self { reporter, known: HashMap::new() }
     }
 
     /// Further steps of a collective that is shown do not count as omitted.
@@ -183,20 +137,20 @@ impl<'a> Words<'a> {
 
     pub(super) fn operation(&mut self, item: Item) -> Operation {
         let Item { action, envelope: Envelope { peer, label, len }, started_by } = item;
-        let runtime = self.runtime;
-        let find = || runtime.communicators().find(label.context);
-        let comm = self.known.entry(label.context).or_insert_with(find).as_ref();
+        let reporter = self.reporter;
+        let find = || reporter.registry.find(label.context);
+        let comm = self.known.entry(label.context).or_insert_with(find).as_deref();
         let purpose = Purpose::of(label.context);
         let name =
             comm.map_or_else(|| "a freed or unknown communicator".into(), |it| it.describe());
         // A step may say its own size, which other ranks of the same call need not share.
-        let own = runtime.diagnosis().history.recall(label).filter(|_| action != Action::Message);
+        let own = reporter.history().recall(label).filter(|_| action != Action::Message);
         let is_collective = purpose == Purpose::Collective;
-        let tag = if is_collective { coll::call_number(label.tag) } else { label.tag };
+        let tag = if is_collective { oxmpi_coll::call_number(label.tag) } else { label.tag };
         Operation {
             action,
             peer: Some(peer).filter(|&peer| peer != ANY_SOURCE),
-            peer_in_communicator: (comm.and_then(|comm| comm.peers().rank_of(peer)))
+            peer_in_communicator: (comm.and_then(|comm| comm.as_ref().peers().rank_of(peer)))
                 .map(|rank| rank as u32)
                 .filter(|&rank| rank != peer),
             tag: tag.try_into().ok(),
@@ -207,7 +161,7 @@ impl<'a> Words<'a> {
                 (Purpose::Creation, None) => "no communicator, to create one".into(),
                 _ => name,
             },
-            collective: is_collective.then(|| coll::describe(own.unwrap_or(label.signature))),
+            collective: is_collective.then(|| oxmpi_coll::describe(own.unwrap_or(label.signature))),
             started_by: started_by.map(Into::into),
         }
     }

@@ -5,17 +5,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use oxmpi_btl::Busy;
-use oxmpi_btl::settings::{Setting, Settings};
-use oxmpi_pmi::env;
-use oxmpi_pmi::report::{Counter, Report, Span, Stats};
+use oxmpi_diagnosis::{Counter, Report, Span, Stats};
 
-use super::tell;
-use crate::Runtime;
+use super::reporter::Reporter;
 
 /// The most waits that a rank keeps before it sends them on.
 const BATCH: usize = 2048;
 
-pub(crate) struct Timing {
+pub(super) struct Timing {
     is_tracing: bool,
     start: Instant,
     /// The start, since 1970.
@@ -37,20 +34,16 @@ struct Timed {
 }
 
 impl Timing {
-    pub(super) fn from_settings(settings: &Settings) -> Option<Box<Self>> {
-        let wanted = settings.text(&Setting { name: env::RECORD, default: "", help: "" });
+    pub(super) fn new(is_tracing: bool) -> Self {
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let is_tracing = wanted == env::RECORD_TRACE;
-        (is_tracing || wanted == env::RECORD_STATS).then(|| {
-            Box::new(Self { is_tracing, start: Instant::now(), date, log: Mutex::default() })
-        })
+        Self { is_tracing, start: Instant::now(), date, log: Mutex::default() }
     }
 
     /// Notes a wait that has just ended, and that may be the continuation of this thread's last.
     #[cold]
-    pub(crate) fn record(
+    pub(super) fn record(
         &self,
-        runtime: &Runtime,
+        reporter: &Reporter,
         call: &'static str,
         from: Instant,
         continues: bool,
@@ -72,11 +65,11 @@ impl Timing {
         let is_full = log.waits.len() >= BATCH;
         drop(log);
         if is_full {
-            self.send_spans(runtime);
+            self.send_spans(reporter);
         }
     }
 
-    pub(super) fn send_spans(&self, runtime: &Runtime) {
+    pub(super) fn send_spans(&self, reporter: &Reporter) {
         let waits = std::mem::take(&mut self.log().waits);
         let spans = waits.iter().map(|wait| Span {
             call: wait.call.into(),
@@ -85,13 +78,12 @@ impl Timing {
             duration: nanoseconds(wait.to - wait.from),
         });
         if !waits.is_empty() {
-            tell(runtime, &Report::Trace(spans.collect()));
+            reporter.send(&Report::Trace(spans.collect()));
         }
     }
 
-    pub(super) fn finish(&self, runtime: &Runtime) {
-        self.send_spans(runtime);
-        let engine = runtime.stats();
+    pub(super) fn finish(&self, reporter: &Reporter, engine: &oxmpi_pml::Stats) {
+        self.send_spans(reporter);
         let counter = |name: &str, value| Counter { name: name.into(), value };
         let mut totals = Vec::new();
         for traffic in &engine.traffic {
@@ -123,7 +115,7 @@ impl Timing {
             self.log().totals.iter().map(|&(call, it)| counter(call, nanoseconds(it))).collect();
         let peaks = peaks.map(|(name, most)| counter(name, most as u64)).into();
         let elapsed = nanoseconds(self.start.elapsed());
-        tell(runtime, &Report::Stats(Stats { elapsed, waiting, totals, peaks }));
+        reporter.send(&Report::Stats(Stats { elapsed, waiting, totals, peaks }));
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {

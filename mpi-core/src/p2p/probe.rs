@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use oxmpi_btl::Rank;
-use oxmpi_pml::{Claim, Engine, Envelope, Label};
+use oxmpi_base::Result;
+use oxmpi_pml::Claim;
+use oxmpi_progress::{Buffer, Completion, Origin, Peer, Probed, Progress, Request, Status};
 
-use super::{Address, Peer};
-use crate::Result;
-use crate::request::Origin;
-use crate::runtime::Awaited;
-use crate::{Buffer, Comm, Completion, Request, Runtime, Status};
+use super::address::Address;
+use crate::Comm;
 
 /// `MPI_Message`: a message that only this can receive.
 #[must_use = "the message is lost unless it is received"]
 pub struct Message {
-    runtime: Arc<Runtime>,
+    progress: Arc<Progress>,
     /// There is none for the null process, or for a message of another signature than was asked for.
     claim: Option<Claim>,
     status: Status,
@@ -24,60 +22,47 @@ pub struct Message {
 impl Comm {
     /// `MPI_Probe`. It ignores signatures.
     pub fn probe(&self, from: Address) -> Result<Status> {
-        Ok(self.find(Some("MPI_Probe"), from, look)?.map_or(Status::NULL, |(status, _)| status))
+        Ok(self.find(Some("MPI_Probe"), from, false)?.map_or(Status::NULL, |(status, _)| status))
     }
 
     /// `MPI_Iprobe`. It ignores signatures.
     pub fn iprobe(&self, from: Address) -> Result<Option<Status>> {
-        Ok(self.find(None, from, look)?.map(|(status, _)| status))
+        Ok(self.find(None, from, false)?.map(|(status, _)| status))
     }
 
     /// `MPI_Mprobe`. A message of another signature is [left](Message::is_refused) where it is.
     pub fn mprobe(&self, from: Address) -> Result<Message> {
-        let found = self.find(Some("MPI_Mprobe"), from, claim)?;
+        let found = self.find(Some("MPI_Mprobe"), from, true)?;
         Ok(self.message(found.unwrap_or((Status::NULL, None))))
     }
 
     /// `MPI_Improbe`. A message of another signature is [left](Message::is_refused) where it is.
     pub fn improbe(&self, from: Address) -> Result<Option<Message>> {
-        Ok(self.find(None, from, claim)?.map(|found| self.message(found)))
+        Ok(self.find(None, from, true)?.map(|found| self.message(found)))
     }
 
     fn message(&self, (status, claim): (Status, Option<Claim>)) -> Message {
-        Message { runtime: self.runtime().clone(), claim, status, context: self.context() }
+        Message {
+            progress: self.runtime().engine().clone(),
+            claim,
+            status,
+            context: self.context(),
+        }
     }
 
-    /// Finds a message, waiting for it if there is a `blocking_call`, and lets `take` claim it.
+    /// Finds a message, waiting for it if there is a `blocking_call`, and claims it if `claims`.
     fn find(
         &self,
         blocking_call: Option<&'static str>,
         from: Address,
-        take: fn(&mut Engine, Rank, Label, &Envelope) -> Option<Claim>,
+        claims: bool,
     ) -> Result<Option<(Status, Option<Claim>)>> {
         let Some((rank, label)) = self.source(from)? else { return Ok(Some((Status::NULL, None))) };
-        let runtime = self.runtime();
-        let attempt = || {
-            let mut core = runtime.look();
-            let envelope = core.engine.probe(rank, label)?;
-            let status = Status::of(&envelope, self.sender(from.peer, envelope.peer));
-            Some((status, take(&mut core.engine, rank, label, &envelope)))
-        };
-        Ok(match blocking_call {
-            Some(call) => Some(runtime.wait_until(call, Awaited::Probe(rank, label), attempt)),
-            None => attempt().or_else(|| {
-                runtime.poll();
-                attempt()
-            }),
-        })
+        let found = self.progress().probe(blocking_call, rank, label, claims);
+        Ok(found.map(|Probed { envelope, claim }| {
+            (Status::of(&envelope, self.sender(from.peer, envelope.peer)), claim)
+        }))
     }
-}
-
-fn look(_: &mut Engine, _: Rank, _: Label, _: &Envelope) -> Option<Claim> {
-    None
-}
-
-fn claim(engine: &mut Engine, from: Rank, label: Label, found: &Envelope) -> Option<Claim> {
-    label.admits(found.label.signature).then(|| engine.claim(from, label))?
 }
 
 impl Message {
@@ -102,10 +87,10 @@ impl Message {
     /// # Safety
     /// The room is writable, and nothing else uses it.
     pub unsafe fn recv(self, room: Buffer<'_>) -> Completion {
-        let (runtime, context) = (self.runtime.clone(), self.context);
+        let (progress, context) = (self.progress.clone(), self.context);
         // SAFETY: the caller's promise, and the receive ends before this returns.
         match unsafe { self.irecv(room) } {
-            Ok(request) => runtime.wait_in("MPI_Mrecv", request),
+            Ok(request) => progress.wait_in("MPI_Mrecv", request),
             Err(error) => Completion::from_result(context, Err(error)),
         }
     }
@@ -118,9 +103,8 @@ impl Message {
         let (Some(claim), Peer::Rank(source)) = (self.claim, self.status.source) else {
             return Ok(Request::NULL_RECEIVE);
         };
-        let mut core = self.runtime.enter();
         // SAFETY: the caller's promise, and the request keeps the datatype.
-        let id = self.runtime.survive(unsafe { core.engine.receive_claimed(claim, room.sink()) });
-        core.request(id, Origin::Rank(source), room.keepsake())
+        let id = unsafe { self.progress.receive_claimed(claim, room.sink()) };
+        self.progress.request(id, Origin::Rank(source), room.keep_alive())
     }
 }

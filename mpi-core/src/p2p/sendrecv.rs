@@ -1,39 +1,15 @@
 //! A send and a receive in one call.
 
 use std::future::poll_fn;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use oxmpi_pml::{Id, Mode, Sink, Source};
+use oxmpi_base::{ErrorKind, Result};
+use oxmpi_pml::{Id, Mode};
+use oxmpi_progress::{Buffer, Completion, Request};
 
-use super::Address;
-use crate::{Buffer, Comm, Completion, Request};
-use crate::{Error, ErrorKind, Result};
-
-/// A packed copy of some data.
-pub(super) struct Packed(Vec<MaybeUninit<u8>>, usize);
-
-impl Packed {
-    /// # Safety
-    /// The source is readable.
-    pub(super) unsafe fn new(source: Source) -> Result<Self> {
-        let (mut bytes, len) = (Vec::<MaybeUninit<u8>>::new(), source.len());
-        bytes.try_reserve_exact(len).map_err(|_| {
-            Error::new(ErrorKind::NoMemory, format!("cannot allocate a copy of {len} bytes"))
-        })?;
-        // SAFETY: the caller's promise, and the room was just allocated.
-        unsafe { source.copy_to(&Sink::bytes(bytes.as_mut_ptr().cast(), len)) };
-        Ok(Self(bytes, len))
-    }
-
-    pub(super) fn buffer(&self) -> Buffer<'static> {
-        Buffer {
-            base: self.0.as_ptr().cast_mut().cast(),
-            count: self.1,
-            datatype: oxmpi_datatype::Primitive::Byte.datatype(),
-        }
-    }
-}
+use super::address::Address;
+use super::packed::Packed;
+use crate::Comm;
 
 /// After a refusal the send is not waited for: the peer may have refused it in the same way.
 fn is_refusal(completion: &Completion) -> bool {
@@ -71,8 +47,8 @@ impl Comm {
         // SAFETY: the caller's promise.
         let completion = unsafe { self.receive_in(CALL, room.sink(), from.peer, source) };
         match send {
-            Some(id) if is_refusal(&completion) => self.runtime().abandon(id),
-            Some(id) => self.runtime().conclude_send(CALL, id),
+            Some(id) if is_refusal(&completion) => self.progress().abandon(id),
+            Some(id) => self.finish_send(CALL, id),
             None => {}
         }
         completion
@@ -133,10 +109,8 @@ impl Comm {
     #[inline(always)]
     unsafe fn start_crossing(&self, data: Buffer<'_>, to: Address) -> Result<Option<Id>> {
         let Some((rank, label)) = self.destination(to)? else { return Ok(None) };
-        let (runtime, source) = (self.runtime(), data.source());
         // SAFETY: the caller's promise.
-        let send = unsafe { runtime.enter().engine.send(rank, label, source, Mode::Crossing) };
-        Ok(runtime.survive(send))
+        Ok(unsafe { self.progress().send(rank, label, data.source(), Mode::Crossing) })
     }
 
     unsafe fn start_both(
@@ -147,31 +121,30 @@ impl Comm {
         from: Address,
         copy: Option<Packed>,
     ) -> Result<Request> {
-        let (comm, runtime, source) = (self.clone(), self.runtime(), self.source(from)?);
+        let (comm, progress, source) = (self.clone(), self.progress(), self.source(from)?);
         // SAFETY: the caller's promise, and the task keeps the datatypes until both have ended.
         let (send, receive) = unsafe {
             let send = self.start_crossing(data, to)?;
-            let post = |(rank, label)| runtime.enter().engine.receive(rank, label, room.sink());
-            (send, source.map(|source| runtime.survive(post(source))))
+            (send, source.map(|(rank, label)| progress.receive(rank, label, room.sink())))
         };
-        let kept = (copy, data.keepsake(), room.keepsake());
+        let kept = (copy, data.keep_alive(), room.keep_alive());
         let both = async move {
             let _kept = kept;
-            let runtime = comm.runtime();
-            let ended = |id| poll_fn(move |context| runtime.poll_operation(id, context));
+            let progress = comm.progress();
+            let ended = |id| poll_fn(move |context| progress.poll_finish(id, context));
             let mut completion = Completion::NULL;
             if let Some(id) = receive {
                 let outcome = ended(id).await;
                 completion = Completion::of(&outcome, comm.sender(from.peer, outcome.message.peer));
             }
             match send {
-                Some(id) if is_refusal(&completion) => runtime.abandon(id),
+                Some(id) if is_refusal(&completion) => progress.abandon(id),
                 Some(id) => drop(ended(id).await),
                 None => {}
             }
             completion
         };
         // SAFETY: all that the future holds is `Send`.
-        Ok(unsafe { runtime.spawn_with_status("MPI_Isendrecv", both) })
+        Ok(unsafe { progress.spawn_with_status("MPI_Isendrecv", both) })
     }
 }

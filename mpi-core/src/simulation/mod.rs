@@ -15,8 +15,10 @@ use std::{fmt, mem};
 use oxmpi_btl::sim::{self, Endpoint, Network, Random};
 use oxmpi_btl::{Rank, Transport};
 use oxmpi_pml::{Snapshot, Stats};
+use oxmpi_tuning::Tuning;
 
-use super::{Comm, Completion, Request, Runtime};
+use crate::runtime::Parts;
+use crate::{Comm, Completion, Request, Runtime, ThreadLevel, diagnosis};
 use scheduler::{Body, Scheduler};
 
 /// A job to be simulated.
@@ -156,14 +158,31 @@ impl Simulation {
         Ok(outcomes.collect())
     }
 
+    /// One of its ranks alone, over any transports. It panics where a real one would end the job.
+    pub fn rank_over(&self, rank: Rank, transports: Vec<Box<dyn Transport>>) -> Arc<Runtime> {
+        let parts = Parts {
+            rank,
+            nodes: self.nodes.clone(),
+            is_node_crowded: false,
+            is_job_crowded: self.crowded,
+            level: ThreadLevel::Multiple,
+            transports,
+            flow: self.flow,
+            tuning: Tuning::default(),
+            diagnosis: diagnosis::Config::default(),
+            launcher: None,
+        };
+        // SAFETY: that level lets any thread call.
+        Arc::new(unsafe { Runtime::new(parts) })
+    }
+
     fn ranks(&self) -> Range<Rank> {
         0..self.nodes.len() as Rank
     }
 
     fn assemble(&self, network: &Network, rank: Rank) -> Arc<Runtime> {
         let transports = vec![(self.transport)(network.endpoint(rank))];
-        let mut runtime = Runtime::assemble(rank, self.nodes.clone(), transports, self.flow);
-        Arc::get_mut(&mut runtime).expect("it has just been made").set_crowded(self.crowded);
+        let runtime = self.rank_over(rank, transports);
         if let Some(index) = self.forced {
             runtime.workspace().forcing.force(index);
         }
@@ -180,8 +199,7 @@ impl Simulation {
 }
 
 fn busy_ranks(runtimes: &[Arc<Runtime>]) -> Vec<(Rank, Snapshot)> {
-    let snapshots =
-        runtimes.iter().map(|runtime| (runtime.rank(), runtime.look().engine.snapshot()));
+    let snapshots = runtimes.iter().map(|runtime| (runtime.rank(), runtime.queues()));
     snapshots
         .filter(|(_, it)| it.has_backlog || !it.pending.is_empty() || !it.unexpected.is_empty())
         .collect()

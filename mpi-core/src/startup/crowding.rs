@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use oxmpi_btl::{Directory, Fault, Rank};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use super::Launcher;
+use crate::launcher::Launcher;
 
 const TOPIC: &str = "cpus";
 

@@ -1,24 +1,25 @@
 //! Joining a job. This is the only place that names the concrete transports.
 
 mod crowding;
-mod launcher;
 mod transports;
 
 use std::sync::Arc;
 
+use oxmpi_base::digest;
+use oxmpi_base::{Error, ErrorKind, Result};
 use oxmpi_btl::settings::{Setting, Settings};
 use oxmpi_btl::{Directory, Fault, Identity};
 use oxmpi_btl_shm::Node;
 use oxmpi_pml::Config;
+use oxmpi_tuning::{Log, Tuning};
 
-pub(super) use launcher::Launcher;
 pub use transports::describe_transports;
 
 use self::transports::{Allowed, Local};
-use super::diagnosis::{self, Diagnosis};
-use super::runtime::Place;
-use super::{Runtime, ThreadLevel};
-use crate::{Error, ErrorKind, Result};
+use crate::diagnosis;
+use crate::launcher::Launcher;
+use crate::runtime::{Parts, Runtime};
+use crate::thread_level::ThreadLevel;
 
 /// Every setting of the library.
 pub fn all_settings() -> Vec<Setting> {
@@ -32,9 +33,16 @@ pub fn check_settings(settings: &Settings) -> Result<(), Fault> {
     read_settings(settings).map(drop)
 }
 
-fn read_settings(settings: &Settings) -> Result<(Allowed, Config, Diagnosis), Fault> {
-    let allowed = Allowed::from_settings(settings)?;
-    Ok((allowed, Config::from_settings(settings)?, Diagnosis::from_settings(settings)?))
+fn read_settings(
+    settings: &Settings,
+) -> Result<(Allowed, Config, Tuning, diagnosis::Config), Fault> {
+    Log::from_settings(settings, 0)?;
+    Ok((
+        Allowed::from_settings(settings)?,
+        Config::from_settings(settings)?,
+        Tuning::from_settings(settings)?,
+        diagnosis::Config::from_settings(settings)?,
+    ))
 }
 
 /// The names that were given, but that neither the library nor the launcher knows.
@@ -68,75 +76,83 @@ impl Runtime {
 /// As for [`Runtime::start`].
 unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, Fault> {
     let settings = Settings::from_env();
-    let (allowed, config, diagnosis) = read_settings(&settings)?;
+    let (allowed, flow, tuning, diagnosis) = read_settings(&settings)?;
     let (rank, size) = (launcher.rank(), launcher.size());
     let nodes: Arc<[u32]> = launcher.nodes()?.into();
     let neighbours: Vec<_> =
         (0..size).filter(|&it| nodes[it as usize] == nodes[rank as usize]).collect();
 
     let crowding = crowding::Survey::start(launcher, neighbours.len())?;
-    let mut charter = Charter {
+    let mut job = JobConfig {
         secret: [0; 16],
-        budget: config.budget as u64,
-        allowed: allowed.bits(),
         is_crowded: crowding.is_surely_crowded(),
+        common: common_settings(allowed, &flow, &tuning),
     };
     if rank == 0 {
         warn_of_unknown_names(&settings, launcher);
-        rustix::rand::getrandom(&mut charter.secret, rustix::rand::GetRandomFlags::empty())
+        rustix::rand::getrandom(&mut job.secret, rustix::rand::GetRandomFlags::empty())
             .map_err(|cause| Fault::new(format!("cannot get random bytes: {cause}")))?;
-        launcher.publish(Charter::TOPIC, &charter.encode())?;
+        launcher.publish(JobConfig::TOPIC, &job.encode())?;
     }
     let node = Node { ranks: &neighbours, me: rank, is_crowded: crowding.is_surely_crowded() };
     let local = Local::prepare(allowed, node, launcher)?;
     launcher.barrier()?;
     if rank != 0 {
-        charter = charter.adopt(launcher.card(Charter::TOPIC, 0)?)?;
+        job = job.adopt(launcher.card(JobConfig::TOPIC, 0)?)?;
     }
 
     let mut transports = Vec::from_iter(local.open(node, &settings, launcher)?);
     if size > 1 && (neighbours.len() < size as usize || !allowed.has_shm()) {
-        let identity = Identity { rank, size, secret: charter.secret };
+        let identity = Identity { rank, size, secret: job.secret };
         transports.extend(transports::open_network(allowed, identity, &settings, launcher)?);
         launcher.publish_host()?;
         launcher.barrier()?;
     }
-    let is_crowded_here = crowding.finish(launcher, &neighbours)?;
-    let place = Place { rank, nodes, is_crowded_here, is_crowded: charter.is_crowded };
+    let parts = Parts {
+        rank,
+        nodes,
+        is_node_crowded: crowding.finish(launcher, &neighbours)?,
+        is_job_crowded: job.is_crowded,
+        level,
+        transports,
+        flow,
+        tuning,
+        diagnosis,
+        launcher: Some(launcher.clone()),
+    };
     // SAFETY: the caller's promise.
-    let runtime = unsafe { Runtime::new(place, transports, config, level, Some(launcher.clone())) };
-    Ok(runtime.with_diagnosis(diagnosis))
+    Ok(unsafe { Runtime::new(parts) })
 }
 
-/// What rank 0 lays down for the whole job.
-struct Charter {
+/// A digest of what every rank must have alike.
+fn common_settings(allowed: Allowed, flow: &Config, tuning: &Tuning) -> [u8; 8] {
+    let tuning: Vec<_> = tuning.overrides().into_iter().map(|it| (it.name, it.value)).collect();
+    let text = format!("{:?}", (env!("CARGO_PKG_VERSION"), allowed.bits(), flow.budget, tuning));
+    digest(text.bytes().map(u64::from)).to_le_bytes()
+}
+
+/// What rank 0 publishes for the whole job.
+struct JobConfig {
     secret: [u8; 16],
     is_crowded: bool,
-    budget: u64,
-    allowed: u8,
+    common: [u8; 8],
 }
 
-impl Charter {
+impl JobConfig {
     const TOPIC: &str = "job";
 
     fn encode(&self) -> Vec<u8> {
-        [&self.secret[..], &[self.is_crowded.into()], &self.terms()].concat()
-    }
-
-    /// What every rank must have alike.
-    fn terms(&self) -> Vec<u8> {
-        let version = env!("CARGO_PKG_VERSION").as_bytes();
-        [&self.budget.to_le_bytes()[..], &[self.allowed], version].concat()
+        [&self.secret[..], &[self.is_crowded.into()], &self.common].concat()
     }
 
     fn adopt(self, published: Option<Vec<u8>>) -> Result<Self, Fault> {
         match published.as_deref().and_then(<[u8]>::split_first_chunk) {
-            Some((&secret, [is_crowded, terms @ ..])) if terms == self.terms() => {
+            Some((&secret, [is_crowded, common @ ..])) if common == self.common => {
                 Ok(Self { secret, is_crowded: *is_crowded != 0, ..self })
             }
             _ => Err(Fault::new(
-                "rank 0 has another version of oxmpi, OXMPI_BTL or OXMPI_UNEXPECTED_BUDGET than \
-                 this rank: make them the same on all ranks",
+                "rank 0 has another version of oxmpi, OXMPI_BTL, OXMPI_TUNE or \
+                 OXMPI_UNEXPECTED_BUDGET than this rank: make them the same on all ranks",
             )),
         }
     }

@@ -8,7 +8,7 @@ use oxmpi_btl_ibverbs::Verbs;
 use oxmpi_btl_shm::{Host, Node, Shm};
 use oxmpi_btl_tcp::Tcp;
 
-use super::Launcher;
+use crate::launcher::Launcher;
 
 const BTL: Setting = Setting {
     name: "OXMPI_BTL",

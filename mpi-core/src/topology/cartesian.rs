@@ -1,7 +1,8 @@
 //! Grids and tori.
 
-use super::check_rank;
-use crate::{Error, ErrorKind, Result};
+use oxmpi_base::{Error, ErrorKind, Result};
+
+use super::check::check_rank;
 
 /// A grid of ranks in row-major order. With no dimensions, it has one rank.
 #[derive(Clone, Debug, PartialEq, Eq)]

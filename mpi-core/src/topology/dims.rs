@@ -1,6 +1,6 @@
 //! Choosing a grid's shape.
 
-use crate::{Error, ErrorKind, Result};
+use oxmpi_base::{Error, ErrorKind, Result};
 
 /// `MPI_Dims_create`: fills the zeros in `dims` so that the grid has `ranks` ranks.
 ///

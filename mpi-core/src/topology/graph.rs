@@ -1,7 +1,8 @@
 //! Graphs, whole or distributed.
 
-use super::check_rank;
-use crate::{Error, ErrorKind, Result};
+use oxmpi_base::{Error, ErrorKind, Result};
+
+use super::check::check_rank;
 
 /// A graph that every rank knows whole. Edges may repeat, and may be loops.
 #[derive(Clone, Debug, PartialEq, Eq)]

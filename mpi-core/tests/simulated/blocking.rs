@@ -6,8 +6,9 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use oxmpi_btl::{Armed, Fault, Limits, Rank, RawBytesMut, Receiver, Refusal, Taken, Transport};
+use oxmpi_core::Comm;
 use oxmpi_core::coll::{Call, Reduction};
-use oxmpi_core::{Comm, Runtime};
+use oxmpi_core::simulation::Simulation;
 use oxmpi_datatype::Op;
 
 use crate::heap;
@@ -68,12 +69,7 @@ impl Transport for Mirror {
 
 fn world(ranks: usize) -> Arc<Comm> {
     let transports: Vec<Box<dyn Transport>> = vec![Box::new(Mirror::default())];
-    Comm::world(Runtime::assemble(
-        0,
-        vec![0; ranks].into(),
-        transports,
-        oxmpi_pml::Config::default(),
-    ))
+    Comm::world(Simulation::calm(ranks).rank_over(0, transports))
 }
 
 /// What `rounds` calls allocate, once as many have been made.

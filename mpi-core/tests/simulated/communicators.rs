@@ -28,7 +28,7 @@ pub async fn assert_peers(comm: &Comm, expected: impl IntoIterator<Item = usize>
     let block = |base: *mut u32| Buffer { base: base.cast(), count: 4, datatype };
     let call = Call::Allgather { send: Some(block(&raw mut own)), recv: block(heard.as_mut_ptr()) };
     // SAFETY: there is room for each peer's rank.
-    unsafe { coll::run(comm, comm.next_collective(), call) }.await.unwrap();
+    unsafe { coll::run(comm, comm.next_sequence(), call) }.await.unwrap();
     assert_eq!(heard, expected);
 }
 
@@ -220,8 +220,8 @@ fn nonblocking_duplicates_overlap_and_end_in_any_order() {
             }
             assert_eq!(BTreeSet::from_iter(started.iter().map(|it| it.0.context())).len(), 5);
             for ((duplicate, _), parent) in started.iter().zip(parents) {
-                let found = world.runtime().communicators().find(duplicate.context() | 1).unwrap();
-                assert_eq!(found.compare(duplicate), Comparison::Identical);
+                let found = world.runtime().describe_context(duplicate.collective_context());
+                assert_eq!(found, Some(duplicate.describe()));
                 assert_peers(duplicate, parent.peers().iter().map(|rank| rank as usize)).await;
             }
         });
@@ -280,6 +280,6 @@ fn a_hundred_thousand_communicators_live_at_once() {
         }
         let context = live[0].context();
         drop(live);
-        assert!(world.runtime().communicators().find(context).is_none());
+        assert!(world.runtime().describe_context(context).is_none());
     });
 }

@@ -26,7 +26,7 @@ pub fn reduction<'a>(terms: &[u64], result: &mut [u64], op: &'a Op) -> Reduction
 /// Makes a call, whose buffers the test keeps alive and leaves alone meanwhile.
 pub async fn call(comm: &Comm, call: Call<'_>) -> Result<()> {
     // SAFETY: as said above.
-    unsafe { coll::run(comm, comm.next_collective(), call) }.await
+    unsafe { coll::run(comm, comm.next_sequence(), call) }.await
 }
 
 /// The number in a `TEST_*` variable, if it is set.

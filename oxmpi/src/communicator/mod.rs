@@ -90,7 +90,7 @@ impl Communicator<'_> {
 
     /// Its name in this process, which is empty until one is set.
     pub fn name(&self) -> String {
-        self.raw.name()
+        String::from_utf8_lossy(&self.raw.name()).into()
     }
 
     /// Names it, for errors and deadlock reports. At most 127 bytes are kept.

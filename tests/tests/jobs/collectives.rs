@@ -19,7 +19,7 @@ fn check_every_kind(comm: &Communicator<'_>, rounds: usize) -> oxmpi::Result<()>
     let rounds = if is_full() { 20 * rounds } else { rounds };
     for kind in (0..rounds).flat_map(|_| Kind::ALL) {
         let case = Case::random(kind, &FORMS, &SIZES, &mut random);
-        comm.runtime().block_on("a test", comm.context() | 1, oracle::check(comm, case));
+        comm.block_on("a test", oracle::check(comm, case));
     }
     Ok(())
 }

@@ -158,7 +158,7 @@ pub async fn check(comm: &Arc<Comm>, mut case: Case) {
             (Form::Blocking, _) => unsafe { comm.collective(call) }.err(),
             (Form::Awaited, _) => {
                 // SAFETY: as above.
-                unsafe { coll::run(comm, comm.next_collective(), call) }.await.err()
+                unsafe { coll::run(comm, comm.next_sequence(), call) }.await.err()
             }
             _ => {
                 // SAFETY: as above.

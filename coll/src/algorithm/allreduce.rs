@@ -1,0 +1,196 @@
+//! Allreduce. The `result` may be where the `terms` are.
+//!
+//! Every rank gets the same bits: an element is either computed once and copied, or computed from
+//! the same operands in the same order.
+
+use oxmpi_base::Result;
+use oxmpi_btl::Combine;
+
+use super::halving::{Fold, Slices, halve};
+use super::{allgather, bcast, distances, reduce, reduce_scatter};
+use crate::batch::Batch;
+use crate::parts::{Cuts, Row};
+use crate::reducer::{Merge, Reducer, Turns};
+use crate::rounds::Rounds;
+use crate::scratch::Scratch;
+use crate::table::{Allreduce, Case, Crossing};
+use crate::team::Team;
+use crate::view::View;
+
+pub async fn run(
+    team: Team<'_>,
+    reducer: Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let Some(nodes) = team.nodes.filter(|nodes| reducer.is_commutative() || nodes.is_consecutive())
+    else {
+        return flat(&team, &reducer, terms, result).await;
+    };
+    let local = nodes.local(&team);
+    if let Some(rail) = nodes.rail(&team)
+        && Case::new(&local, terms.len()).choose::<Crossing>(&local) == Crossing::Rails
+    {
+        let row = Row::dividing(result, local.size());
+        let share = row.part(local.rank);
+        reduce_scatter::pairwise(&local, &reducer, Row::dividing(terms, local.size()), share)
+            .await?;
+        flat(&rail, &reducer, share, share).await?;
+        return allgather::flat(&local, row).await;
+    }
+    reduce::flat(&local, &reducer, terms, Some(result), 0).await?;
+    if let Some(leaders) = nodes.leaders(&team) {
+        flat(&leaders, &reducer, result, result).await?;
+    }
+    bcast::flat(&local, result, 0).await
+}
+
+#[inline(always)]
+pub fn choose(team: &Team<'_>, reducer: &Reducer<'_>, terms: View<'_>) -> Allreduce {
+    Case::new(team, terms.len()).commutative(reducer.is_commutative()).choose(team)
+}
+
+async fn flat(
+    team: &Team<'_>,
+    reducer: &Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    match choose(team, reducer, terms) {
+        Allreduce::Doubling => doubling(*team, *reducer, terms, result).await,
+        Allreduce::Direct => direct(team, reducer, terms, result).await,
+        Allreduce::Tree(radix) => {
+            reduce::tree(team, reducer, terms, Some(result), 0, radix).await?;
+            bcast::tree(team, result, 0, radix).await
+        }
+        Allreduce::Rabenseifner => rabenseifner(team, reducer, terms, result).await,
+        Allreduce::Ring => ring(team, reducer, terms, result).await,
+        Allreduce::Pairwise => {
+            let (terms, row) =
+                (Row::dividing(terms, team.size()), Row::dividing(result, team.size()));
+            reduce_scatter::pairwise(team, reducer, terms, row.part(team.rank)).await?;
+            allgather::flat(team, row).await
+        }
+    }
+}
+
+/// In one round: every rank gets all the terms, and combines them from the last to the first.
+async fn direct(
+    team: &Team<'_>,
+    reducer: &Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let (mut aside, mut scratch) = (Scratch::new(), Scratch::new());
+    let mine = if terms.is(result) { aside.like(team.pool(), terms)? } else { terms };
+    mine.copy_from(terms);
+    let theirs = scratch.like(team.pool(), terms)?;
+    let mut sends = Batch::new();
+    (1..team.size()).for_each(|distance| sends.send(team, team.above(distance), mine));
+    for from in (0..team.size()).rev() {
+        let operand = if from == team.rank { mine } else { theirs };
+        if from != team.rank {
+            team.recv(from, theirs).await?;
+        }
+        if from == team.size() - 1 {
+            result.copy_from(operand);
+        } else {
+            reducer.apply(operand, result);
+        }
+    }
+    sends.finish().await
+}
+
+/// Recursive doubling: partners swap their whole partial results.
+pub async fn doubling(
+    team: Team<'_>,
+    reducer: Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let fold = Fold::new(team.size());
+    let mate = fold.mate(team.rank);
+    if let Some(actor) = mate.filter(|&mate| mate > team.rank) {
+        team.send(actor, terms).await?;
+        return team.recv(actor, result).await.map(drop);
+    }
+    let merges = fold.seats.ilog2() + u32::from(mate.is_some());
+    let mut scratch = Scratch::new();
+    let mut turns = Turns::new(&team, &mut scratch, terms, result, merges)?;
+    if let Some(mate) = mate {
+        reducer.merge(&team, turns.take(mate)).await?;
+    }
+    for distance in distances(fold.seats) {
+        let merge = turns.take(fold.actor(fold.seat_of(team.rank) ^ distance));
+        reducer.exchange(&team, (merge.from, merge.mine), merge).await?;
+    }
+    if let Some(mate) = mate {
+        team.send(mate, result).await?;
+    }
+    Ok(())
+}
+
+/// Blocks in [`doubling`], on a power of two of ranks, where it is nothing but rounds.
+#[inline(always)]
+pub fn doubling_now(
+    call: &'static str,
+    team: &Team<'_>,
+    kernel: Combine,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let mut scratch = Scratch::new();
+    let count = team.size().trailing_zeros();
+    let mut turns = Turns::new(team, &mut scratch, terms, result, count)?;
+    let rounds = Rounds(
+        count as usize,
+        #[inline(always)]
+        |round: usize| turns.take(team.rank ^ (1 << round)).mutual(team, kernel),
+    );
+    rounds.play_now(call, team, None)
+}
+
+/// Rabenseifner's: recursive halving, and the same steps backwards to spread the slices.
+async fn rabenseifner(
+    team: &Team<'_>,
+    reducer: &Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let fold = Fold::new(team.size());
+    let cuts = Cuts::dividing(terms.count(), fold.seats);
+    let slices = Slices { work: result, start: &|slice| cuts.at(slice) };
+    let Some(mut first) = halve(team, reducer, terms, &slices).await? else {
+        return team.recv(team.rank + 1, result).await.map(drop);
+    };
+    for held in distances(fold.seats) {
+        let distance = fold.seats / (2 * held);
+        let partner = fold.actor(fold.seat_of(team.rank) ^ distance);
+        let span = |first| slices.span(first..first + held);
+        team.exchange((partner, span(first)), (partner, span(first ^ held))).await?;
+        first &= !held;
+    }
+    if let Some(mate) = fold.mate(team.rank) {
+        team.send(mate, result).await?;
+    }
+    Ok(())
+}
+
+/// Each slice goes round the ring twice: once to collect terms, and once to be copied.
+async fn ring(
+    team: &Team<'_>,
+    reducer: &Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let (terms, row) = (Row::dividing(terms, team.size()), Row::dividing(result, team.size()));
+    let mut held = terms.part(team.below(1));
+    for step in 2..=team.size() {
+        let slice = team.below(step);
+        let merge = Merge { from: team.below(1), mine: terms.part(slice), out: row.part(slice) };
+        reducer.exchange(team, (team.above(1), held), merge).await?;
+        held = merge.out;
+    }
+    row.part(team.rank).copy_from(held);
+    allgather::ring_of(team, row).await
+}

@@ -1,0 +1,229 @@
+//! The ways to run a call: blocking, nonblocking, persistent, or as a step of something larger.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use oxmpi_base::Result;
+use oxmpi_progress::{Buffer, Request};
+
+use crate::call::{Call, Reduction};
+use crate::communicator::Communicator;
+use crate::owned::{OwnedCall, Owner};
+use crate::prepare::{self, Driver};
+use crate::signature::Kind;
+
+/// Set in the tag of a persistent collective. Those start in any order and keep their tags, so they
+/// must not meet a later call whose number has come round to theirs.
+const PERSISTENT: i32 = 1 << 30;
+
+/// The number of the call whose messages have this tag.
+pub fn call_number(tag: i32) -> i32 {
+    tag & !PERSISTENT
+}
+
+fn next_tag(comm: &Communicator) -> i32 {
+    comm.next_sequence() & !PERSISTENT
+}
+
+/// Polls the algorithm on the stack.
+struct Blocking;
+
+impl<'a> Driver<'a> for Blocking {
+    type Output = ();
+    const DONE: Option<()> = Some(());
+
+    #[inline]
+    fn tag(&self, comm: &Communicator) -> i32 {
+        next_tag(comm)
+    }
+
+    #[inline(always)]
+    fn drive(
+        self,
+        comm: &Communicator,
+        kind: Kind,
+        work: impl Future<Output = Result<()>> + 'a,
+    ) -> Result<()> {
+        comm.progress().block_on(kind.blocking(), comm.collective_context(), work)
+    }
+}
+
+// These are not generic, so the algorithms are compiled once and not in each crate that calls them.
+// The calls whose latency matters most have their own, which spares them the dispatch.
+
+/// # Safety
+/// As for [`block_on`].
+unsafe fn block_in(comm: &Communicator, call: Call<'_>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, call, Blocking) }
+}
+
+fn block_in_barrier(comm: &Communicator) -> Result<()> {
+    // SAFETY: it has no buffers.
+    unsafe { prepare::dispatch(comm, Call::Barrier, Blocking) }
+}
+
+/// # Safety
+/// As for [`block_on`].
+unsafe fn block_in_allgather(
+    comm: &Communicator,
+    send: Option<Buffer<'_>>,
+    recv: Buffer<'_>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, Call::Allgather { send, recv }, Blocking) }
+}
+
+/// # Safety
+/// As for [`block_on`].
+unsafe fn block_in_allreduce(comm: &Communicator, data: Reduction<'_>, count: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, Call::Allreduce { data, count }, Blocking) }
+}
+
+/// Hands the algorithm back, not yet started. Without a tag, the call takes the next.
+struct Deferred(Option<i32>);
+
+type Work<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
+
+impl<'a> Driver<'a> for Deferred {
+    type Output = (Kind, Work<'a>);
+    const DONE: Option<Self::Output> = None;
+
+    fn tag(&self, comm: &Communicator) -> i32 {
+        self.0.unwrap_or_else(|| next_tag(comm))
+    }
+
+    fn drive(
+        self,
+        _: &Communicator,
+        kind: Kind,
+        work: impl Future<Output = Result<()>> + 'a,
+    ) -> Result<Self::Output> {
+        Ok((kind, Box::pin(work)))
+    }
+}
+
+/// # Safety
+/// As for [`block_on`], while the result lives.
+unsafe fn defer<'a>(
+    comm: &'a Communicator,
+    tag: Option<i32>,
+    call: Call<'a>,
+) -> Result<(Kind, Work<'a>)> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::dispatch(comm, call, Deferred(tag)) }
+}
+
+/// Work, and what it borrows. The fields drop in this order.
+struct Task {
+    work: Work<'static>,
+    _owned: Arc<OwnedCall>,
+}
+
+impl Future for Task {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        self.work.as_mut().poll(context)
+    }
+}
+
+/// Starts a call in the progress engine. A persistent one has its `tag` already.
+///
+/// # Safety
+/// As for [`block_on`], until the request ends.
+unsafe fn spawn(owned: Arc<OwnedCall>, tag: Option<i32>) -> Result<Request> {
+    // SAFETY: the task below drops `owned` only after the work that borrows it.
+    let borrowed: &'static OwnedCall = unsafe { &*Arc::as_ptr(&owned) };
+    let comm = borrowed.comm();
+    // SAFETY: the caller's promise.
+    let (kind, work) = unsafe { defer(comm, tag, borrowed.call()) }?;
+    let task = Task { work, _owned: owned.clone() };
+    let name = if tag.is_some() { kind.persistent() } else { kind.nonblocking() };
+    // SAFETY: the work holds only pointers that the caller vouches for, on any thread.
+    Ok(unsafe { comm.progress().spawn(name, comm.collective_context(), task) })
+}
+
+/// Runs a collective to its end.
+///
+/// A call with a bad argument fails before anything is sent, and takes no sequence number. A call on
+/// which ranks disagree fails with [`ErrorKind::Mismatch`](oxmpi_base::ErrorKind) on a rank that
+/// meets the other's message.
+///
+/// # Safety
+/// Each buffer that MPI deems significant on this rank is valid for its count and datatype, and
+/// nothing else writes it, or reads it if it receives.
+#[inline(always)]
+pub unsafe fn block_on(comm: &Communicator, call: Call<'_>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match call {
+            Call::Barrier => block_in_barrier(comm),
+            Call::Allgather { send, recv } => block_in_allgather(comm, send, recv),
+            Call::Allreduce { data, count } => block_in_allreduce(comm, data, count),
+            _ => block_in(comm, call),
+        }
+    }
+}
+
+/// Starts a collective. It copies the call's datatypes, operation, counts and displacements. With a
+/// [reserved](reserve_persistent_tag) `tag`, it is a run of that persistent collective.
+///
+/// # Safety
+/// As for [`block_on`], until the request ends, and no other run with this tag is active.
+pub unsafe fn start(owner: Owner, tag: Option<i32>, call: Call<'_>) -> Result<Request> {
+    // SAFETY: the caller's promise.
+    unsafe { spawn(OwnedCall::new(owner, call), tag) }
+}
+
+/// Takes the sequence number of a persistent collective whose buffers may change between its runs.
+pub fn reserve_persistent_tag(comm: &Communicator) -> i32 {
+    next_tag(comm) | PERSISTENT
+}
+
+/// Makes an inactive request that runs a collective each time that it is started.
+///
+/// # Safety
+/// As for [`block_on`], whenever the request is active.
+pub unsafe fn persistent(owner: Owner, call: Call<'_>) -> Result<Request> {
+    let comm = (*owner).as_ref();
+    // SAFETY: the work is dropped unpolled, and checking arguments touches no buffer.
+    drop(unsafe { defer(comm, Some(PERSISTENT), call) }?);
+    let (owned, tag) = (OwnedCall::new(owner.clone(), call), reserve_persistent_tag(comm));
+    // SAFETY: the caller's promise, and any thread may use what is owned.
+    Ok(unsafe { comm.progress().persistent(move || spawn(owned.clone(), Some(tag))) })
+}
+
+/// A collective as a future, whose messages have the tag `sequence`.
+///
+/// # Safety
+/// As for [`block_on`], while the future lives.
+pub async unsafe fn run(comm: &Communicator, sequence: i32, call: Call<'_>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { defer(comm, Some(sequence), call) }?.1.await
+}
+
+/// The allgather of a split, which matches no allgather of the program's.
+///
+/// # Safety
+/// As for [`run`].
+pub async unsafe fn run_split(
+    comm: &Communicator,
+    sequence: i32,
+    send: Buffer<'_>,
+    recv: Buffer<'_>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::split(comm, send, recv, Deferred(Some(sequence))) }?.1.await
+}
+
+/// `MPI_Reduce_local`: replaces each element of `recv` by `send ∘ recv`.
+///
+/// # Safety
+/// Both buffers are valid for `count` elements, and nothing else uses them.
+pub unsafe fn reduce_local(data: Reduction<'_>, count: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { prepare::reduce_local(data, count) }
+}

@@ -1,0 +1,40 @@
+//! Collective operations.
+//!
+//! A [`Call`] passes through three stages. `prepare` checks its arguments and turns them into
+//! views of memory. The `table` chooses an `algorithm`, which is an `async fn` over point-to-point
+//! steps. `entry` polls that on the stack, or hands it to the progress engine.
+//!
+//! Every message of one call has the call's number as its tag, and a signature that says what the
+//! call is, so ranks that disagree never consume each other's data.
+
+mod algorithm;
+mod batch;
+mod call;
+mod communicator;
+mod entry;
+mod history;
+mod nodes;
+mod owned;
+mod parts;
+mod prepare;
+mod reducer;
+mod rounds;
+mod scratch;
+mod signature;
+mod table;
+mod team;
+mod tree;
+mod view;
+mod workspace;
+
+pub use call::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
+pub use communicator::{Communicator, Neighborhood};
+pub use entry::{
+    block_on, call_number, persistent, reduce_local, reserve_persistent_tag, run, run_split, start,
+};
+pub use history::History;
+pub use owned::Owner;
+pub use signature::{CREATION, describe};
+#[cfg(feature = "simulation")]
+pub use table::forcing::{Forcing, MOST_ALGORITHMS, algorithm_names};
+pub use workspace::Workspace;

@@ -1,0 +1,187 @@
+//! The calls that reduce.
+
+use oxmpi_base::{ErrorKind, Result};
+use oxmpi_progress::Buffer;
+
+use super::{Check, Driver, Launch, Role};
+use crate::algorithm::{allreduce, inter, reduce, reduce_scatter, scan};
+use crate::call::{Numbers, Reduction, Root};
+use crate::parts::{Cuts, Row};
+use crate::reducer::Reducer;
+use crate::signature::Signature;
+use crate::table::{Allreduce, Case, Reduce};
+use crate::view::View;
+
+impl Check {
+    /// The terms, wherever they are.
+    #[inline(always)]
+    fn terms<'a>(self, data: &Reduction<'a>, count: usize) -> Result<View<'a>> {
+        let base = data.send.map_or(data.recv, <*const u8>::cast_mut);
+        self.view(Buffer { base, count, datatype: data.datatype })
+    }
+
+    #[inline(always)]
+    fn result<'a>(self, data: &Reduction<'a>, count: usize) -> Result<View<'a>> {
+        self.view(Buffer { base: data.recv, count, datatype: data.datatype })
+    }
+
+    /// `terms` terms, and room for `results` results.
+    #[inline(always)]
+    fn both<'a>(
+        self,
+        data: &Reduction<'a>,
+        terms: usize,
+        results: usize,
+    ) -> Result<(View<'a>, View<'a>)> {
+        let (terms, result) = (self.terms(data, terms)?, self.result(data, results)?);
+        if data.send.is_some() {
+            self.apart(terms, result)?;
+        }
+        Ok((terms, result))
+    }
+}
+
+impl<'a, D: Driver<'a>> Launch<'a, D> {
+    pub(super) fn reduce(self, data: Reduction<'a>, count: usize, root: Root) -> Result<D::Output> {
+        let (role, signature) = self.role(root)?;
+        let root = match role {
+            Role::Idle => return self.idle(),
+            Role::Root => {
+                Reducer::new(data.op, data.datatype)?;
+                let result = self.check.result(&data, count)?;
+                let team = self.team(signature.op(data.op).size(result.len()));
+                return self.drive(inter::recv(team, inter::LEADER, result));
+            }
+            Role::Within(root) | Role::Facing(root) => root,
+        };
+        let reducer = Reducer::new(data.op, data.datatype)?;
+        let (terms, result) = if matches!(role, Role::Within(_)) && root == self.comm.rank() {
+            self.check.both(&data, count, count).map(|(terms, result)| (terms, Some(result)))?
+        } else {
+            self.check.given(data.send, "send")?;
+            (self.check.terms(&data, count)?, None)
+        };
+        let team = self.team(signature.op(data.op).size(terms.len()));
+        match self.sides(&team) {
+            Some(sides) => self.drive(sides.reduce(reducer, terms, root)),
+            None => match Case::new(&team, terms.len()).choose(&team) {
+                Reduce::Tree(radix) if team.nodes.is_none() => self.drive(async move {
+                    reduce::tree(&team, &reducer, terms, result, root, radix).await
+                }),
+                _ => self.drive_apart(move || reduce::run(team, reducer, terms, result, root)),
+            },
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn allreduce(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
+        self.not_in_place_across(&data.send)?;
+        let reducer = Reducer::new(data.op, data.datatype)?;
+        let (terms, result) = self.check.both(&data, count, count)?;
+        let team = self.team(self.reduction(&data, terms));
+        if let Some(sides) = self.sides(&team) {
+            return self.drive_apart(move || sides.allreduce(reducer, terms, result));
+        }
+        if team.nodes.is_some() || allreduce::choose(&team, &reducer, terms) != Allreduce::Doubling
+        {
+            return self.drive_apart(move || allreduce::run(team, reducer, terms, result));
+        }
+        match (D::DONE, reducer.kernel()) {
+            (Some(done), Some(kernel)) if team.size().is_power_of_two() => {
+                allreduce::doubling_now(self.kind.blocking(), &team, kernel, terms, result)
+                    .map(|()| done)
+            }
+            _ => self.drive_apart(move || allreduce::doubling(team, reducer, terms, result)),
+        }
+    }
+
+    pub(super) fn reduce_scatter_block(
+        self,
+        data: Reduction<'a>,
+        count: usize,
+    ) -> Result<D::Output> {
+        let total = self.check.product(count, self.comm.size())?;
+        self.reduce_and_scatter(data, total, count, None)
+    }
+
+    pub(super) fn reduce_scatter(
+        self,
+        data: Reduction<'a>,
+        counts: Numbers<'a>,
+    ) -> Result<D::Output> {
+        let (rank, size) = (self.comm.rank(), self.comm.size());
+        let starts = self.check.starts(counts, size)?;
+        self.reduce_and_scatter(data, starts[size], starts[rank + 1] - starts[rank], Some(starts))
+    }
+
+    /// Of `total` results this rank gets `count`, as all do unless their `starts` are given.
+    fn reduce_and_scatter(
+        self,
+        data: Reduction<'a>,
+        total: usize,
+        count: usize,
+        starts: Option<Vec<usize>>,
+    ) -> Result<D::Output> {
+        self.not_in_place_across(&data.send)?;
+        let reducer = Reducer::new(data.op, data.datatype)?;
+        let (terms, result) = self.check.both(&data, total, count)?;
+        let mut signature = self.reduction(&data, terms);
+        // The groups of an intercommunicator each divide in their own way.
+        if let Some(starts) = starts.as_ref().filter(|_| !self.comm.is_inter()) {
+            signature = signature.division(starts.iter().map(|start| start * data.datatype.size()));
+        }
+        let team = self.team(signature);
+        let sides = self.sides(&team);
+        self.drive(async move {
+            let terms = Row::new(terms, starts.as_deref().map_or(Cuts::of(count), Cuts::Listed));
+            match sides {
+                Some(sides) => sides.reduce_scatter(reducer, terms, result).await,
+                None => reduce_scatter::run(team, reducer, terms, result).await,
+            }
+        })
+    }
+
+    pub(super) fn scan(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
+        let reducer = self.scanner(&data)?;
+        let (terms, result) = self.check.both(&data, count, count)?;
+        let team = self.team(self.reduction(&data, terms));
+        self.drive(scan::inclusive(team, reducer, terms, result, 0))
+    }
+
+    pub(super) fn exscan(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
+        let reducer = self.scanner(&data)?;
+        let (terms, result) = match self.comm.rank() {
+            0 => (self.check.terms(&data, count)?, None),
+            _ => {
+                self.check.both(&data, count, count).map(|(terms, result)| (terms, Some(result)))?
+            }
+        };
+        let team = self.team(self.reduction(&data, terms));
+        self.drive(scan::exclusive(team, reducer, terms, result))
+    }
+
+    fn scanner(&self, data: &Reduction<'a>) -> Result<Reducer<'a>> {
+        if self.comm.is_inter() {
+            let complaint = format_args!("an intercommunicator has no scans");
+            return Err(self.check.error(ErrorKind::Communicator, complaint));
+        }
+        Reducer::new(data.op, data.datatype)
+    }
+
+    #[inline]
+    fn reduction(&self, data: &Reduction<'_>, terms: View<'_>) -> Signature {
+        self.signature().op(data.op).size(terms.len())
+    }
+}
+
+/// # Safety
+/// Both buffers are valid for `count` elements, and nothing else uses them.
+pub(in super::super) unsafe fn reduce_local(data: Reduction<'_>, count: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let check = unsafe { Check::new("reduce_local") };
+    let reducer = Reducer::new(data.op, data.datatype)?;
+    check.given(data.send, "send")?;
+    let (terms, result) = check.both(&data, count, count)?;
+    reducer.apply(terms, result);
+    Ok(())
+}

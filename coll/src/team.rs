@@ -1,0 +1,216 @@
+//! The ranks that run an algorithm together, and the steps that they take.
+
+use oxmpi_base::{Error, Group, Result};
+use oxmpi_btl::Rank;
+use oxmpi_pml::{Envelope, Id, Label, Mode, Sink};
+use oxmpi_progress::{Progress, Transfer, wrong_length};
+
+use crate::batch::Batch;
+use crate::communicator::Communicator;
+use crate::nodes::Nodes;
+use crate::rounds::Round;
+use crate::scratch::Pool;
+use crate::signature::Signature;
+use crate::view::View;
+use crate::workspace::Workspace;
+
+/// A peer, and what goes to it or comes from it.
+pub(crate) type Leg<'v> = (usize, View<'v>);
+
+/// A communicator, or some of its ranks, during one call.
+///
+/// All teams of a call use one label. Messages between two ranks are matched in order, so the
+/// phases of an algorithm need nothing more to keep them apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Team<'a> {
+    progress: &'a Progress,
+    pub(crate) workspace: &'a Workspace,
+    members: &'a Group,
+    /// This process's rank, which on an intercommunicator is not among the members.
+    pub(crate) rank: usize,
+    /// How the members lie across nodes, if that makes two levels.
+    pub(crate) nodes: Option<&'a Nodes>,
+    label: Label,
+}
+
+impl<'a> Team<'a> {
+    #[inline(always)]
+    pub(crate) fn new(comm: &'a Communicator, tag: i32, signature: Signature) -> Self {
+        let label = Label { context: comm.collective_context(), tag, signature: signature.0 };
+        let (progress, workspace, members) = (comm.progress(), comm.workspace(), comm.peers());
+        workspace.history.remember(label);
+        Self { progress, workspace, members, rank: comm.rank(), nodes: Nodes::of(comm), label }
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.members.size()
+    }
+
+    #[inline(always)]
+    pub(crate) fn world_rank(&self, member: usize) -> Rank {
+        self.members.world_rank(member)
+    }
+
+    #[inline]
+    pub(crate) fn pool(&self) -> &'a Pool {
+        &self.workspace.pool
+    }
+
+    /// Other ranks on the same call, among which this one has `rank`.
+    pub(crate) fn among(&self, members: &'a Group, rank: usize) -> Self {
+        Self { members, rank, nodes: None, ..*self }
+    }
+
+    /// The local side of an intercommunicator, on the same call.
+    pub(crate) fn within(&self, local: &'a Communicator) -> Self {
+        Self { members: local.peers(), nodes: Nodes::of(local), ..*self }
+    }
+
+    pub(crate) fn signature(&self) -> Signature {
+        Signature(self.label.signature)
+    }
+
+    pub(crate) fn signed(&self, signature: Signature) -> Self {
+        Self { label: Label { signature: signature.0, ..self.label }, ..*self }
+    }
+
+    /// The team for a message of `len` bytes, which says so if the call has no one size.
+    #[inline(always)]
+    pub(crate) fn for_block(&self, len: usize) -> Self {
+        if self.signature().is_varied() { self.signed(self.signature().size(len)) } else { *self }
+    }
+
+    /// The error for a block of `ours` bytes to which `peer` gives `theirs`.
+    pub(crate) fn disagreement(&self, ours: usize, peer: usize, theirs: usize) -> Error {
+        let message = Envelope {
+            peer: self.world_rank(peer),
+            label: self.for_block(theirs).label,
+            len: theirs,
+        };
+        self.progress.mismatch(self.for_block(ours).label.signature, &message)
+    }
+
+    /// The rank that is `distance` above this one, round the ring. That is at most the size.
+    #[inline]
+    pub(crate) fn above(&self, distance: usize) -> usize {
+        let rank = self.rank + distance;
+        if rank >= self.size() { rank - self.size() } else { rank }
+    }
+
+    /// The rank that is `distance` below this one, round the ring. That is at most the size.
+    #[inline]
+    pub(crate) fn below(&self, distance: usize) -> usize {
+        self.above(self.size() - distance)
+    }
+
+    #[inline]
+    pub(crate) fn send<'v>(&'v self, to: usize, data: View<'v>) -> Transfer<'v> {
+        self.post_send(to, data)
+    }
+
+    #[inline]
+    pub(crate) fn recv<'v>(&'v self, from: usize, room: View<'v>) -> Transfer<'v> {
+        self.post_recv(from, room, room.sink())
+    }
+
+    /// Starts a send and a receive.
+    #[inline]
+    pub(crate) fn exchange<'v>(
+        &'v self,
+        outgoing: Leg<'v>,
+        incoming: Leg<'v>,
+    ) -> impl Future<Output = Result<usize>> + 'v {
+        self.start(Round::new(outgoing, incoming))
+    }
+
+    #[inline(always)]
+    pub(crate) fn start<'v>(
+        &'v self,
+        round: Round<'v>,
+    ) -> impl Future<Output = Result<usize>> + 'v {
+        let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
+        // SAFETY: the round's memory is valid for as long as the future lives.
+        unsafe {
+            Transfer::exchange(self.progress, self.label, (to, round.source), (from, round.sink))
+        }
+    }
+
+    /// Plays a round to its end, in the MPI function `call`. `meanwhile` runs once the send has begun.
+    #[inline(always)]
+    pub(crate) fn exchange_now(
+        &self,
+        call: &'static str,
+        round: Round<'_>,
+        meanwhile: impl FnOnce(),
+    ) -> Result<()> {
+        let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
+        // SAFETY: the round's memory is valid until this returns.
+        unsafe {
+            let send = self.progress.send(to, self.label, round.source, Mode::Crossing);
+            meanwhile();
+            if send.is_none()
+                && let Some(message) = self.progress.try_receive(from, self.label, round.sink)
+            {
+                let room = round.sink.len();
+                return if message.len == room {
+                    Ok(())
+                } else {
+                    Err(wrong_length(&message, room))
+                };
+            }
+            self.finish_exchange(call, send, from, round.sink)
+        }
+    }
+
+    /// # Safety
+    /// The sink is writable until this returns.
+    #[inline(never)]
+    unsafe fn finish_exchange(
+        &self,
+        call: &'static str,
+        send: Option<Id>,
+        from: Rank,
+        sink: Sink,
+    ) -> Result<()> {
+        let send = Transfer::of(self.progress, send, self.label);
+        // SAFETY: the caller's promise.
+        self.block_on(call, unsafe { Transfer::receive(self.progress, from, self.label, sink) })?;
+        if send.has_ended() { Ok(()) } else { self.block_on(call, send).map(drop) }
+    }
+
+    /// Waits for `future`, in the MPI function `call`.
+    #[inline(always)]
+    pub(crate) fn block_on<F: Future>(&self, call: &'static str, future: F) -> F::Output {
+        self.progress.block_on(call, self.label.context, future)
+    }
+
+    /// Sends, receives, or does both at once.
+    pub(crate) async fn step(
+        &self,
+        outgoing: Option<Leg<'_>>,
+        incoming: Option<Leg<'_>>,
+    ) -> Result<()> {
+        let mut batch = Batch::new();
+        if let Some((from, room)) = incoming {
+            batch.recv(self, from, room);
+        }
+        if let Some((to, data)) = outgoing {
+            batch.send(self, to, data);
+        }
+        batch.finish().await
+    }
+
+    #[inline(always)]
+    pub(crate) fn post_send(&self, to: usize, data: View<'a>) -> Transfer<'a> {
+        // SAFETY: the view is valid for as long as the transfer lives.
+        unsafe { Transfer::send(self.progress, self.world_rank(to), self.label, data.source()) }
+    }
+
+    /// Starts a receive into a `sink` that writes only `_room`.
+    #[inline(always)]
+    pub(crate) fn post_recv(&self, from: usize, _room: View<'a>, sink: Sink) -> Transfer<'a> {
+        // SAFETY: the view is valid for as long as the transfer lives.
+        unsafe { Transfer::receive(self.progress, self.world_rank(from), self.label, sink) }
+    }
+}

@@ -1,0 +1,81 @@
+//! Who this rank is, and its ways of telling the user something.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use oxmpi_base::{Error, Result};
+use oxmpi_btl::{Directory, Fault, Rank};
+use oxmpi_coll::{History, Workspace};
+use oxmpi_diagnosis::Report;
+use oxmpi_pmi::control::{Channel, FromRank};
+
+use super::registry::Registry;
+use crate::launcher::Launcher;
+use crate::thread_level::ThreadLevel;
+
+pub(crate) struct Reporter {
+    pub(crate) rank: Rank,
+    pub(crate) size: u32,
+    pub(crate) level: ThreadLevel,
+    pub(crate) registry: Registry,
+    launcher: Option<Arc<Launcher>>,
+    workspace: Arc<Workspace>,
+    is_strict: bool,
+    /// The kinds of mistake that have had their warning.
+    tolerated: Mutex<Vec<&'static str>>,
+}
+
+impl Reporter {
+    pub(crate) fn new(
+        rank: Rank,
+        size: u32,
+        level: ThreadLevel,
+        launcher: Option<Arc<Launcher>>,
+        workspace: Arc<Workspace>,
+        is_strict: bool,
+    ) -> Self {
+        let (registry, tolerated) = Default::default();
+        Self { rank, size, level, registry, launcher, workspace, is_strict, tolerated }
+    }
+
+    pub(crate) fn launcher(&self) -> Option<&Launcher> {
+        self.launcher.as_deref()
+    }
+
+    /// The channel to oxmpi's `mpirun`, if that is the launcher.
+    pub(super) fn channel(&self) -> Option<&Channel> {
+        self.launcher()?.channel()
+    }
+
+    pub(super) fn history(&self) -> &History {
+        &self.workspace.history
+    }
+
+    /// Sends `report` if there is an `mpirun`, and says whether that worked. Its loss shows elsewhere.
+    pub(super) fn send(&self, report: &Report) -> bool {
+        self.channel().is_some_and(|it| it.send(&FromRank::Report(report.encode())).is_ok())
+    }
+
+    pub(crate) fn warn(&self, message: &str) {
+        self.launcher().inspect(|launcher| launcher.warn(message));
+    }
+
+    /// See [`Progress::tolerate`](oxmpi_progress::Progress::tolerate).
+    pub(super) fn tolerate(&self, kind: &'static str, mistake: &dyn Fn() -> Error) -> Result<()> {
+        if self.is_strict {
+            return Err(mistake());
+        }
+        let mut kinds = self.tolerated.lock().unwrap_or_else(PoisonError::into_inner);
+        if !kinds.contains(&kind) {
+            kinds.push(kind);
+            self.warn(&format!("{}. `mpirun --strict` makes this an error", mistake()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn abort(&self, status: i32, fault: &Fault) -> ! {
+        match self.launcher() {
+            Some(launcher) => launcher.end_job(status, fault),
+            None => panic!("rank {}: {fault}", self.rank),
+        }
+    }
+}

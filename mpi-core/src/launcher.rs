@@ -1,0 +1,134 @@
+//! A rank's dealings with whatever started it.
+
+use std::io::Write;
+
+use oxmpi_base::{Error, ErrorKind, Result};
+use oxmpi_btl::{Directory, Fault, Rank};
+use oxmpi_pmi::Client;
+use oxmpi_pmi::control::{Channel, FromRank};
+
+/// Both parts are absent in a job of one rank, and the channel under another MPI's launcher.
+pub(crate) struct Launcher {
+    client: Option<Client>,
+    channel: Option<Channel>,
+}
+
+fn fault(cause: oxmpi_pmi::Error) -> Fault {
+    Fault::new(cause.to_string())
+}
+
+impl Launcher {
+    pub(crate) fn from_env() -> Result<Self, Fault> {
+        let client = Client::from_env().map_err(fault)?;
+        Ok(Self { channel: client.as_ref().and_then(|_| Channel::from_env()), client })
+    }
+
+    pub(crate) fn client(&self) -> Option<&Client> {
+        self.client.as_ref()
+    }
+
+    pub(crate) fn channel(&self) -> Option<&Channel> {
+        self.channel.as_ref()
+    }
+
+    pub(crate) fn rank(&self) -> Rank {
+        self.client().map_or(0, Client::rank)
+    }
+
+    pub(crate) fn size(&self) -> u32 {
+        self.client().map_or(1, Client::size)
+    }
+
+    /// Asks the launcher something, if there is one and the job has other ranks.
+    fn ask<T: Default>(
+        &self,
+        question: impl FnOnce(&Client) -> oxmpi_pmi::Result<T>,
+    ) -> Result<T, Fault> {
+        let client = self.client().filter(|client| client.size() > 1);
+        client.map_or_else(|| Ok(T::default()), |client| question(client).map_err(fault))
+    }
+
+    pub(crate) fn nodes(&self) -> Result<Vec<u32>, Fault> {
+        let nodes = self.ask(Client::node_of_each_rank)?;
+        Ok(if nodes.is_empty() { vec![0] } else { nodes })
+    }
+
+    /// Publishes what this rank has to say on `topic`, for others to look up after a barrier.
+    pub(crate) fn publish(&self, topic: &str, value: &[u8]) -> Result<(), Fault> {
+        self.ask(|client| client.put(&format!("{topic}-{}", client.rank()), value))
+    }
+
+    pub(crate) fn barrier(&self) -> Result<(), Fault> {
+        self.ask(Client::barrier)
+    }
+
+    pub(crate) fn publish_host(&self) -> Result<(), Fault> {
+        self.publish("host", rustix::system::uname().nodename().to_bytes())
+    }
+
+    /// Says that this rank may exit.
+    pub(crate) fn leave(&self) -> Result<()> {
+        let left = self.client().map_or(Ok(()), Client::finalize);
+        left.map_err(|cause| Error::new(ErrorKind::Other, cause.to_string()))
+    }
+
+    /// Ends this process and, through the launcher, all others.
+    pub(crate) fn end_job(&self, status: i32, fault: &Fault) -> ! {
+        flush_stdout();
+        let message = fault.to_string();
+        if !self.tell(&FromRank::Fatal { status, message, lost_peer: fault.lost_peer() }) {
+            self.print(fault);
+            self.client().inspect(|client| client.abort(status));
+        }
+        // SAFETY: it has no preconditions. Exit handlers must not run: they may call MPI.
+        unsafe { libc::_exit(status) }
+    }
+
+    pub(crate) fn has_mpirun(&self) -> bool {
+        self.channel.is_some()
+    }
+
+    fn tell(&self, message: &FromRank) -> bool {
+        self.channel().is_some_and(|channel| channel.send(message).is_ok())
+    }
+
+    fn print(&self, message: impl std::fmt::Display) {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let line = format!("oxmpi: rank {} on {host}: {message}\n", self.rank());
+        // There is nowhere else to say it.
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}
+
+impl Directory for Launcher {
+    fn card(&self, topic: &str, peer: Rank) -> Result<Option<Vec<u8>>, Fault> {
+        self.ask(|client| client.get(&format!("{topic}-{peer}")))
+    }
+
+    fn host(&self, peer: Rank) -> String {
+        let name = self.card("host", peer).ok().flatten();
+        name.map_or_else(|| "its host".into(), |name| String::from_utf8_lossy(&name).into_owned())
+    }
+
+    fn warn(&self, message: &str) {
+        if !self.tell(&FromRank::Warning { message: message.into() }) {
+            self.print(format_args!("warning: {message}"));
+        }
+    }
+}
+
+/// What a program printed before it failed is often the explanation.
+fn flush_stdout() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // On a thread that can be left behind, since one that waits for this one may hold stdout.
+    let (done, is_done) = std::sync::mpsc::channel::<()>();
+    let _ = std::thread::Builder::new().spawn(move || {
+        // SAFETY: the C library sets `stdout` before `main`, and `fflush` locks it.
+        unsafe { libc::fflush(stdout) };
+        let _ = std::io::stdout().flush();
+        drop(done);
+    });
+    let _ = is_done.recv_timeout(std::time::Duration::from_millis(500));
+}

@@ -1,0 +1,161 @@
+//! Sends, receives and probes between world ranks.
+//!
+//! An [`Id`] that one of these gives must be [finished](Progress::finish),
+//! [abandoned](Progress::abandon) or made a [request](Progress::request).
+
+use std::task::{Context, Poll};
+
+use oxmpi_base::Result;
+use oxmpi_btl::Rank;
+use oxmpi_datatype::Datatype;
+use oxmpi_pml::{Claim, Envelope, Id, Label, Mode, Outcome, Sink, Source};
+
+use crate::blocked::Awaited;
+use crate::progress::Progress;
+use crate::request::{Origin, Request};
+use crate::task;
+
+/// A message that a probe has found.
+pub struct Probed {
+    /// Its envelope.
+    pub envelope: Envelope,
+    /// The right to receive it, if that was asked for and its signature is admitted.
+    pub claim: Option<Claim>,
+}
+
+impl Progress {
+    /// Starts a send. `None` means that it has ended already.
+    ///
+    /// # Safety
+    /// The data stays readable and unchanged until the send ends or is abandoned.
+    #[inline(always)]
+    pub unsafe fn send(&self, to: Rank, label: Label, source: Source, mode: Mode) -> Option<Id> {
+        // SAFETY: the caller's promise.
+        self.or_abort(unsafe { self.lock_and_notify().engine.send(to, label, source, mode) })
+    }
+
+    /// Starts a receive.
+    ///
+    /// # Safety
+    /// The room stays writable, and nothing else uses it, until the receive ends or is abandoned.
+    #[inline(always)]
+    pub unsafe fn receive(&self, from: Rank, label: Label, sink: Sink) -> Id {
+        // SAFETY: the caller's promise.
+        self.or_abort(unsafe { self.lock_and_notify().engine.receive(from, label, sink) })
+    }
+
+    /// Starts the receive of a claimed message.
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive), and the claim is this engine's.
+    pub unsafe fn receive_claimed(&self, claim: Claim, sink: Sink) -> Id {
+        // SAFETY: the caller's promise.
+        self.or_abort(unsafe { self.lock_and_notify().engine.receive_claimed(claim, sink) })
+    }
+
+    /// The fast path of a blocking receive, if its message is there or about to be. Otherwise
+    /// nothing changes.
+    ///
+    /// # Safety
+    /// The room is writable, and nothing else uses it.
+    #[inline(always)]
+    pub unsafe fn try_receive(&self, from: Rank, label: Label, sink: Sink) -> Option<Envelope> {
+        let mut state = self.lock_and_notify();
+        let may_linger = self.may_linger(&state);
+        // SAFETY: the caller's promise.
+        self.or_abort(unsafe { state.engine.try_receive(from, label, sink, may_linger) })
+    }
+
+    /// The fast path of a nonblocking receive from the communicator's `rank`, if no message has
+    /// come unexpected. Otherwise nothing changes.
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    #[inline(always)]
+    pub unsafe fn try_post(
+        &self,
+        from: Rank,
+        label: Label,
+        sink: Sink,
+        rank: usize,
+    ) -> Option<Request> {
+        let mut state = self.lock_and_notify();
+        // SAFETY: the caller's promise.
+        let id = unsafe { state.engine.try_post(from, label, sink) }?;
+        // If there are too many, the receive has been taken back, and the slow path says so.
+        state.request(id, Origin::Rank(rank), None).ok()
+    }
+
+    /// Makes an operation a request, which keeps `datatype` alive.
+    #[inline(always)]
+    pub fn request(&self, id: Id, origin: Origin, datatype: Option<Datatype>) -> Result<Request> {
+        self.lock_and_notify().request(id, origin, datatype)
+    }
+
+    /// Waits for an operation, in the MPI function `call`.
+    #[inline(always)]
+    pub fn finish(&self, call: &'static str, id: Id) -> Outcome {
+        self.wait_until(call, Awaited::Operation(id), || self.lock().engine.finish(id))
+    }
+
+    /// As [`finish`](Self::finish), for a future.
+    #[inline(always)]
+    pub fn poll_finish(&self, id: Id, context: &Context<'_>) -> Poll<Outcome> {
+        loop {
+            if let Some(outcome) = self.lock().engine.finish(id) {
+                return Poll::Ready(outcome);
+            }
+            if self.is_blocking(context.waker()) || self.watch_operation(id, context) {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// Returns `false` if another thread's progress has just ended the operation.
+    #[inline(never)]
+    fn watch_operation(&self, id: Id, context: &Context<'_>) -> bool {
+        task::register(self, Request::operation(id), context.waker(), |state, watcher| {
+            let is_pending = state.engine.outcome(id).is_none();
+            if is_pending {
+                state.engine.watch(id, watcher.token());
+            }
+            is_pending
+        })
+    }
+
+    /// Gives up an operation. If a transport is writing or reading its memory, that ends first.
+    #[cold]
+    pub fn abandon(&self, id: Id) {
+        let waker = self.lock().requests.take_waker(Request::operation(id));
+        drop(waker);
+        // Each attempt notifies, so the wait would not poll unless this did.
+        let attempt = || self.lock_and_notify().engine.abandon(id).then_some(());
+        self.wait_until("giving up a transfer", Awaited::Operation(id), || {
+            attempt().or_else(|| self.progress().then(attempt)?)
+        });
+    }
+
+    /// Finds the first message that matches, and claims it if `claims`. It waits for one if there is
+    /// a `blocking_call`, and otherwise makes progress once.
+    pub fn probe(
+        &self,
+        blocking_call: Option<&'static str>,
+        from: Rank,
+        label: Label,
+        claims: bool,
+    ) -> Option<Probed> {
+        let attempt = || {
+            let engine = &mut self.lock().engine;
+            let envelope = engine.probe(from, label)?;
+            let may_claim = claims && label.admits(envelope.label.signature);
+            Some(Probed { envelope, claim: may_claim.then(|| engine.claim(from, label)).flatten() })
+        };
+        match blocking_call {
+            Some(call) => Some(self.wait_until(call, Awaited::Probe(from, label), attempt)),
+            None => attempt().or_else(|| {
+                self.poll();
+                attempt()
+            }),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The engine itself, and its lock.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use oxmpi_base::Error;
+use oxmpi_btl::Fault;
+use oxmpi_pml::{Engine, Envelope, Stats};
+
+use crate::backoff::Backoff;
+use crate::blocked::Sleepers;
+use crate::lock::{Guard, Lock};
+use crate::request::Requests;
+use crate::sleep::Sleep;
+use crate::state::{Poller, State};
+use crate::waker::OwnWaker;
+
+/// How an engine runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Whether several threads may call at once, which takes a lock.
+    pub is_threaded: bool,
+    /// Whether the ranks of this node outnumber its CPUs.
+    pub is_crowded: bool,
+    /// Whether the supervisor [hears](Supervisor::waited) of each wait.
+    pub is_timed: bool,
+    /// How long waits spin and yield.
+    pub tuning: oxmpi_tuning::wait::Wait,
+}
+
+/// What an engine reports to: the layer that knows the launcher, and what contexts stand for.
+///
+/// It is never called under the lock, except to [`abort`](Self::abort).
+pub trait Supervisor: Send + Sync {
+    /// Ends the job. It must not call the engine.
+    fn abort(&self, status: i32, fault: &Fault) -> !;
+
+    /// Words the error of a [`Transfer`](crate::Transfer) with the signature `ours`, which has met a
+    /// message with another.
+    fn mismatch(&self, ours: u64, message: &Envelope) -> Error;
+
+    /// See [`Progress::tolerate`].
+    fn tolerate(&self, kind: &'static str, mistake: &dyn Fn() -> Error) -> Result<(), Error>;
+
+    /// A descriptor that ends a sleep when it is readable.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
+
+    /// Runs before each sleep, and says how long that may be, if there is a limit.
+    fn before_sleep(&self, progress: &Progress) -> Option<Duration>;
+
+    /// Runs now and then while a program tests in a loop, and so never sleeps.
+    fn while_polling(&self, progress: &Progress);
+
+    /// Hears of a wait in `call` that has just ended, and whether it continues this thread's last.
+    fn waited(&self, call: &'static str, start: Instant, is_continuation: bool);
+}
+
+/// One rank's pml, with its requests and tasks.
+///
+/// A failure of a transport ends the job from whichever call meets it, so no call returns one.
+pub struct Progress {
+    state: Lock<State>,
+    /// Changes whenever something may have happened that a waiting thread should look at.
+    version: AtomicU32,
+    pub(crate) options: Options,
+    pub(crate) backoff: Backoff,
+    pub(crate) sleep: Sleep,
+    pub(crate) sleepers: Sleepers,
+    /// What blocking calls poll their futures with.
+    pub(crate) waker: OwnWaker,
+    pub(crate) idle_polls: AtomicU32,
+    pub(crate) supervisor: Arc<dyn Supervisor>,
+}
+
+impl Progress {
+    /// # Safety
+    /// Unless `options.is_threaded`, one thread at a time uses it and its transfers. Its wakers may
+    /// be used by any. The supervisor's `abort` does not call it.
+    pub unsafe fn new(engine: Engine, options: Options, supervisor: Arc<dyn Supervisor>) -> Self {
+        let state = State { engine, requests: Requests::default(), poller: Poller::Awake };
+        let sleep = Sleep::new(options.is_threaded);
+        Self {
+            state: if options.is_threaded {
+                Lock::new(state)
+            } else {
+                // SAFETY: the caller's promise, and guards are never nested.
+                unsafe { Lock::unneeded(state) }
+            },
+            version: AtomicU32::new(0),
+            options,
+            backoff: Backoff::default(),
+            waker: OwnWaker::new(&sleep.wake_queue, None),
+            sleep,
+            sleepers: Sleepers::default(),
+            idle_polls: AtomicU32::new(0),
+            supervisor,
+        }
+    }
+
+    /// Ends the job with `status`, giving `message` as the reason.
+    #[cold]
+    pub fn abort(&self, status: i32, message: &str) -> ! {
+        self.supervisor.abort(status, &Fault::new(message))
+    }
+
+    /// Lets pass a mistake that the standard forbids, but that MPICH runs to the right answer. The
+    /// first of each `kind` gets a warning. In strict mode each is an error.
+    #[cold]
+    pub fn tolerate(&self, kind: &'static str, mistake: impl Fn() -> Error) -> Result<(), Error> {
+        self.supervisor.tolerate(kind, &mistake)
+    }
+
+    /// The error of a collective with the signature `ours`, which has met a message with another.
+    #[cold]
+    pub fn mismatch(&self, ours: u64, message: &Envelope) -> Error {
+        self.supervisor.mismatch(ours, message)
+    }
+
+    /// What the pml and the transports have done.
+    pub fn stats(&self) -> Stats {
+        self.lock().engine.stats()
+    }
+
+    /// The pml's queues.
+    pub fn queues(&self) -> oxmpi_pml::Snapshot {
+        self.lock().engine.snapshot()
+    }
+
+    /// See [`Engine::message_balance`].
+    pub fn message_balance(&self) -> i64 {
+        self.lock().engine.message_balance()
+    }
+
+    /// The threads that the library has started. None of them ever sends.
+    pub fn own_threads(&self) -> usize {
+        self.lock().engine.transports().iter().map(|it| it.own_threads()).sum()
+    }
+
+    /// Tells the transports of memory that stays mapped until it is [disowned](Self::disown).
+    pub fn adopt(&self, start: *mut u8, len: usize) {
+        self.lock_and_notify().engine.transports().iter_mut().for_each(|it| it.adopt(start, len));
+    }
+
+    /// Tells the transports that adopted memory is about to be freed.
+    pub fn disown(&self, start: *mut u8) {
+        self.lock_and_notify().engine.transports().iter_mut().for_each(|it| it.disown(start));
+    }
+
+    /// The value, unless the pml has failed, which ends the job.
+    #[inline(always)]
+    pub(crate) fn or_abort<T>(&self, result: Result<T, Fault>) -> T {
+        #[cold]
+        #[inline(never)]
+        fn abort(progress: &Progress, fault: Fault) -> ! {
+            progress.supervisor.abort(1, &fault)
+        }
+        result.unwrap_or_else(|fault| abort(self, fault))
+    }
+
+    /// The state, for what neither uses a transport nor could end another thread's wait.
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> Guard<'_, State> {
+        // SAFETY: guards are never nested; see `State`.
+        unsafe { self.state.lock() }
+    }
+
+    /// The state, for anything. Threads that are waiting look again afterwards.
+    #[inline(always)]
+    pub(crate) fn lock_and_notify(&self) -> Guard<'_, State> {
+        let mut state = self.lock();
+        if state.is_shared() {
+            self.note_change();
+            if state.poller == Poller::Armed {
+                self.sleep.interrupt(&mut state);
+            }
+        }
+        state
+    }
+
+    #[inline(always)]
+    pub(crate) fn version(&self) -> u32 {
+        self.version.load(Relaxed)
+    }
+
+    /// Only the lock's holder calls this, so it needs no read-modify-write.
+    #[inline(always)]
+    pub(crate) fn note_change(&self) {
+        self.version.store(self.version().wrapping_add(1), Relaxed);
+    }
+
+    /// Whether `waker` is that of the blocking calls, which look again after every change anyway.
+    #[inline(always)]
+    pub(crate) fn is_blocking(&self, waker: &Waker) -> bool {
+        std::ptr::eq(waker, self.waker.get())
+    }
+
+    /// Whether this thread may keep the lock, and its core, while it watches for a frame.
+    #[inline(always)]
+    pub(crate) fn may_linger(&self, state: &Guard<'_, State>) -> bool {
+        !state.is_shared() && !self.options.is_crowded && state.requests.events.is_empty()
+    }
+}

@@ -1,0 +1,118 @@
+//! Running the watchers that are due: tasks, which are futures that advance whenever the rank makes
+//! progress, and the wakers of other executors.
+
+use std::task::{Context, Poll, Waker};
+
+use smallvec::SmallVec;
+
+use crate::progress::Progress;
+use crate::request::{Kind, Note, Request, Watcher, Work};
+use crate::state::State;
+use crate::status::Completion;
+use crate::waker::task_of;
+
+/// The watchers that are due at one moment. Each runs once before any runs again.
+pub(crate) struct Due {
+    watchers: SmallVec<[Watcher; 8]>,
+    events: Vec<usize>,
+}
+
+impl Due {
+    #[inline(never)]
+    pub(crate) fn take(progress: &Progress, state: &mut State) -> Self {
+        let tokens = std::iter::from_fn(|| state.engine.pop_woken());
+        let mut watchers: SmallVec<_> = tokens.map(Watcher::from_token).collect();
+        if progress.sleep.wake_queue.notifier.is_notified() {
+            watchers.extend(progress.sleep.wake_queue.take());
+        }
+        let happened = state.requests.events().filter(|(_, event)| event.has_happened());
+        let events: Vec<_> = happened.map(|(key, _)| key).collect();
+        state.requests.events.retain(|key| !events.contains(key));
+        Self { watchers, events }
+    }
+
+    #[inline(never)]
+    pub(crate) fn run(self, progress: &Progress) {
+        for key in self.events {
+            end(progress, key, Completion::EMPTY);
+        }
+        for watcher in self.watchers {
+            match watcher {
+                Watcher::Task(key) => resume(progress, key),
+                Watcher::Freed(id) => {
+                    let mut state = progress.lock();
+                    state.engine.finish(id);
+                    state.requests.notes[id.0 as usize] = Note::default();
+                }
+                Watcher::Waker(request) => {
+                    let waker = progress.lock().requests.take_waker(request);
+                    waker.into_iter().for_each(Waker::wake);
+                }
+                Watcher::WaitAny(serial) => {
+                    progress.lock_and_notify().requests.waiting_for_any.retain(|&it| it != serial);
+                }
+            }
+        }
+    }
+}
+
+/// Has `waker` woken by a watcher, which `watch` sets unless the request is complete. Says whether it did.
+#[inline(never)]
+pub(crate) fn register(
+    progress: &Progress,
+    request: Request,
+    waker: &Waker,
+    watch: impl FnOnce(&mut State, Watcher) -> bool,
+) -> bool {
+    if let Some(task) = task_of(waker, &progress.sleep.wake_queue) {
+        return watch(&mut progress.lock(), task);
+    }
+    let mut spare = Some(waker.clone());
+    let mut state = progress.lock();
+    let is_watched = watch(&mut state, Watcher::Waker(request));
+    if let Some(waker) = spare.take_if(|_| is_watched) {
+        spare = state.requests.wakers.insert(request, waker);
+    }
+    drop(state);
+    drop(spare);
+    is_watched
+}
+
+fn resume(progress: &Progress, key: usize) {
+    let mut state = progress.lock();
+    let kind = state.requests.composites.get_mut(key).map(|it| &mut it.kind);
+    let Some(Kind::Task { work, is_woken, .. }) = kind else { return };
+    let Some(work) = work.take() else { return *is_woken = true };
+    drop(state);
+    poll(progress, key, work);
+}
+
+/// Polls the task `key`, whose work this thread has taken.
+pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
+    let polled = work.future.as_mut().poll(&mut Context::from_waker(work.waker.get()));
+    if let Poll::Ready(completion) = polled {
+        drop(work);
+        return end(progress, key, completion);
+    }
+    let mut state = progress.lock();
+    if let Kind::Task { work: place, is_woken, .. } = &mut state.requests.composites[key].kind {
+        *place = Some(work);
+        if std::mem::take(is_woken) {
+            progress.sleep.wake_queue.wake(Some(Watcher::Task(key)));
+        }
+    }
+}
+
+/// Completes a task or an event.
+fn end(progress: &Progress, key: usize, completion: Completion) {
+    let mut state = progress.lock_and_notify();
+    let composite = &mut state.requests.composites[key];
+    let ended = std::mem::replace(&mut composite.kind, Kind::Ended(completion));
+    if composite.is_freed {
+        state.requests.composites.remove(key);
+    } else if let Some(watcher) = composite.watcher.take() {
+        progress.sleep.wake_queue.wake(Some(watcher));
+    }
+    drop(state);
+    drop(ended);
+}

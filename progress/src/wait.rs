@@ -1,0 +1,242 @@
+//! Making progress, and waiting: spin, then yield, then sleep.
+
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use oxmpi_pml::Effort;
+
+use crate::blocked::Awaited;
+use crate::progress::Progress;
+use crate::state::Poller;
+use crate::task::Due;
+
+/// The polls that one [`linger`](oxmpi_pml::Engine::linger) counts for.
+const LINGER: u32 = 64;
+/// What a poll counts for among threads that share the lock, and so perhaps a core.
+const SHARED_POLL: u32 = 256;
+/// The idle polls between two calls of the supervisor, whose system call costs as much as some tens.
+const SUPERVISION_INTERVAL: u32 = 4096;
+/// What a yield counts for towards that.
+const YIELD: u32 = 128;
+
+/// One blocking call.
+struct Waiting<'a> {
+    /// MPI's name for it.
+    call: &'static str,
+    awaited: Awaited<'a>,
+    /// Whether the supervisor has heard of a part of it already.
+    is_timed: bool,
+    spin: Spin,
+}
+
+/// How far a wait has got with the one short spin that it may have where ranks outnumber CPUs.
+#[derive(Clone, Copy)]
+enum Spin {
+    Untried,
+    Until(Instant),
+    Over,
+}
+
+/// What one look for work found.
+enum Step {
+    Changed,
+    Nothing {
+        polls: u32,
+    },
+    /// Another thread sleeps on the transports, so there is nothing to poll.
+    OtherIsAsleep,
+}
+
+impl Progress {
+    /// Does a bounded amount of pending work, and says whether anything moved.
+    pub fn progress(&self) -> bool {
+        matches!(self.step(self.version(), Effort::Full), Step::Changed)
+    }
+
+    /// As [`progress`](Self::progress), for a program that tests in a loop. Where ranks outnumber
+    /// CPUs, a test that finds nothing lets another rank run.
+    pub fn poll(&self) {
+        if self.progress() {
+            return;
+        }
+        let mut count = self.idle_polls.load(Relaxed) + 1;
+        if self.options.is_crowded {
+            std::thread::yield_now();
+            count += YIELD;
+        }
+        self.idle_polls.store(count % SUPERVISION_INTERVAL, Relaxed);
+        if count >= SUPERVISION_INTERVAL {
+            self.supervisor.while_polling(self);
+        }
+    }
+
+    /// Runs a future to its end. `call` and `context` say what it is, if it hangs.
+    #[inline]
+    pub fn block_on<F: Future>(&self, call: &'static str, context: u64, future: F) -> F::Output {
+        let mut future = pin!(future);
+        self.wait_until(call, Awaited::Context(context), || {
+            match future.as_mut().poll(&mut Context::from_waker(self.waker.get())) {
+                Poll::Ready(output) => Some(output),
+                Poll::Pending => None,
+            }
+        })
+    }
+
+    /// The first step of finalizing: waits until every frame is with a transport.
+    pub fn drain(&self, call: &'static str) {
+        self.lock_and_notify().engine.stop_crediting();
+        self.wait_until(call, Awaited::Drain, || self.lock().engine.is_drained().then_some(()));
+    }
+
+    /// The last step of finalizing: closes the transports. Other threads have left by now.
+    pub fn close(&self, call: &'static str) {
+        let is_closed = || self.or_abort(self.lock().engine.close()).then_some(());
+        self.wait_until(call, Awaited::Drain, is_closed);
+    }
+
+    /// Makes progress until `ready` gives a value. Unless `ready` changes something, it must not
+    /// notify, or the wait would take that for news and never poll.
+    #[inline(always)]
+    pub(crate) fn wait_until<T>(
+        &self,
+        call: &'static str,
+        awaited: Awaited<'_>,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> T {
+        let mut waiting = Waiting { call, awaited, is_timed: false, spin: Spin::Untried };
+        loop {
+            // Read first, so that a change just after `ready` has looked is not slept through.
+            let seen = self.version();
+            if let Some(value) = ready() {
+                return value;
+            }
+            self.await_change(seen, &mut waiting);
+        }
+    }
+
+    #[inline(never)]
+    fn await_change(&self, seen: u32, waiting: &mut Waiting<'_>) {
+        let start = self.options.is_timed.then(Instant::now);
+        let has_changed = if self.options.is_crowded {
+            self.spin_briefly(seen, &mut waiting.spin)
+        } else {
+            self.spin(seen, self.options.tuning.spin_polls)
+        };
+        if !has_changed && !self.yield_until_change(seen) {
+            self.sleep_until_change(seen, waiting);
+        }
+        if let Some(start) = start {
+            let is_continuation = std::mem::replace(&mut waiting.is_timed, true);
+            self.supervisor.waited(waiting.call, start, is_continuation);
+        }
+    }
+
+    /// Says whether something changed within so many polls.
+    #[inline(always)]
+    fn spin(&self, seen: u32, limit: u32) -> bool {
+        let mut spun = 0;
+        while spun < limit {
+            match self.step(seen, Effort::Quick) {
+                Step::Changed => return true,
+                Step::Nothing { polls } => spun += polls,
+                Step::OtherIsAsleep => break,
+            }
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn spin_briefly(&self, seen: u32, spin: &mut Spin) -> bool {
+        while !self.spin(seen, 1) {
+            *spin = match *spin {
+                Spin::Untried if self.backoff.may_spin() => {
+                    Spin::Until(Instant::now() + self.options.tuning.crowded_spin)
+                }
+                Spin::Until(end) if Instant::now() < end => continue,
+                Spin::Until(_) => {
+                    self.backoff.spin_failed();
+                    Spin::Over
+                }
+                Spin::Untried | Spin::Over => {
+                    *spin = Spin::Over;
+                    return false;
+                }
+            };
+        }
+        true
+    }
+
+    /// Says whether something changed before it was time to sleep.
+    #[inline(never)]
+    fn yield_until_change(&self, seen: u32) -> bool {
+        if !self.backoff.may_yield() {
+            return false;
+        }
+        let (tuning, start) = (&self.options.tuning, Instant::now());
+        let mut last = start;
+        loop {
+            std::thread::yield_now();
+            let now = Instant::now();
+            let is_worthwhile = self.backoff.yielded(now - last > tuning.lost_slice);
+            match self.step(seen, Effort::Full) {
+                Step::Changed => return true,
+                Step::OtherIsAsleep => return false,
+                _ if !is_worthwhile || now - start > tuning.yield_for => return false,
+                _ => last = now,
+            }
+        }
+    }
+
+    #[cold]
+    fn sleep_until_change(&self, seen: u32, waiting: &Waiting<'_>) {
+        let _entry = self.sleepers.add(waiting.call, waiting.awaited, seen);
+        while !self.progress() && self.version() == seen {
+            let timeout = self.supervisor.before_sleep(self);
+            let control = self.supervisor.descriptor();
+            let state = self.lock();
+            if self.version() == seen && !state.engine.has_woken() {
+                self.or_abort(self.sleep.sleep(state, || self.lock(), control, timeout));
+            }
+            if matches!(waiting.awaited, Awaited::Drain) {
+                // A transport that is closing has to be asked again after every sleep.
+                break;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn step(&self, seen: u32, effort: Effort) -> Step {
+        let mut state = self.lock();
+        if self.version() != seen {
+            return Step::Changed;
+        }
+        if state.poller == Poller::Armed {
+            return Step::OtherIsAsleep;
+        }
+        let moved = self.or_abort(state.engine.progress(effort));
+        if state.engine.has_woken()
+            || self.sleep.wake_queue.notifier.is_notified()
+            || state.requests.has_due_event()
+        {
+            self.note_change();
+            let due = Due::take(self, &mut state);
+            drop(state);
+            due.run(self);
+            return Step::Changed;
+        }
+        if moved {
+            self.note_change();
+            return Step::Changed;
+        }
+        let polls = if state.is_shared() {
+            SHARED_POLL
+        } else if effort == Effort::Quick && self.may_linger(&state) && state.engine.linger() {
+            LINGER
+        } else {
+            1
+        };
+        Step::Nothing { polls }
+    }
+}
