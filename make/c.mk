@@ -9,8 +9,8 @@ dist: ## Make a tarball in target/dist, which works wherever it is unpacked
 	scripts/install target/dist/$(DIST)
 	tar -C target/dist --owner=0 --group=0 -czf target/dist/$(DIST).tar.gz $(DIST)
 
-coverage: ## Rewrite docs/coverage.md from the tables of functions
-	TEST_REWRITE=1 $(CARGO) test -p oxmpi-c the_coverage_page
+coverage: ## Rewrite docs/coverage.md from the table of functions
+	TEST_REWRITE=1 $(CARGO) test -p oxmpi-bindings the_coverage_page
 
 conformance: ## Install other people's MPI programs and test suites, and run them on oxmpi
 	scripts/packages build test

@@ -1,17 +1,20 @@
 //! `libmpi.so.12`: MPI's C functions, with MPICH's binary interface.
 //!
 //! The library resolves handles, checks arguments and reports errors. MPI's logic is all in
-//! `oxmpi::raw`. A call passes through these modules in order:
+//! `oxmpi-core`. A call passes through these modules in order:
 //!
-//! - `exports` has the symbols, generated from the tables in `functions/`.
+//! - `exports` has the symbols, generated from the table of functions in `oxmpi-bindings`.
 //! - `boundary` turns C's arguments into checked types, and a failure into an error handler's call.
 //! - `objects` keeps what the handles stand for.
-//! - `functions` has a module for each section of the table.
+//! - `functions` has a module for each chapter of the table.
 //!
-//! `abi` holds everything that is particular to MPICH's interface.
+//! Those four and `abi` hold for any binary interface. Only `interface`, and what the build script
+//! passes to the generator, is MPICH's. The library of another interface is a package that names
+//! the same five modules beside an `interface` of its own, as `pointer-abi/` does.
 
 mod abi;
 mod boundary;
 mod exports;
 mod functions;
+mod interface;
 mod objects;

@@ -1,6 +1,7 @@
 //! Values that libraries cache on a communicator or a datatype.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::Result;
@@ -8,7 +9,8 @@ use crate::Result;
 /// A cached value.
 pub type AttributeValue = Arc<dyn Any + Send + Sync>;
 
-/// What happens to the values under one key. No lock is held during a call, so it may call MPI.
+/// What happens to the values under one key (MPI 4.1, section 7.7). No lock is held during a call,
+/// so it may call MPI, and it may unwind.
 ///
 /// `owner` is whatever the caller of the [`Attributes`] method gave: the C library passes its handle.
 pub trait AttributeCallbacks: Send + Sync {
@@ -28,6 +30,10 @@ impl AttributeKey {
     pub fn new(callbacks: impl AttributeCallbacks + 'static) -> Self {
         Self(Arc::new(callbacks))
     }
+
+    fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
 }
 
 impl PartialEq for AttributeKey {
@@ -38,45 +44,81 @@ impl PartialEq for AttributeKey {
 
 impl Eq for AttributeKey {}
 
-type Entry = (AttributeKey, AttributeValue);
+struct Entry {
+    key: AttributeKey,
+    value: AttributeValue,
+    /// Its place in the order in which values were set.
+    sequence: u64,
+}
 
-/// The attributes of one object, oldest first.
+#[derive(Default)]
+struct Entries {
+    by_key: BTreeMap<usize, Entry>,
+    /// The id of each entry's key, by its sequence number.
+    order: BTreeMap<u64, usize>,
+    next_sequence: u64,
+}
+
+impl Entries {
+    /// Returns what was under the key, which must not be dropped under the lock.
+    fn push(&mut self, key: AttributeKey, value: AttributeValue) -> Option<Entry> {
+        let displaced = self.remove(key.id());
+        self.next_sequence += 1;
+        self.insert(Entry { key, value, sequence: self.next_sequence });
+        displaced
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        self.order.insert(entry.sequence, entry.key.id());
+        self.by_key.insert(entry.key.id(), entry);
+    }
+
+    fn remove(&mut self, id: usize) -> Option<Entry> {
+        self.by_key.remove(&id).inspect(|entry| _ = self.order.remove(&entry.sequence))
+    }
+
+    fn remove_newest(&mut self) -> Option<Entry> {
+        self.remove(*self.order.last_key_value()?.1)
+    }
+}
+
+/// The attributes of one object. Each operation on one of them takes logarithmic time.
 ///
 /// Dropping the store drops its values but calls no callback: [`clear`](Self::clear) does that.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<Entry>>);
+pub struct Attributes(Mutex<Entries>);
 
 impl Attributes {
     /// An empty store.
     pub const fn new() -> Self {
-        Self(Mutex::new(Vec::new()))
+        Self(Mutex::new(Entries {
+            by_key: BTreeMap::new(),
+            order: BTreeMap::new(),
+            next_sequence: 0,
+        }))
     }
 
     /// The value under `key`.
     pub fn get(&self, key: &AttributeKey) -> Option<AttributeValue> {
-        self.entries().iter().find(|(known, _)| known == key).map(|(_, value)| value.clone())
+        self.entries().by_key.get(&key.id()).map(|entry| entry.value.clone())
     }
 
     /// Puts `value` under `key`, after deleting what was there.
     pub fn set(&self, owner: usize, key: &AttributeKey, value: AttributeValue) -> Result<()> {
         self.delete(owner, key)?;
-        let mut entries = self.entries();
         // The callback, or another thread, may have set the key meanwhile.
-        let displaced = take(&mut entries, |(known, _)| known == key);
-        entries.push((key.clone(), value));
-        drop(entries);
-        drop(displaced);
+        self.push(key.clone(), value);
         Ok(())
     }
 
     /// Deletes the value under `key`, if there is one.
     pub fn delete(&self, owner: usize, key: &AttributeKey) -> Result<()> {
-        self.delete_newest(owner, |(known, _)| known == key).map(drop)
+        self.delete_chosen(owner, |entries| entries.remove(key.id())).map(drop)
     }
 
     /// Deletes every value, newest first, as freeing the owner must. Stops at a callback's error.
     pub fn clear(&self, owner: usize) -> Result<()> {
-        while self.delete_newest(owner, |_| true)? {}
+        while self.delete_chosen(owner, Entries::remove_newest)? {}
         Ok(())
     }
 
@@ -84,41 +126,58 @@ impl Attributes {
     ///
     /// After an error it holds the copies made so far, which the caller should [`clear`](Self::clear).
     pub fn copy_to(&self, owner: usize, duplicate: &Self) -> Result<()> {
-        let keys: Vec<_> = self.entries().iter().map(|(key, _)| key.clone()).collect();
+        let entries = self.entries();
+        let keys: Vec<_> =
+            entries.order.values().map(|id| entries.by_key[id].key.clone()).collect();
+        drop(entries);
         for key in keys {
             // An earlier callback may have deleted this one.
             let Some(value) = self.get(&key) else { continue };
             if let Some(copy) = key.0.copy(owner, &value)? {
-                duplicate.entries().push((key, copy));
+                duplicate.push(key, copy);
             }
         }
         Ok(())
     }
 
-    /// Returns whether there was such an entry.
-    fn delete_newest(&self, owner: usize, wanted: impl Fn(&Entry) -> bool) -> Result<bool> {
-        // Taken out first, so that a callback which deletes its own key is not called again.
-        let Some((position, (key, value))) = take(&mut self.entries(), wanted) else {
-            return Ok(false);
-        };
-        let outcome = key.0.delete(owner, &value);
-        if outcome.is_err() {
-            let mut entries = self.entries();
-            if entries.iter().all(|(known, _)| *known != key) {
-                let position = position.min(entries.len());
-                entries.insert(position, (key, value));
-            }
-        }
-        outcome.map(|()| true)
+    fn push(&self, key: AttributeKey, value: AttributeValue) {
+        let displaced = self.entries().push(key, value);
+        drop(displaced);
     }
 
-    fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
+    /// Returns whether `remove` found an entry.
+    fn delete_chosen(
+        &self,
+        owner: usize,
+        remove: impl FnOnce(&mut Entries) -> Option<Entry>,
+    ) -> Result<bool> {
+        // Taken out first, so that a callback which deletes its own key is not called again.
+        let entry = remove(&mut self.entries());
+        let mut removal = Removal { store: self, entry };
+        let Some(Entry { key, value, .. }) = &removal.entry else { return Ok(false) };
+        key.0.delete(owner, value)?;
+        removal.entry = None;
+        Ok(true)
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Entries> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn take(entries: &mut Vec<Entry>, wanted: impl Fn(&Entry) -> bool) -> Option<(usize, Entry)> {
-    entries.iter().rposition(wanted).map(|position| (position, entries.remove(position)))
+/// Puts an entry back if its delete callback fails or unwinds, unless the key has a newer value.
+struct Removal<'a> {
+    store: &'a Attributes,
+    entry: Option<Entry>,
+}
+
+impl Drop for Removal<'_> {
+    fn drop(&mut self) {
+        let mut entries = self.store.entries();
+        if let Some(entry) = self.entry.take_if(|it| !entries.by_key.contains_key(&it.key.id())) {
+            entries.insert(entry);
+        }
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use oxmpi::ErrorKind;
+use oxmpi_core::ErrorKind;
 
 use crate::abi::*;
 
@@ -20,6 +20,8 @@ pub(super) struct Details {
     pub message: String,
     /// The context of the communicator at fault, if the call's arguments do not name it.
     pub context: Option<u64>,
+    /// Whether it is printed whatever the error handler.
+    pub is_printed: bool,
 }
 
 /// Returns a [`Failure`] of a class, with a formatted message. Nothing of it is on the hot path.
@@ -33,7 +35,14 @@ pub(crate) use fail;
 impl Failure {
     #[cold]
     pub fn new(code: c_int, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { code, handler_code: code, message: message.into(), context: None }))
+        let message = message.into();
+        Self(Box::new(Details {
+            code,
+            handler_code: code,
+            message,
+            context: None,
+            is_printed: false,
+        }))
     }
 
     #[cold]
@@ -46,7 +55,7 @@ impl Failure {
     #[cold]
     #[inline(never)]
     pub fn bad_handle<H: Handle>(handle: H) -> Self {
-        let (noun, bits) = (H::NOUN, handle.bits());
+        let (noun, bits) = (H::NOUN, handle.word());
         let message = match handle.payload() {
             _ if handle == H::NULL => format!("the {noun} is null"),
             Some(_) => format!("the {noun} {bits:#x} has been freed"),
@@ -57,6 +66,10 @@ impl Failure {
 
     pub fn code(&self) -> c_int {
         self.0.code
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
     }
 
     /// Sends it to the error handler of the communicator with this context.
@@ -75,9 +88,9 @@ impl Failure {
     }
 }
 
-impl From<oxmpi::Error> for Failure {
+impl From<oxmpi_core::Error> for Failure {
     #[cold]
-    fn from(error: oxmpi::Error) -> Self {
+    fn from(error: oxmpi_core::Error) -> Self {
         let code = match error.kind() {
             ErrorKind::Buffer => MPI_ERR_BUFFER,
             ErrorKind::Count => MPI_ERR_COUNT,
@@ -111,6 +124,6 @@ impl From<oxmpi::Error> for Failure {
 impl From<oxmpi_datatype::Error> for Failure {
     #[cold]
     fn from(error: oxmpi_datatype::Error) -> Self {
-        oxmpi::Error::from(error).into()
+        oxmpi_core::Error::from(error).into()
     }
 }

@@ -16,9 +16,9 @@ pub trait Number: Copy + Display + TryFrom<isize> + TryFrom<usize> + Send + Sync
 
     /// The argument `name`, which fails with `class` if it is negative.
     #[inline(always)]
-    fn natural(self, class: c_int, name: &'static str) -> Result<usize> {
+    fn non_negative(self, class: c_int, name: &'static str) -> Result<usize> {
         match usize::try_from(self.wide()) {
-            Ok(natural) => Ok(natural),
+            Ok(non_negative) => Ok(non_negative),
             Err(_) => fail!(class, "{name} is {self}, and must not be negative"),
         }
     }
@@ -26,7 +26,7 @@ pub trait Number: Copy + Display + TryFrom<isize> + TryFrom<usize> + Send + Sync
     /// A number of elements.
     #[inline(always)]
     fn count(self) -> Result<usize> {
-        self.natural(MPI_ERR_COUNT, "a count")
+        self.non_negative(MPI_ERR_COUNT, "a count")
     }
 
     /// `value`, or `MPI_UNDEFINED` if there is none or it does not fit.

@@ -4,18 +4,25 @@
 //! obliges the caller to make it valid for the length that the other arguments give, which is the
 //! length that `functions` passes to these methods. That is the ground for every `unsafe` here.
 
-use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::NonNull;
 
 use super::{Argument, Number, Result, fail};
-use crate::abi::{MPI_ERR_ARG, MPI_STATUS_IGNORE, MPI_Status};
+use crate::abi::{Handle, MPI_ERR_ARG, MPI_STATUS_IGNORE, MPI_STATUSES_IGNORE, MPI_Status};
 
 #[inline(always)]
 fn non_null<T>(pointer: *const T, name: &'static str) -> Result<NonNull<T>> {
     match NonNull::new(pointer.cast_mut()) {
         Some(pointer) => Ok(pointer),
         None => fail!(MPI_ERR_ARG, "{name} is a null pointer"),
+    }
+}
+
+/// Sets an output of a call that has failed to the null handle, so that no stale value is used.
+#[cold]
+pub fn clear<H: Handle>(output: *mut H) {
+    if let Some(place) = NonNull::new(output) {
+        Out(place).set(H::NULL);
     }
 }
 
@@ -51,13 +58,6 @@ impl<T: Copy> Out<T> {
     }
 }
 
-impl Out<u8> {
-    /// MPI declares a place for a pointer as `void *`.
-    pub fn for_pointer(self) -> Out<*mut u8> {
-        Out(self.0.cast())
-    }
-}
-
 /// An array that the call reads. It may be null if it is empty or ignored.
 #[derive(Clone, Copy)]
 pub struct Array<T> {
@@ -72,7 +72,7 @@ impl<T> Argument<*const T> for Array<T> {
     }
 }
 
-/// The functions of MPI-1 have no `const`.
+/// For a body that several functions share, of which only some write.
 impl<T> Argument<*mut T> for Array<T> {
     #[inline(always)]
     fn accept(first: *mut T, name: &'static str) -> Result<Self> {
@@ -81,7 +81,7 @@ impl<T> Argument<*mut T> for Array<T> {
 }
 
 impl<T> Array<T> {
-    /// For a body that several functions share, of which only those without `const` write.
+    /// The caller writes only if the function's parameter is an output.
     pub fn into_writable(self) -> OutArray<T> {
         OutArray(self)
     }
@@ -107,13 +107,13 @@ impl<T> Array<T> {
 
 impl<N: Number> Array<N> {
     /// The elements, which fail with `class` if one is negative.
-    pub fn naturals(&self, length: usize, class: c_int) -> Result<Vec<usize>> {
+    pub fn non_negatives(&self, length: usize, class: c_int) -> Result<Vec<usize>> {
         let name = self.name;
-        let natural = |(index, &value): (usize, &N)| match usize::try_from(value.wide()) {
-            Ok(natural) => Ok(natural),
+        let non_negative = |(index, &value): (usize, &N)| match usize::try_from(value.wide()) {
+            Ok(non_negative) => Ok(non_negative),
             Err(_) => fail!(class, "{name}[{index}] is {value}, and must not be negative"),
         };
-        self.read(length)?.iter().enumerate().map(natural).collect()
+        self.read(length)?.iter().enumerate().map(non_negative).collect()
     }
 }
 
@@ -151,22 +151,24 @@ impl<T: Copy> OutArray<T> {
 
 /// A status that the call writes, unless it is `MPI_STATUS_IGNORE`.
 #[derive(Clone, Copy)]
-pub struct OutStatus(NonNull<MPI_Status>);
+pub struct OutStatus(*mut MPI_Status);
 
 impl Argument<*mut MPI_Status> for OutStatus {
     #[inline(always)]
     fn accept(raw: *mut MPI_Status, name: &'static str) -> Result<Self> {
-        match NonNull::new(raw) {
-            Some(status) => Ok(Self(status)),
-            None => fail!(MPI_ERR_ARG, "{name} is a null pointer: pass MPI_STATUS_IGNORE for none"),
+        if raw.is_null() && MPI_STATUS_IGNORE != 0 {
+            fail!(MPI_ERR_ARG, "{name} is a null pointer: pass MPI_STATUS_IGNORE for none");
         }
+        Ok(Self(raw))
     }
 }
 
 impl OutStatus {
     #[inline(always)]
     fn wanted(self) -> Option<Out<MPI_Status>> {
-        (self.0.addr().get() != MPI_STATUS_IGNORE as usize).then_some(Out(self.0))
+        // SAFETY: `accept` lets a null pointer through only if it is the sentinel.
+        (self.0.addr() != MPI_STATUS_IGNORE as usize)
+            .then(|| Out(unsafe { NonNull::new_unchecked(self.0) }))
     }
 
     /// Sets all but the error field.
@@ -198,29 +200,31 @@ impl OutStatus {
 #[derive(Clone, Copy)]
 pub struct OutStatuses(OutStatus);
 
+const _: () = assert!(MPI_STATUSES_IGNORE == MPI_STATUS_IGNORE);
+
 impl OutStatuses {
     /// Takes the argument for an array of `length`, which may be null if it is empty.
     #[inline]
     pub fn new(raw: *mut MPI_Status, length: usize) -> Result<Self> {
         let raw = if length == 0 { MPI_STATUS_IGNORE as *mut _ } else { raw };
-        OutStatus::accept(raw, "statuses").map(Self)
+        OutStatus::accept(raw, "array_of_statuses").map(Self)
     }
 
     #[inline]
     pub fn at(self, index: usize) -> OutStatus {
         // SAFETY: see the module.
-        self.0.wanted().map_or(self.0, |first| OutStatus(unsafe { first.0.add(index) }))
+        self.0.wanted().map_or(self.0, |first| OutStatus(unsafe { first.0.add(index) }.as_ptr()))
     }
 }
 
-/// A string that the call reads. Bytes that are not UTF-8 become U+FFFD.
-pub type Text<'call> = Cow<'call, str>;
+/// A string that the call reads, in any encoding, without its terminator.
+pub type Text<'call> = &'call [u8];
 
 impl Argument<*const c_char> for Text<'_> {
     fn accept(raw: *const c_char, name: &'static str) -> Result<Self> {
         let first = non_null(raw, name)?;
         // SAFETY: see the module.
-        Ok(unsafe { CStr::from_ptr(first.as_ptr()) }.to_string_lossy())
+        Ok(unsafe { CStr::from_ptr(first.as_ptr()) }.to_bytes())
     }
 }
 
@@ -235,9 +239,9 @@ impl Argument<*mut c_char> for OutText {
 
 impl OutText {
     /// Writes what fits of `text` into `room` bytes, terminator included, and returns its length.
-    pub fn write(self, text: &str, room: c_int) -> Result<c_int> {
+    pub fn write(self, text: &[u8], room: c_int) -> Result<c_int> {
         let Ok(longest) = usize::try_from(room - 1) else { return Ok(0) };
-        let kept = &text.as_bytes()[..text.len().min(longest)];
+        let kept = &text[..text.len().min(longest)];
         let bytes = kept.iter().copied().chain([0]);
         self.0.places(kept.len() + 1)?.zip(bytes).for_each(|(out, byte)| out.set(byte as c_char));
         Ok(kept.len() as c_int)

@@ -8,12 +8,12 @@ use crate::objects::keyval::{self, Callbacks, Key, Opaque};
 use crate::objects::{codes, comm, datatype, process};
 
 pub fn create_keyval<Owner: Handle>(
-    copy: Option<MPI_Copy_function>,
-    delete: Option<MPI_Delete_function>,
+    copy: Option<CopyFunction<Owner>>,
+    delete: Option<DeleteFunction<Owner>>,
     new: Out<c_int>,
     state: *mut u8,
 ) -> Result {
-    new.give(keyval::insert::<Owner>(Callbacks { copy, delete, state: Opaque::new(state) })?)
+    new.give(keyval::insert(Callbacks { copy, delete, state: Opaque::new(state) })?)
 }
 
 pub fn free_keyval<Owner: Handle>(keyval: Out<c_int>) -> Result {
@@ -26,7 +26,12 @@ pub fn comm_set_attr(handle: MPI_Comm, keyval: c_int, value: *mut u8) -> Result 
     Key::find::<MPI_Comm>(keyval)?.set(comm.attributes(), handle, value)
 }
 
-pub fn comm_get_attr(handle: MPI_Comm, keyval: c_int, value: Out<u8>, found: Out<c_int>) -> Result {
+pub fn comm_get_attr(
+    handle: MPI_Comm,
+    keyval: c_int,
+    value: Out<*mut u8>,
+    found: Out<c_int>,
+) -> Result {
     static NO_HOST: c_int = MPI_PROC_NULL;
     static EVERY_RANK: c_int = MPI_ANY_SOURCE;
     static FALSE: c_int = 0;
@@ -60,7 +65,7 @@ pub fn type_set_attr(handle: MPI_Datatype, keyval: c_int, value: *mut u8) -> Res
 pub fn type_get_attr(
     handle: MPI_Datatype,
     keyval: c_int,
-    value: Out<u8>,
+    value: Out<*mut u8>,
     found: Out<c_int>,
 ) -> Result {
     let datatype = datatype::get(handle)?;
@@ -72,9 +77,9 @@ pub fn type_delete_attr(handle: MPI_Datatype, keyval: c_int) -> Result {
     Key::find::<MPI_Datatype>(keyval)?.delete(&datatype.attributes, handle)
 }
 
-fn report(stored: Option<*mut u8>, value: Out<u8>, found: Out<c_int>) -> Result {
+fn report(stored: Option<*mut u8>, value: Out<*mut u8>, found: Out<c_int>) -> Result {
     if let Some(pointer) = stored {
-        value.for_pointer().set(pointer);
+        value.set(pointer);
     }
     found.give(stored.is_some().into())
 }

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use oxmpi::raw::{self, SendBuffer};
+use oxmpi_core::{self as raw, SendBuffer};
 
 use super::requests;
 use crate::abi::*;
@@ -10,7 +10,7 @@ use crate::boundary::{Number, Out, Result, fail};
 use crate::objects::comm::Comm;
 use crate::objects::process;
 
-const _: () = assert!(MPI_BSEND_OVERHEAD as usize == raw::BSEND_OVERHEAD);
+const _: () = assert!(MPI_BSEND_OVERHEAD as usize >= raw::BSEND_OVERHEAD);
 
 /// The place for the buffer of `comm`, or of the process.
 fn place(comm: Option<&raw::Comm>) -> Result<&raw::AttachedBuffer> {
@@ -20,7 +20,7 @@ fn place(comm: Option<&raw::Comm>) -> Result<&raw::AttachedBuffer> {
 fn attach(comm: Option<&raw::Comm>, base: *mut u8, size: impl Number) -> Result {
     let len = match base.addr() as isize {
         MPI_BUFFER_AUTOMATIC => None,
-        _ => Some(size.natural(MPI_ERR_ARG, "size")?),
+        _ => Some(size.non_negative(MPI_ERR_ARG, "size")?),
     };
     if base.is_null() && len != Some(0) {
         fail!(MPI_ERR_BUFFER, "the buffer is a null pointer");
@@ -29,10 +29,10 @@ fn attach(comm: Option<&raw::Comm>, base: *mut u8, size: impl Number) -> Result 
     Ok(place(comm)?.attach(buffer)?)
 }
 
-fn detach<N: Number>(comm: Option<&raw::Comm>, base: Out<u8>, size: Out<N>) -> Result {
+fn detach<N: Number>(comm: Option<&raw::Comm>, base: Out<*mut u8>, size: Out<N>) -> Result {
     let none = SendBuffer { address: 0, len: None };
     let buffer = place(comm)?.detach(&process::running()?.runtime).unwrap_or(none);
-    base.for_pointer().set(ptr::with_exposed_provenance_mut(buffer.address));
+    base.set(ptr::with_exposed_provenance_mut(buffer.address));
     size.give(N::or_undefined(buffer.len.unwrap_or(0)))
 }
 
@@ -48,7 +48,7 @@ pub fn buffer_attach(base: *mut u8, size: impl Number) -> Result {
     attach(None, base, size)
 }
 
-pub fn buffer_detach(base: Out<u8>, size: Out<impl Number>) -> Result {
+pub fn buffer_detach(base: Out<*mut u8>, size: Out<impl Number>) -> Result {
     detach(None, base, size)
 }
 
@@ -64,7 +64,7 @@ pub fn comm_attach_buffer(comm: Comm, base: *mut u8, size: impl Number) -> Resul
     attach(Some(&comm), base, size)
 }
 
-pub fn comm_detach_buffer(comm: Comm, base: Out<u8>, size: Out<impl Number>) -> Result {
+pub fn comm_detach_buffer(comm: Comm, base: Out<*mut u8>, size: Out<impl Number>) -> Result {
     detach(Some(&comm), base, size)
 }
 

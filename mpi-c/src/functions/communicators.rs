@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{self, SplitType};
+use oxmpi_core::{self as raw, Error, ErrorKind, SplitType};
 
 use super::{groups, requests};
 use crate::abi::*;
@@ -10,8 +10,7 @@ use crate::boundary::{Failure, Number, Out, OutText, Result, Text, fail};
 use crate::objects::comm::{self, Comm};
 use crate::objects::errhandler::Errhandler;
 use crate::objects::group::{self, Group};
-use crate::objects::keyval::owner;
-use crate::objects::{info, process};
+use crate::objects::{communicator, info, process};
 
 type New = Out<MPI_Comm>;
 
@@ -38,11 +37,10 @@ pub fn comm_dup(handle: MPI_Comm, new: New) -> Result {
 }
 
 pub fn comm_dup_with_info(handle: MPI_Comm, hints: raw::Info, new: New) -> Result {
-    new.set(MPI_COMM_NULL);
     let comm = comm::get(handle)?;
-    let copy = comm.dup(owner(handle))?;
+    let copy = comm.dup(handle.word())?;
     copy.set_info(&hints);
-    new.give(comm.adopt(copy)?)
+    new.give(comm.insert_child(copy)?)
 }
 
 pub fn comm_idup(handle: MPI_Comm, new: New, request: Out<MPI_Request>) -> Result {
@@ -56,18 +54,18 @@ pub fn comm_idup_with_info(
     request: Out<MPI_Request>,
 ) -> Result {
     let comm = comm::get(handle)?;
-    let (copy, started) = comm.idup(owner(handle))?;
+    let (copy, started) = comm.idup(handle.word())?;
     copy.set_info(&hints);
     request.set(requests::handle(started));
-    new.give(comm.adopt(copy)?)
+    new.give(comm.insert_child(copy)?)
 }
 
 pub fn comm_create(comm: Comm, group: Group, new: New) -> Result {
-    new.give(comm.adopt(comm.create(&group)?)?)
+    new.give(comm.insert_child(comm.create(&group)?)?)
 }
 
 pub fn comm_create_group(comm: Comm, group: Group, tag: c_int, new: New) -> Result {
-    new.give(comm.adopt(comm.create_group(&group, tag)?)?)
+    new.give(comm.insert_child(comm.create_group(&group, tag)?)?)
 }
 
 pub fn comm_create_from_group(
@@ -78,16 +76,23 @@ pub fn comm_create_from_group(
     new: New,
 ) -> Result {
     let errhandler = Errhandler::unless_null(errhandler)?;
-    let made = raw::Comm::create_from_group(&process::running()?.runtime, &group, &tag)?;
-    new.give(comm::insert(made.inspect(|made| made.set_info(&hints)), errhandler)?)
+    let made = raw::Comm::create_from_group(
+        &process::running()?.runtime,
+        &group,
+        &tag.escape_ascii().to_string(),
+    )?;
+    new.give(communicator::insert(made.inspect(|made| made.set_info(&hints)), errhandler)?)
 }
 
 pub fn comm_split(comm: Comm, color: c_int, key: c_int, new: New) -> Result {
-    let color = match color {
-        MPI_UNDEFINED => None,
-        _ => Some(color.natural(MPI_ERR_ARG, "color")? as u32),
-    };
-    new.give(comm.adopt(comm.split(color, key)?)?)
+    let color = (color != MPI_UNDEFINED).then_some(color);
+    if color.is_some_and(c_int::is_negative) {
+        comm.runtime().tolerate("negative color", || {
+            let text = "MPI_Comm_split: MPI allows no negative color but MPI_UNDEFINED";
+            Error::new(ErrorKind::Argument, text)
+        })?;
+    }
+    new.give(comm.insert_child(comm.split(color.map(c_int::cast_unsigned), key)?)?)
 }
 
 pub fn comm_split_type(comm: Comm, kind: c_int, key: c_int, hints: raw::Info, new: New) -> Result {
@@ -98,7 +103,8 @@ pub fn comm_split_type(comm: Comm, kind: c_int, key: c_int, hints: raw::Info, ne
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => SplitType::guided(&hints),
         _ => fail!(MPI_ERR_ARG, "{kind} is not a type of split"),
     };
-    new.give(comm.adopt(comm.split_type(kind, key)?)?)
+    let made = comm.split_type(kind, key)?;
+    new.give(comm.insert_child(made.inspect(|made| made.set_info(&hints)))?)
 }
 
 pub fn comm_free(place: Out<MPI_Comm>) -> Result {
@@ -108,7 +114,7 @@ pub fn comm_free(place: Out<MPI_Comm>) -> Result {
         return Err(failure.on(comm::get(handle)?.context()));
     }
     let comm = comm::share(handle)?;
-    comm.free(owner(handle)).map_err(|error| Failure::from(error).on(comm.context()))?;
+    comm.free(handle.word()).map_err(|error| Failure::from(error).on(comm.context()))?;
     comm::remove(handle)?;
     place.give(MPI_COMM_NULL)
 }
@@ -128,14 +134,14 @@ pub fn comm_set_info(comm: Comm, hints: raw::Info) -> Result {
 
 pub fn comm_get_name(handle: MPI_Comm, name: OutText, length: Out<c_int>) -> Result {
     let text = match handle {
-        MPI_COMM_NULL => "MPI_COMM_NULL".into(),
-        _ => String::from_utf8_lossy(&comm::get(handle)?.name()).into_owned(),
+        _ if handle == MPI_COMM_NULL => b"MPI_COMM_NULL".into(),
+        _ => comm::get(handle)?.name(),
     };
     length.give(name.write(&text, MPI_MAX_OBJECT_NAME)?)
 }
 
 pub fn comm_set_name(comm: Comm, name: Text) -> Result {
-    comm.set_name(name.as_bytes());
+    comm.set_name(name);
     Ok(())
 }
 
@@ -163,14 +169,14 @@ pub fn intercomm_create(
     tag: c_int,
     new: New,
 ) -> Result {
-    let leader = leader.natural(MPI_ERR_RANK, "local_leader")?;
+    let leader = leader.non_negative(MPI_ERR_RANK, "local_leader")?;
     let made = if local.rank() == leader {
-        let remote_leader = remote_leader.natural(MPI_ERR_RANK, "remote_leader")?;
+        let remote_leader = remote_leader.non_negative(MPI_ERR_RANK, "remote_leader")?;
         local.create_inter(leader, Some((&*comm::get(bridge)?, remote_leader)), tag)
     } else {
         local.create_inter(leader, None, tag)
     };
-    new.give(local.adopt(made?)?)
+    new.give(local.insert_child(made?)?)
 }
 
 pub fn intercomm_create_from_groups(
@@ -188,14 +194,14 @@ pub fn intercomm_create_from_groups(
     let made = raw::Comm::create_inter_from_groups(
         &process::running()?.runtime,
         &local,
-        local_leader.natural(MPI_ERR_RANK, "local_leader")?,
+        local_leader.non_negative(MPI_ERR_RANK, "local_leader")?,
         &remote,
-        remote_leader.natural(MPI_ERR_RANK, "remote_leader")?,
-        &tag,
+        remote_leader.non_negative(MPI_ERR_RANK, "remote_leader")?,
+        &tag.escape_ascii().to_string(),
     )?;
-    new.give(comm::insert(made.inspect(|made| made.set_info(&hints)), errhandler)?)
+    new.give(communicator::insert(made.inspect(|made| made.set_info(&hints)), errhandler)?)
 }
 
 pub fn intercomm_merge(comm: Comm, high: c_int, new: New) -> Result {
-    new.give(comm.adopt(comm.merge(high != 0)?)?)
+    new.give(comm.insert_child(comm.merge(high != 0)?)?)
 }

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use oxmpi_datatype::{
     Datatype, DistributedAxis, Distribution, FortranKind, Order, Primitive, Recipe, SubarrayAxis,
@@ -10,7 +11,6 @@ use oxmpi_datatype::{
 use crate::abi::*;
 use crate::boundary::{Argument, Array, Number, Out, Result, fail};
 use crate::objects::datatype::{self, DERIVED, Type, TypeObject};
-use crate::objects::keyval;
 
 type New = Out<MPI_Datatype>;
 
@@ -39,7 +39,7 @@ fn build<N: Number>(recipe: Recipe, new: New) -> Result {
 }
 
 fn block_length(len: impl Number) -> Result<usize> {
-    len.natural(MPI_ERR_ARG, "blocklength")
+    len.non_negative(MPI_ERR_ARG, "blocklength")
 }
 
 fn read_displacements<D: Number>(count: impl Number, places: Array<D>) -> Result<Box<[isize]>> {
@@ -51,7 +51,7 @@ fn read_blocks<N: Number>(
     lens: Array<N>,
     places: Array<impl Number>,
 ) -> Result<Box<[(usize, isize)]>> {
-    let lens = lens.naturals(count.count()?, MPI_ERR_ARG)?;
+    let lens = lens.non_negatives(count.count()?, MPI_ERR_ARG)?;
     Ok(lens.into_iter().zip(read_displacements(count, places)?).collect())
 }
 
@@ -139,8 +139,8 @@ pub fn type_create_subarray<N: Number>(
     Old(old): Old,
     new: New,
 ) -> Result {
-    let ndims = ndims.natural(MPI_ERR_DIMS, "ndims")?;
-    let read = |array: Array<N>| array.naturals(ndims, MPI_ERR_ARG);
+    let ndims = ndims.non_negative(MPI_ERR_DIMS, "ndims")?;
+    let read = |array: Array<N>| array.non_negatives(ndims, MPI_ERR_ARG);
     let (sizes, lens, starts) = (read(sizes)?, read(lens)?, read(starts)?);
     let axis = |at: usize| SubarrayAxis { size: sizes[at], len: lens[at], start: starts[at] };
     let (axes, order) = ((0..ndims).map(axis).collect(), read_order(order)?);
@@ -160,8 +160,9 @@ pub fn type_create_darray<N: Number>(
     Old(old): Old,
     new: New,
 ) -> Result {
-    let ndims = ndims.natural(MPI_ERR_DIMS, "ndims")?;
-    let (sizes, grid) = (sizes.naturals(ndims, MPI_ERR_ARG)?, grid.naturals(ndims, MPI_ERR_ARG)?);
+    let ndims = ndims.non_negative(MPI_ERR_DIMS, "ndims")?;
+    let (sizes, grid) =
+        (sizes.non_negatives(ndims, MPI_ERR_ARG)?, grid.non_negatives(ndims, MPI_ERR_ARG)?);
     let (distributions, blocks) = (distributions.read(ndims)?, blocks.read(ndims)?);
     let axis = |at: usize| {
         let distribution = match distributions[at] {
@@ -173,13 +174,13 @@ pub fn type_create_darray<N: Number>(
         let block = match blocks[at] {
             MPI_DISTRIBUTE_DFLT_DARG => None,
             ..0 if distribution == Distribution::Whole => None,
-            block => Some(block.natural(MPI_ERR_ARG, "a block size in dargs")?),
+            block => Some(block.non_negative(MPI_ERR_ARG, "a block size in dargs")?),
         };
         Ok(DistributedAxis { size: sizes[at], distribution, block, ranks: grid[at] })
     };
     let recipe = Recipe::Darray {
-        ranks: ranks.natural(MPI_ERR_ARG, "size")?,
-        rank: rank.natural(MPI_ERR_RANK, "rank")?,
+        ranks: ranks.non_negative(MPI_ERR_ARG, "size")?,
+        rank: rank.non_negative(MPI_ERR_RANK, "rank")?,
         axes: (0..ndims).map(axis).collect::<Result<_>>()?,
         order: read_order(order)?,
         old,
@@ -194,13 +195,14 @@ pub fn type_create_resized<N: Number>(Old(old): Old, lb: N, extent: N, new: New)
 pub fn type_dup(handle: MPI_Datatype, new: New) -> Result {
     let original = datatype::get(handle)?;
     let datatype = Datatype::new(Recipe::Dup { old: Datatype::clone(&original) })?;
-    let copy = DERIVED.insert(TypeObject::new(datatype, original.is_committed()))?;
-    let object = DERIVED.share(copy)?;
-    if let Err(error) = original.attributes.copy_to(keyval::owner(handle), &object.attributes) {
+    let object = Arc::new(TypeObject::new(datatype, original.is_committed()));
+    // Before there is a handle, which an exception from a callback would leak.
+    let copied = original.attributes.copy_to(handle.word(), &object.attributes);
+    let copy = DERIVED.insert(object.clone())?;
+    if let Err(error) = copied {
         // The copy callback's error is the one to report.
-        let _ = object.attributes.clear(keyval::owner(copy));
+        let _ = object.attributes.clear(copy.word());
         DERIVED.remove(copy)?;
-        new.set(MPI_DATATYPE_NULL);
         return Err(error.into());
     }
     new.give(copy)
@@ -209,7 +211,7 @@ pub fn type_dup(handle: MPI_Datatype, new: New) -> Result {
 fn fortran(kind: FortranKind, precision: c_int, range: c_int, new: New) -> Result {
     let digits = |number: c_int, name| match number {
         MPI_UNDEFINED => Ok(None),
-        _ => number.natural(MPI_ERR_ARG, name).map(|digits| Some(digits as u32)),
+        _ => number.non_negative(MPI_ERR_ARG, name).map(|digits| Some(digits as u32)),
     };
     new.give(datatype::fortran(kind, digits(precision, "p")?, digits(range, "r")?)?)
 }
@@ -233,9 +235,10 @@ pub fn type_match_size(class: c_int, size: c_int, found: New) -> Result {
         MPI_TYPECLASS_COMPLEX => FortranKind::Complex,
         _ => fail!(MPI_ERR_ARG, "typeclass is {class}, not an MPI_TYPECLASS_ value"),
     };
-    match kind.of_size(size.natural(MPI_ERR_ARG, "size")?).map(datatype::handle_of) {
-        None | Some(MPI_DATATYPE_NULL) => fail!(MPI_ERR_ARG, "no {kind:?} type has {size} bytes"),
+    let handle = kind.of_size(size.non_negative(MPI_ERR_ARG, "size")?).map(datatype::handle_of);
+    match handle.filter(|&handle| handle != MPI_DATATYPE_NULL) {
         Some(handle) => found.give(handle),
+        None => fail!(MPI_ERR_ARG, "no {kind:?} type has {size} bytes"),
     }
 }
 

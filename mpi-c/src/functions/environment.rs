@@ -3,17 +3,16 @@
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use oxmpi::raw::{self, Runtime, ThreadLevel};
+use oxmpi_core::{self as raw, Runtime, ThreadLevel};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::abi::*;
 use crate::boundary::{Failure, Number, Out, OutText, Result, fail};
-use crate::objects::comm::Communicator;
-use crate::objects::keyval::owner;
+use crate::objects::communicator::Communicator;
 use crate::objects::process::{self, Process};
 use crate::objects::{info, lock};
 
-type Arguments = *mut *mut *mut c_char;
+type Arguments = *mut *const *const c_char;
 
 pub fn init(_argc: *mut c_int, _argv: Arguments) -> Result {
     start(MPI_THREAD_SINGLE)
@@ -32,11 +31,11 @@ pub fn init_thread(
 
 fn start(thread_level: c_int) -> Result {
     static CALLED: AtomicBool = AtomicBool::new(false);
-    let (level, level_name) = match thread_level {
-        MPI_THREAD_SINGLE => (ThreadLevel::Single, "MPI_THREAD_SINGLE"),
-        MPI_THREAD_FUNNELED => (ThreadLevel::Funneled, "MPI_THREAD_FUNNELED"),
-        MPI_THREAD_SERIALIZED => (ThreadLevel::Serialized, "MPI_THREAD_SERIALIZED"),
-        MPI_THREAD_MULTIPLE => (ThreadLevel::Multiple, "MPI_THREAD_MULTIPLE"),
+    let level = match thread_level {
+        MPI_THREAD_SINGLE => ThreadLevel::Single,
+        MPI_THREAD_FUNNELED => ThreadLevel::Funneled,
+        MPI_THREAD_SERIALIZED => ThreadLevel::Serialized,
+        MPI_THREAD_MULTIPLE => ThreadLevel::Multiple,
         _ => fail!(MPI_ERR_ARG, "{thread_level} is not a thread level"),
     };
     if CALLED.swap(true, Ordering::Relaxed) {
@@ -44,19 +43,18 @@ fn start(thread_level: c_int) -> Result {
     }
     // SAFETY: MPI obliges the program to keep to the level that it is given.
     let runtime = unsafe { Runtime::start(level) }?;
-    let mut environment = lock(&info::ENVIRONMENT);
-    environment.set("maxprocs", &runtime.size().to_string())?;
-    environment.set("thread_level", level_name)?;
+    // Not every launcher's variables give the size.
+    lock(&info::ENVIRONMENT).set("maxprocs", &runtime.size().to_string())?;
     let process = Process {
         world: Communicator::new(raw::Comm::world(runtime.clone()), None),
-        alone: Communicator::new(raw::Comm::self_(runtime.clone()), None),
+        comm_self: Communicator::new(raw::Comm::self_(runtime.clone()), None),
         thread_level,
         main_thread: this_thread(),
         universe_size: runtime.universe_size().unwrap_or(0).max(runtime.size()) as c_int,
         application: runtime.appnum().map(|number| number as c_int),
         runtime,
     };
-    process.publish();
+    process.set_running();
     Ok(())
 }
 
@@ -67,11 +65,11 @@ fn this_thread() -> libc::pthread_t {
 
 pub fn finalize() -> Result {
     let process = process::running()?;
-    for (comm, handle) in [(&process.alone, MPI_COMM_SELF), (&process.world, MPI_COMM_WORLD)] {
-        comm.attributes().clear(owner(handle))?;
+    for (comm, handle) in [(&process.comm_self, MPI_COMM_SELF), (&process.world, MPI_COMM_WORLD)] {
+        comm.attributes().clear(handle.word())?;
     }
     process.runtime.finalize()?;
-    process.withdraw();
+    process.set_finalized();
     Ok(())
 }
 
@@ -102,7 +100,7 @@ pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {
 
 pub fn get_library_version(version: OutText, length: Out<c_int>) -> Result {
     let text = concat!("oxmpi ", env!("CARGO_PKG_VERSION"));
-    length.give(version.write(text, MPI_MAX_LIBRARY_VERSION_STRING)?)
+    length.give(version.write(text.as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING)?)
 }
 
 pub fn get_processor_name(name: OutText, length: Out<c_int>) -> Result {
@@ -130,12 +128,12 @@ pub fn pcontrol(_level: c_int) -> Result {
     Ok(())
 }
 
-pub fn alloc_mem(size: MPI_Aint, hints: raw::Info, base: Out<u8>) -> Result {
+pub fn alloc_mem(size: MPI_Aint, hints: raw::Info, base: Out<*mut u8>) -> Result {
     let asked =
         hints.get("mpi_minimum_memory_alignment")?.and_then(|text| text.trim().parse().ok());
     let alignment = asked.filter(|asked: &usize| asked.is_power_of_two()).unwrap_or(1);
-    let size = size.natural(MPI_ERR_ARG, "size")?;
-    base.for_pointer().give(process::running()?.runtime.allocate_aligned(size, alignment)?.as_ptr())
+    let size = size.non_negative(MPI_ERR_ARG, "size")?;
+    base.give(process::running()?.runtime.allocate_aligned(size, alignment)?.as_ptr())
 }
 
 pub fn free_mem(base: *mut u8) -> Result {

@@ -66,12 +66,12 @@ pub fn comm_set_errhandler(comm: Comm, errhandler: Errhandler) -> Result {
 }
 
 pub fn comm_get_errhandler(comm: Comm, handle: Out<MPI_Errhandler>) -> Result {
-    handle.give(comm.errhandler().map_or(MPI_ERRORS_ARE_FATAL, |handler| handler.hand_out()))
+    handle.give(comm.errhandler().map_or(MPI_ERRORS_ARE_FATAL, |handler| handler.new_handle()))
 }
 
 pub fn comm_call_errhandler(handle: MPI_Comm, code: c_int) -> Result {
     comm::get(handle)?;
-    boundary::invoke_handler(handle, code, "the program called MPI_Comm_call_errhandler".into());
+    boundary::invoke_handler(handle, code, "the program called MPI_Comm_call_errhandler");
     Ok(())
 }
 

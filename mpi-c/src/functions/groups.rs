@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{Comparison, RankRange};
+use oxmpi_core::{Comparison, RankRange};
 
 use crate::abi::*;
 use crate::boundary::{Array, Number, Out, OutArray, Result};
@@ -26,9 +26,11 @@ pub fn group_translate_ranks(
 ) -> Result {
     let translate = |&rank: &c_int| match rank {
         MPI_PROC_NULL => Ok(MPI_PROC_NULL),
-        _ => Ok(c_int::or_undefined(from.translate(rank.natural(MPI_ERR_RANK, "a rank")?, &to)?)),
+        _ => Ok(c_int::or_undefined(
+            from.translate(rank.non_negative(MPI_ERR_RANK, "a rank")?, &to)?,
+        )),
     };
-    let n = n.natural(MPI_ERR_ARG, "n")?;
+    let n = n.non_negative(MPI_ERR_ARG, "n")?;
     let results = ranks.read(n)?.iter().map(translate).collect::<Result<Vec<_>>>()?;
     translated.fill(n, results.into_iter())
 }
@@ -82,10 +84,10 @@ pub fn group_free(handle: Out<MPI_Group>) -> Result {
 }
 
 fn read_ranks(n: c_int, ranks: Array<c_int>) -> Result<Vec<usize>> {
-    ranks.naturals(n.natural(MPI_ERR_ARG, "n")?, MPI_ERR_RANK)
+    ranks.non_negatives(n.non_negative(MPI_ERR_ARG, "n")?, MPI_ERR_RANK)
 }
 
 fn read_ranges(n: c_int, ranges: Ranges) -> Result<Vec<RankRange>> {
-    let triples = ranges.read(n.natural(MPI_ERR_ARG, "n")?)?.iter().map(|r| r.map(i64::from));
+    let triples = ranges.read(n.non_negative(MPI_ERR_ARG, "n")?)?.iter().map(|r| r.map(i64::from));
     Ok(triples.map(|[first, last, stride]| RankRange { first, last, stride }).collect())
 }

@@ -1,4 +1,4 @@
-//! The body of each exported function, in the sections of `functions/implemented.txt`.
+//! The body of each exported function, in the chapters of `bindings/functions.txt`.
 //!
 //! A parameter's type says how its argument is checked: see [`Argument`](crate::boundary::Argument).
 

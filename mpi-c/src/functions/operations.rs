@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::coll;
+use oxmpi_core::coll;
 
-use super::collectives::{Reducing, Terms};
+use super::collectives::{Operands, ReductionArguments};
 use crate::abi::*;
 use crate::boundary::{Argument, Number, Out, Result, fail, not_in_place};
 use crate::objects::op::{self, Function, UserOp};
@@ -35,8 +35,10 @@ pub fn op_commutative(handle: MPI_Op, commute: Out<c_int>) -> Result {
     commute.give(op::for_datatype(handle, MPI_BYTE)?.is_commutative().into())
 }
 
-pub fn reduce_local(terms: Terms<impl Number>) -> Result {
-    not_in_place(terms.0)?;
+pub fn reduce_local(arguments: ReductionArguments<impl Number>) -> Result {
+    not_in_place(arguments.0)?;
+    let count = arguments.2.count()?;
+    let operands = Operands::new(arguments, || count == 0)?;
     // SAFETY: MPI obliges the caller to give valid buffers.
-    Ok(unsafe { coll::reduce_local(Reducing::new(terms)?.data(), terms.2.count()?) }?)
+    Ok(unsafe { coll::reduce_local(operands.data(), count) }?)
 }

@@ -1,21 +1,19 @@
 //! Point-to-point messages.
 //!
-//! Each `unsafe` block here hands the caller's buffers to the raw layer. MPI obliges the caller to
+//! Each `unsafe` block here hands the caller's buffers to the core. MPI obliges the caller to
 //! keep them valid, and to leave them alone, until the operation completes.
 
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
 
-use oxmpi::raw::{self, Address, Buffer, Message, Mode, Peer, Request};
+use oxmpi_core::{self as raw, Address, Buffer, Message, Mode, Peer, Request};
 
 use super::requests::{self, report};
 use super::statuses;
 use crate::abi::*;
-use crate::boundary::{Data, Elements, Failure, Number, Out, OutStatus, Result, plain};
+use crate::boundary::{Data, Elements, Failure, Number, Out, OutStatus, Result, dense_bytes};
 use crate::objects::comm::Comm;
 use crate::objects::{Table, lock, process};
-
-const _: () = assert!(MPI_ANY_TAG == raw::ANY_TAG);
 
 static MESSAGES: Table<MPI_Message, Mutex<Option<Message>>> = Table::new();
 
@@ -29,9 +27,9 @@ fn address((rank, tag): Envelope) -> Result<Address> {
         0.. => Peer::Rank(rank as usize),
         MPI_ANY_SOURCE => Peer::Any,
         MPI_PROC_NULL => Peer::Null,
-        _ => Peer::Rank(rank.natural(MPI_ERR_RANK, "the rank")?),
+        _ => Peer::Rank(rank.non_negative(MPI_ERR_RANK, "the rank")?),
     };
-    Ok(Address { peer, tag, signature: 0 })
+    Ok(Address { peer, tag: translate_tag(tag), signature: 0 })
 }
 
 /// Codes pass whatever they have for the buffer of a neighbour that is not there.
@@ -44,18 +42,19 @@ fn checked((base, count, datatype): Elements<impl Number>, (rank, _): Envelope) 
     ))
 }
 
-/// The arguments as the raw layer's short cuts take them, if they are plainly good.
+/// The arguments as the core's express path takes them, if they qualify.
 #[inline(always)]
 fn express(
     data: Elements<impl Number>,
     (rank, tag): Envelope,
 ) -> Option<((*mut u8, usize), Address)> {
-    Some((plain(data)?, Address { peer: Peer::Rank(rank.try_into().ok()?), tag, signature: 0 }))
+    let (bytes, peer) = (dense_bytes(data)?, Peer::Rank(rank.try_into().ok()?));
+    Some((bytes, Address { peer, tag: translate_tag(tag), signature: 0 }))
 }
 
-/// Keeps the general form of a call out of line, so that its short cut keeps the registers.
+/// Keeps the general form of a call out of line, so that its express path keeps the registers.
 #[inline(never)]
-fn generally(call: impl FnOnce() -> Result) -> Result {
+fn slow_path(call: impl FnOnce() -> Result) -> Result {
     call()
 }
 
@@ -74,7 +73,7 @@ pub fn send(data: Elements<impl Number>, to: Envelope, comm: Comm, mode: Mode) -
         return Ok(());
     }
     // SAFETY: see the module.
-    generally(move || Ok(unsafe { comm.send(checked(data, to)?.buffer(), address(to)?, mode) }?))
+    slow_path(move || Ok(unsafe { comm.send(checked(data, to)?.buffer(), address(to)?, mode) }?))
 }
 
 #[inline(always)]
@@ -91,7 +90,7 @@ pub fn isend(
     {
         return request.give(requests::handle(started?));
     }
-    generally(move || {
+    slow_path(move || {
         // SAFETY: see the module.
         let started = unsafe { comm.isend(checked(data, to)?.buffer(), address(to)?, mode) }?;
         request.give(requests::handle(started))
@@ -107,7 +106,7 @@ pub fn recv(room: Elements<impl Number>, from: Envelope, comm: Comm, status: Out
         statuses::write(&received, status);
         return Ok(());
     }
-    generally(move || {
+    slow_path(move || {
         report(
             // SAFETY: see the module.
             unsafe { comm.recv_slow(checked(room, from)?.buffer(), address(from)?) },
@@ -124,7 +123,7 @@ pub fn irecv(room: Elements<impl Number>, from: Envelope, comm: Comm, request: S
     {
         return request.give(requests::handle(started));
     }
-    generally(move || {
+    slow_path(move || {
         // SAFETY: see the module.
         let started = unsafe { comm.irecv(checked(room, from)?.buffer(), address(from)?) }?;
         request.give(requests::handle(started))
@@ -160,7 +159,7 @@ pub fn recv_init(
 fn persist(
     comm: &Arc<raw::Comm>,
     data: &Data,
-    start: impl Fn(&raw::Comm, Buffer) -> oxmpi::Result<Request> + Send + 'static,
+    start: impl Fn(&raw::Comm, Buffer) -> oxmpi_core::Result<Request> + Send + 'static,
 ) -> MPI_Request {
     let Buffer { base, count, datatype } = data.buffer();
     let (kept, datatype) = (comm.clone(), datatype.clone());

@@ -2,13 +2,13 @@
 
 use std::ffi::c_char;
 
-use oxmpi::raw::Buffer;
 use oxmpi_btl::{RawBytes, RawBytesMut};
+use oxmpi_core::Buffer;
 
 use crate::abi::*;
-use crate::boundary::{Argument, Data, Elements, Number, Out, Result, Text, fail};
+use crate::boundary::{Argument, Data, Elements, Number, Out, Result, Text, datatype_for, fail};
 use crate::objects::comm::Comm;
-use crate::objects::datatype::Type;
+use crate::objects::datatype::{self, Type};
 
 /// The name of a data representation, of which there is one.
 pub struct External32;
@@ -16,7 +16,8 @@ pub struct External32;
 impl Argument<*const c_char> for External32 {
     fn accept(raw: *const c_char, name: &'static str) -> Result<Self> {
         let given = Text::accept(raw, name)?;
-        if given != "external32" {
+        if given != b"external32" {
+            let given = String::from_utf8_lossy(given);
             fail!(MPI_ERR_UNSUPPORTED_DATAREP, "{name} is {given:?}, and must be \"external32\"");
         }
         Ok(Self)
@@ -31,8 +32,8 @@ fn advance<N: Number>(
     convert: impl FnOnce(Buffer, *mut u8, usize) -> oxmpi_datatype::Result<usize>,
 ) -> Result {
     let data = Data::new(data)?;
-    let size = size.natural(MPI_ERR_COUNT, "the packed buffer's size")?;
-    let start = position.get().natural(MPI_ERR_ARG, "position")?;
+    let size = size.non_negative(MPI_ERR_COUNT, "the packed buffer's size")?;
+    let start = position.get().non_negative(MPI_ERR_ARG, "position")?;
     let Some(rest) = size.checked_sub(start) else {
         fail!(MPI_ERR_ARG, "position is {start}, past the packed buffer's {size} bytes");
     };
@@ -62,7 +63,13 @@ pub fn unpack<N: Number>(
     })
 }
 
-pub fn pack_size<N: Number>(count: N, datatype: Type, _: Comm, size: Out<N>) -> Result {
+/// The datatype of elements that are only measured, which need not be committed.
+fn sized(handle: MPI_Datatype, count: impl Number) -> Result<Type> {
+    datatype::get(handle).or_else(|_| datatype_for(handle, || count.wide() == 0))
+}
+
+pub fn pack_size<N: Number>(count: N, handle: MPI_Datatype, _: Comm, size: Out<N>) -> Result {
+    let datatype = sized(handle, count)?;
     size.give(N::or_undefined(datatype.packed_len(count.count()?).ok()))
 }
 
@@ -95,8 +102,9 @@ pub fn unpack_external<B: Number>(
 pub fn pack_external_size<B: Number>(
     _: External32,
     count: impl Number,
-    datatype: Type,
+    handle: MPI_Datatype,
     size: Out<B>,
 ) -> Result {
+    let datatype = sized(handle, count)?;
     size.give(B::or_undefined(datatype.external32_len(count.count()?).ok()))
 }

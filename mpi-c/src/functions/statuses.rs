@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{self, Peer};
+use oxmpi_core::{self as raw, Peer};
 
 use crate::abi::*;
 use crate::boundary::{Argument, Number, Out, OutStatus, Result, fail};
@@ -16,7 +16,7 @@ pub fn write(status: &raw::Status, place: OutStatus) {
             Peer::Any => MPI_ANY_SOURCE,
             Peer::Null => MPI_PROC_NULL,
         };
-        MPI_Status::new(source, status.tag, status.bytes, status.cancelled)
+        MPI_Status::new(source, translate_tag(status.tag), status.bytes, status.cancelled)
     });
 }
 
@@ -55,7 +55,7 @@ pub fn status_set_elements(Status(status): Status, datatype: Type, count: impl N
     let Some(bytes) = datatype.bytes_of_elements(count.count()?) else {
         fail!(MPI_ERR_COUNT, "no message of this datatype has {count} elements");
     };
-    status.give(status.get().with_bytes(bytes))
+    status.give(status.get().with(bytes, status.get().cancelled()))
 }
 
 pub fn test_cancelled(Status(status): Status, flag: Out<c_int>) -> Result {
@@ -63,7 +63,7 @@ pub fn test_cancelled(Status(status): Status, flag: Out<c_int>) -> Result {
 }
 
 pub fn status_set_cancelled(Status(status): Status, flag: c_int) -> Result {
-    status.give(status.get().with_cancelled(flag != 0))
+    status.give(status.get().with(status.get().bytes(), flag != 0))
 }
 
 macro_rules! accessors {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{self, Cartesian, Graph, Neighbors, TopologyKind};
+use oxmpi_core::{self as raw, Cartesian, Graph, Neighbors, TopologyKind};
 
 use crate::abi::{self, *};
 use crate::boundary::{Array, Number, Out, OutArray, Result};
@@ -13,7 +13,7 @@ type Ints = Array<c_int>;
 type OutInts = OutArray<c_int>;
 
 fn fill(array: OutInts, room: c_int, values: &[usize]) -> Result {
-    let room = room.natural(MPI_ERR_ARG, "an array's length")?;
+    let room = room.non_negative(MPI_ERR_ARG, "an array's length")?;
     array.fill(room, values.iter().map(|&value| value as c_int))
 }
 
@@ -22,7 +22,7 @@ fn flags(array: Ints, length: usize) -> Result<Vec<bool>> {
 }
 
 fn rank(rank: c_int) -> Result<usize> {
-    rank.natural(MPI_ERR_RANK, "rank")
+    rank.non_negative(MPI_ERR_RANK, "rank")
 }
 
 pub fn topo_test(comm: Comm, kind: Out<c_int>) -> Result {
@@ -36,14 +36,14 @@ pub fn topo_test(comm: Comm, kind: Out<c_int>) -> Result {
 
 pub fn dims_create(nodes: c_int, ndims: c_int, dims: OutInts) -> Result {
     let mut chosen =
-        dims.as_input().naturals(ndims.natural(MPI_ERR_DIMS, "ndims")?, MPI_ERR_DIMS)?;
-    raw::dims_create(nodes.natural(MPI_ERR_DIMS, "nnodes")?, &mut chosen)?;
+        dims.as_input().non_negatives(ndims.non_negative(MPI_ERR_DIMS, "ndims")?, MPI_ERR_DIMS)?;
+    raw::dims_create(nodes.non_negative(MPI_ERR_DIMS, "nnodes")?, &mut chosen)?;
     fill(dims, ndims, &chosen)
 }
 
 fn grid(ndims: c_int, dims: Ints, periods: Ints) -> Result<Cartesian> {
-    let ndims = ndims.natural(MPI_ERR_DIMS, "ndims")?;
-    Ok(Cartesian::new(&dims.naturals(ndims, MPI_ERR_DIMS)?, &flags(periods, ndims)?)?)
+    let ndims = ndims.non_negative(MPI_ERR_DIMS, "ndims")?;
+    Ok(Cartesian::new(&dims.non_negatives(ndims, MPI_ERR_DIMS)?, &flags(periods, ndims)?)?)
 }
 
 pub fn cart_create(
@@ -54,12 +54,12 @@ pub fn cart_create(
     _reorder: c_int,
     new: New,
 ) -> Result {
-    new.give(comm.adopt(comm.cart_create(grid(ndims, dims, periods)?)?)?)
+    new.give(comm.insert_child(comm.cart_create(grid(ndims, dims, periods)?)?)?)
 }
 
 /// As in other MPIs, the grid may be empty, and then has a place for no rank.
 pub fn cart_map(comm: Comm, ndims: c_int, dims: Ints, _periods: Ints, rank: Out<c_int>) -> Result {
-    let dims = dims.naturals(ndims.natural(MPI_ERR_DIMS, "ndims")?, MPI_ERR_DIMS)?;
+    let dims = dims.non_negatives(ndims.non_negative(MPI_ERR_DIMS, "ndims")?, MPI_ERR_DIMS)?;
     let size = dims.into_iter().fold(1, usize::saturating_mul);
     rank.give(c_int::or_undefined(comm.topology_map(size)?))
 }
@@ -86,19 +86,19 @@ pub fn cart_coords(comm: Comm, of: c_int, room: c_int, coords: OutInts) -> Resul
 }
 
 pub fn cart_shift(comm: Comm, axis: c_int, by: c_int, from: Out<c_int>, to: Out<c_int>) -> Result {
-    let axis = axis.natural(MPI_ERR_ARG, "direction")?;
+    let axis = axis.non_negative(MPI_ERR_ARG, "direction")?;
     let (source, destination) = comm.cartesian()?.shift(comm.rank(), axis, by.into())?;
     from.set(source.map_or(MPI_PROC_NULL, |rank| rank as c_int));
     to.give(destination.map_or(MPI_PROC_NULL, |rank| rank as c_int))
 }
 
 pub fn cart_sub(comm: Comm, remain: Ints, new: New) -> Result {
-    new.give(comm.adopt(comm.cart_sub(&flags(remain, comm.cartesian()?.dims().len())?)?)?)
+    new.give(comm.insert_child(comm.cart_sub(&flags(remain, comm.cartesian()?.dims().len())?)?)?)
 }
 
 fn graph(nodes: c_int, index: Ints, edges: Ints) -> Result<Graph> {
-    let index = index.naturals(nodes.natural(MPI_ERR_ARG, "nnodes")?, MPI_ERR_ARG)?;
-    Ok(Graph::new(&index, &edges.naturals(index.last().copied().unwrap_or(0), MPI_ERR_RANK)?)?)
+    let index = index.non_negatives(nodes.non_negative(MPI_ERR_ARG, "nnodes")?, MPI_ERR_ARG)?;
+    Ok(Graph::new(&index, &edges.non_negatives(index.last().copied().unwrap_or(0), MPI_ERR_RANK)?)?)
 }
 
 pub fn graph_create(
@@ -109,7 +109,7 @@ pub fn graph_create(
     _reorder: c_int,
     new: New,
 ) -> Result {
-    new.give(comm.adopt(comm.graph_create(graph(nodes, index, edges)?)?)?)
+    new.give(comm.insert_child(comm.graph_create(graph(nodes, index, edges)?)?)?)
 }
 
 pub fn graph_map(comm: Comm, nodes: c_int, index: Ints, edges: Ints, rank: Out<c_int>) -> Result {
@@ -146,11 +146,13 @@ impl Ends {
     fn read(count: usize, ranks: Ints, weights: Ints) -> Result<Self> {
         let weights = match weights.address() {
             address if address == abi::unweighted() => None,
-            // `MPI_WEIGHTS_EMPTY` has no weights, which the raw layer refuses if there are edges.
+            // `MPI_WEIGHTS_EMPTY` has no weights, which the core refuses if there are edges.
             address if address == abi::weights_empty() => Some(Vec::new()),
-            _ => Some(weights.naturals(count, MPI_ERR_ARG)?.iter().map(|&w| w as u32).collect()),
+            _ => {
+                Some(weights.non_negatives(count, MPI_ERR_ARG)?.iter().map(|&w| w as u32).collect())
+            }
         };
-        Ok(Self { ranks: ranks.naturals(count, MPI_ERR_RANK)?, weights })
+        Ok(Self { ranks: ranks.non_negatives(count, MPI_ERR_RANK)?, weights })
     }
 
     fn neighbors(&self) -> Neighbors<'_> {
@@ -167,11 +169,11 @@ pub fn dist_graph_create(
     _reorder: c_int,
     new: New,
 ) -> Result {
-    let n = n.natural(MPI_ERR_ARG, "n")?;
+    let n = n.non_negative(MPI_ERR_ARG, "n")?;
     let (sources, degrees) =
-        (sources.naturals(n, MPI_ERR_RANK)?, degrees.naturals(n, MPI_ERR_ARG)?);
+        (sources.non_negatives(n, MPI_ERR_RANK)?, degrees.non_negatives(n, MPI_ERR_ARG)?);
     let ends = Ends::read(degrees.iter().sum(), destinations, weights)?;
-    new.give(comm.adopt(comm.dist_graph_create(&sources, &degrees, ends.neighbors())?)?)
+    new.give(comm.insert_child(comm.dist_graph_create(&sources, &degrees, ends.neighbors())?)?)
 }
 
 pub fn dist_graph_create_adjacent(
@@ -183,11 +185,11 @@ pub fn dist_graph_create_adjacent(
     new: New,
 ) -> Result {
     let read = |(degree, ranks, weights): (c_int, _, _)| {
-        Ends::read(degree.natural(MPI_ERR_ARG, "a degree")?, ranks, weights)
+        Ends::read(degree.non_negative(MPI_ERR_ARG, "a degree")?, ranks, weights)
     };
     let (sources, destinations) = (read(sources)?, read(destinations)?);
     let made = comm.dist_graph_create_adjacent(sources.neighbors(), destinations.neighbors())?;
-    new.give(comm.adopt(made)?)
+    new.give(comm.insert_child(made)?)
 }
 
 pub fn dist_graph_neighbors_count(

@@ -5,23 +5,23 @@ use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use oxmpi::raw::Attributes;
+use oxmpi_core::Attributes;
 use oxmpi_datatype::{Datatype, FortranKind, Primitive, Recipe};
 
-use super::{Held, Table, lock};
-use crate::abi::{self, Handle, MPI_Datatype, MPI_ERR_TYPE};
+use super::{ObjectRef, Table, lock};
+use crate::abi::{self, DATATYPE_NAMES, Handle, MPI_BYTE, MPI_Datatype, MPI_ERR_TYPE};
 use crate::boundary::{Argument, Result, fail};
 
 pub static DERIVED: Table<MPI_Datatype, TypeObject> = Table::new();
 
 /// A datatype that may not have been committed.
-pub type Type = Held<TypeObject>;
+pub type Type = ObjectRef<TypeObject>;
 
 pub struct TypeObject {
     datatype: Datatype,
     committed: AtomicBool,
     /// `None` until the program sets one.
-    pub name: Mutex<Option<String>>,
+    pub name: Mutex<Option<Vec<u8>>>,
     pub attributes: Attributes,
 }
 
@@ -50,37 +50,63 @@ impl Deref for TypeObject {
     }
 }
 
-/// Each predefined datatype, at the slot of its handle. A spare slot has a handle of another slot.
-static PREDEFINED: [(MPI_Datatype, TypeObject); abi::DATATYPE_SLOTS] = {
-    let mut slots =
-        [const { (abi::MPI_BYTE, TypeObject::new(Datatype::BYTE, true)) }; abi::DATATYPE_SLOTS];
+/// The index of a primitive in the interface's list of names, if the interface has it.
+const fn named(primitive: Primitive) -> Option<usize> {
+    let mut index = 0;
+    while index < DATATYPE_NAMES.len() {
+        // `==` on strings is not const.
+        if DATATYPE_NAMES[index].0.eq_ignore_ascii_case(primitive.name()) {
+            return Some(index);
+        }
+        index += 1;
+    }
+    None
+}
+
+/// The predefined datatypes, each at the slot of its handle. A spare slot has the handle of
+/// `MPI_BYTE`, whose own slot is another, so no lookup matches it.
+struct Predefined {
+    objects: [(MPI_Datatype, TypeObject); abi::DATATYPE_SLOTS],
+    /// The sizes of those whose arrays have no gaps.
+    dense: [(MPI_Datatype, u32); abi::DATATYPE_SLOTS],
+}
+
+static PREDEFINED: Predefined = {
+    let mut objects =
+        [const { (MPI_BYTE, TypeObject::new(Datatype::BYTE, true)) }; abi::DATATYPE_SLOTS];
+    let mut dense = [(MPI_BYTE, 0); abi::DATATYPE_SLOTS];
     let mut next = 0;
     while next < Primitive::ALL.len() {
         let primitive = Primitive::ALL[next];
-        if let Some(handle) = abi::datatype_named(primitive.name()) {
+        if let Some(index) = named(primitive) {
+            let (handle, slot) = (DATATYPE_NAMES[index].1, abi::slot_of_named(index));
             let entry = (handle, TypeObject::new(Datatype::of(primitive), true));
-            mem::forget(mem::replace(&mut slots[abi::datatype_slot(handle)], entry));
+            mem::forget(mem::replace(&mut objects[slot], entry));
+            // Only a pair of unequal parts has padding, and its size is no power of two.
+            if primitive.size().is_power_of_two() {
+                dense[slot] = (handle, primitive.size() as u32);
+            }
         }
         next += 1;
     }
-    slots
+    Predefined { objects, dense }
 };
 
 #[inline(always)]
 fn predefined(handle: MPI_Datatype) -> Option<Type> {
-    let (known, object) = PREDEFINED.get(abi::datatype_slot(handle))?;
-    (*known == handle).then(|| Held::predefined(object))
+    let (known, object) = PREDEFINED.objects.get(abi::datatype_slot(handle))?;
+    (*known == handle).then(|| ObjectRef::predefined(object))
 }
 
-/// The size of a predefined datatype whose arrays have no gaps. Its handle holds that.
+/// The size of a predefined datatype whose arrays have no gaps.
 #[inline(always)]
-pub fn plain_size(handle: MPI_Datatype) -> Option<usize> {
-    let (known, _) = PREDEFINED.get(abi::datatype_slot(handle))?;
-    (*known == handle).then(|| abi::size_in_handle(handle))?
+pub fn dense_size(handle: MPI_Datatype) -> Option<usize> {
+    let &(known, size) = PREDEFINED.dense.get(abi::datatype_slot(handle))?;
+    (known == handle).then_some(size as usize)
 }
 
 pub fn handle_of(primitive: Primitive) -> MPI_Datatype {
-    abi::datatype_named(primitive.name()).unwrap_or(MPI_Datatype::NULL)
+    named(primitive).map_or(MPI_Datatype::NULL, |index| DATATYPE_NAMES[index].1)
 }
 
 /// A handle for a part of another type: a predefined one's own, or else a new one.

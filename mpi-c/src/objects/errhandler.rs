@@ -1,15 +1,15 @@
 //! Error handlers.
 
-use super::leases::{Lease, Leases};
+use super::refcounted::{CountedTable, Reference};
 use crate::abi::*;
 use crate::boundary::{Argument, Result};
 
-static HANDLERS: Leases<MPI_Errhandler, MPI_Comm_errhandler_function> = Leases::new();
+static HANDLERS: CountedTable<MPI_Errhandler, MPI_Comm_errhandler_function> = CountedTable::new();
 
 #[derive(Clone)]
 pub enum Errhandler {
     Predefined(MPI_Errhandler),
-    Custom(Lease<MPI_Errhandler, MPI_Comm_errhandler_function>),
+    Custom(Reference<MPI_Errhandler, MPI_Comm_errhandler_function>),
 }
 
 /// What a handler does with an error.
@@ -25,12 +25,10 @@ pub fn insert(function: MPI_Comm_errhandler_function) -> Result<MPI_Errhandler> 
 
 impl Argument<MPI_Errhandler> for Errhandler {
     fn accept(raw: MPI_Errhandler, _: &'static str) -> Result<Self> {
-        match raw {
-            MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT | MPI_ERRORS_RETURN => {
-                Ok(Self::Predefined(raw))
-            }
-            _ => HANDLERS.lease(raw).map(Self::Custom),
+        if [MPI_ERRORS_ARE_FATAL, MPI_ERRORS_ABORT, MPI_ERRORS_RETURN].contains(&raw) {
+            return Ok(Self::Predefined(raw));
         }
+        HANDLERS.reference(raw).map(Self::Custom)
     }
 }
 
@@ -41,24 +39,24 @@ impl Errhandler {
 
     pub fn reaction(&self) -> Reaction {
         match self {
-            Self::Predefined(MPI_ERRORS_RETURN) => Reaction::Return,
+            &Self::Predefined(handle) if handle == MPI_ERRORS_RETURN => Reaction::Return,
             Self::Predefined(_) => Reaction::Abort,
             Self::Custom(function) => Reaction::Call(**function),
         }
     }
 
     /// Its handle, which the program must free.
-    pub fn hand_out(&self) -> MPI_Errhandler {
+    pub fn new_handle(&self) -> MPI_Errhandler {
         match self {
             Self::Predefined(handle) => *handle,
-            Self::Custom(lease) => lease.hand_out(),
+            Self::Custom(reference) => reference.new_handle(),
         }
     }
 
     pub fn free(self) -> Result {
         match self {
             Self::Predefined(_) => Ok(()),
-            Self::Custom(lease) => lease.free(),
+            Self::Custom(reference) => reference.free(),
         }
     }
 }

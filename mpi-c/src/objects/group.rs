@@ -1,19 +1,19 @@
 //! Groups.
 
-use oxmpi::raw;
+use oxmpi_core as raw;
 
-use super::{Held, Table};
+use super::{ObjectRef, Table};
 use crate::abi::{MPI_GROUP_EMPTY, MPI_Group};
 use crate::boundary::{Argument, Result};
 
 static GROUPS: Table<MPI_Group, raw::Group> = Table::new();
 static EMPTY: raw::Group = raw::Group::EMPTY;
 
-pub type Group = Held<raw::Group>;
+pub type Group = ObjectRef<raw::Group>;
 
 impl Argument<MPI_Group> for Group {
     fn accept(raw: MPI_Group, _: &'static str) -> Result<Self> {
-        if raw == MPI_GROUP_EMPTY { Ok(Held::predefined(&EMPTY)) } else { GROUPS.get(raw) }
+        if raw == MPI_GROUP_EMPTY { Ok(ObjectRef::predefined(&EMPTY)) } else { GROUPS.get(raw) }
     }
 }
 

@@ -4,14 +4,14 @@ use std::ffi::c_int;
 use std::ptr;
 use std::sync::Arc;
 
-use oxmpi::raw::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes};
-use oxmpi::{Error, ErrorKind};
+use oxmpi_core::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes, Error, ErrorKind};
 
-use super::leases::{Lease, Leases};
+use super::process;
+use super::refcounted::{CountedTable, Reference};
 use crate::abi::*;
 use crate::boundary::{Result, fail};
 
-static KEYS: Leases<Keyval, Definition> = Leases::new();
+static KEYS: CountedTable<Keyval, Definition> = CountedTable::new();
 
 /// A pointer that means something only to the program, and which any thread may hand back to it.
 #[derive(Clone, Copy)]
@@ -27,9 +27,9 @@ impl Opaque {
     }
 }
 
-pub struct Callbacks {
-    pub copy: Option<MPI_Copy_function>,
-    pub delete: Option<MPI_Delete_function>,
+pub struct Callbacks<Owner> {
+    pub copy: Option<CopyFunction<Owner>>,
+    pub delete: Option<DeleteFunction<Owner>>,
     pub state: Opaque,
 }
 
@@ -41,34 +41,34 @@ struct Definition {
 
 /// A key, which stays valid while any value is under it.
 #[derive(Clone)]
-pub struct Key(Lease<Keyval, Definition>);
+pub struct Key(Reference<Keyval, Definition>);
 
 struct Value {
     key: Key,
     pointer: Opaque,
 }
 
-/// What [`Attributes`] passes back to the callbacks.
-pub fn owner(handle: impl Handle) -> usize {
-    handle.bits() as u32 as usize
-}
-
-pub fn insert<Owner: Handle>(callbacks: Callbacks) -> Result<c_int> {
+pub fn insert<Owner: Handle>(callbacks: Callbacks<Owner>) -> Result<c_int> {
     Ok(KEYS.insert(Definition { key: AttributeKey::new(callbacks), owners: Owner::NOUN })?.0)
 }
 
 impl Key {
     pub fn find<Owner: Handle>(keyval: c_int) -> Result<Self> {
-        let lease = KEYS.lease(Keyval(keyval))?;
-        let (made_for, used_on) = (lease.owners, Owner::NOUN);
+        let reference = KEYS.reference(Keyval(keyval))?;
+        let (made_for, used_on) = (reference.owners, Owner::NOUN);
         if made_for != used_on {
             fail!(MPI_ERR_KEYVAL, "the key {keyval:#x} is for a {made_for}, not a {used_on}");
         }
-        Ok(Self(lease))
+        Ok(Self(reference))
     }
 
+    /// MPICH lets a program free a key again while values are still under it.
     pub fn free(self) -> Result {
-        self.0.free()
+        self.0.free().or_else(|_| {
+            let text = "an attribute key was freed twice";
+            let mistake = || Error::new(ErrorKind::AttributeKey, text);
+            Ok(process::running()?.runtime.tolerate("key freed twice", mistake)?)
+        })
     }
 
     pub fn get(&self, attributes: &Attributes) -> Option<*mut u8> {
@@ -76,11 +76,11 @@ impl Key {
     }
 
     pub fn set(&self, attributes: &Attributes, handle: impl Handle, pointer: *mut u8) -> Result {
-        Ok(attributes.set(owner(handle), &self.0.key, self.wrap(pointer))?)
+        Ok(attributes.set(handle.word(), &self.0.key, self.wrap(pointer))?)
     }
 
     pub fn delete(&self, attributes: &Attributes, handle: impl Handle) -> Result {
-        Ok(attributes.delete(owner(handle), &self.0.key)?)
+        Ok(attributes.delete(handle.word(), &self.0.key)?)
     }
 
     fn wrap(&self, pointer: *mut u8) -> AttributeValue {
@@ -93,32 +93,39 @@ fn unwrap(value: &AttributeValue) -> &Value {
 }
 
 /// The outcome of a callback that returned `code`.
-pub fn returned(code: c_int, callback: &str) -> oxmpi::Result<()> {
+pub fn returned(code: c_int, callback: &str) -> oxmpi_core::Result<()> {
     match code {
         MPI_SUCCESS => Ok(()),
         _ => Err(Error::new(ErrorKind::Callback(code), format!("{callback} returned {code}"))),
     }
 }
 
-impl AttributeCallbacks for Callbacks {
-    fn copy(&self, owner: usize, value: &AttributeValue) -> oxmpi::Result<Option<AttributeValue>> {
+/// `owner` is the word of the handle.
+impl<Owner: Handle> AttributeCallbacks for Callbacks<Owner> {
+    fn copy(
+        &self,
+        owner: usize,
+        value: &AttributeValue,
+    ) -> oxmpi_core::Result<Option<AttributeValue>> {
         let Some(callback) = self.copy else { return Ok(None) };
         let Value { key, pointer } = unwrap(value);
         let (keyval, state, mut copy, mut kept) =
             (key.0.handle().0, self.state.get(), ptr::null_mut(), 0);
         // SAFETY: the program gave this function as a copy callback.
-        let code =
-            unsafe { callback(owner as c_int, keyval, state, pointer.get(), &mut copy, &mut kept) };
+        let code = unsafe {
+            callback(Owner::from_word(owner), keyval, state, pointer.get(), &mut copy, &mut kept)
+        };
         returned(code, "an attribute's copy callback")?;
         Ok((kept != 0).then(|| key.wrap(copy)))
     }
 
-    fn delete(&self, owner: usize, value: &AttributeValue) -> oxmpi::Result<()> {
+    fn delete(&self, owner: usize, value: &AttributeValue) -> oxmpi_core::Result<()> {
         let Some(callback) = self.delete else { return Ok(()) };
         let Value { key, pointer } = unwrap(value);
         // SAFETY: the program gave this function as a delete callback.
-        let code =
-            unsafe { callback(owner as c_int, key.0.handle().0, pointer.get(), self.state.get()) };
+        let code = unsafe {
+            callback(Owner::from_word(owner), key.0.handle().0, pointer.get(), self.state.get())
+        };
         returned(code, "an attribute's delete callback")
     }
 }

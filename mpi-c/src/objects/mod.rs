@@ -2,19 +2,20 @@
 
 pub mod codes;
 pub mod comm;
+pub mod communicator;
 pub mod datatype;
 pub mod errhandler;
 pub mod group;
 pub mod info;
 pub mod keyval;
-mod leases;
 pub mod op;
 pub mod process;
+mod refcounted;
 mod table;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use table::{Held, Table};
+pub use table::{ObjectRef, Table, set_threads_may_overlap};
 
 /// A panic ends the job, so a poisoned lock says nothing new.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

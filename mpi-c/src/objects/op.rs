@@ -34,23 +34,19 @@ pub fn remove(handle: MPI_Op) -> Result {
 /// The operation, for reducing elements of `datatype`, whose handle a user's function is passed.
 #[inline(always)]
 pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
-    Ok(match handle {
-        MPI_MAX => Op::MAX,
-        MPI_MIN => Op::MIN,
-        MPI_SUM => Op::SUM,
-        MPI_PROD => Op::PROD,
-        MPI_LAND => Op::LAND,
-        MPI_BAND => Op::BAND,
-        MPI_LOR => Op::LOR,
-        MPI_BOR => Op::BOR,
-        MPI_LXOR => Op::LXOR,
-        MPI_BXOR => Op::BXOR,
-        MPI_MINLOC => Op::MINLOC,
-        MPI_MAXLOC => Op::MAXLOC,
-        MPI_REPLACE => Op::REPLACE,
-        MPI_NO_OP => Op::NO_OP,
-        _ => bind(handle, datatype)?,
-    })
+    macro_rules! predefined {
+        ($($handle:ident $op:ident,)*) => {
+            $(if handle == $handle {
+                return Ok(Op::$op);
+            })*
+        };
+    }
+    predefined! {
+        MPI_SUM SUM, MPI_MAX MAX, MPI_MIN MIN, MPI_PROD PROD,
+        MPI_LAND LAND, MPI_BAND BAND, MPI_LOR LOR, MPI_BOR BOR, MPI_LXOR LXOR, MPI_BXOR BXOR,
+        MPI_MINLOC MINLOC, MPI_MAXLOC MAXLOC, MPI_REPLACE REPLACE, MPI_NO_OP NO_OP,
+    }
+    bind(handle, datatype)
 }
 
 #[inline(never)]
@@ -66,16 +62,16 @@ fn bind(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
 }
 
 /// The program may free a datatype that a nonblocking reduction is using, and its function may still
-/// ask about it. It is then lent a new handle.
+/// ask about it. The function then gets a temporary handle.
 fn with_live_handle(
     handle: MPI_Datatype,
     derived: Option<&Arc<TypeObject>>,
     then: impl FnOnce(MPI_Datatype),
 ) {
     let freed = derived.filter(|&object| !DERIVED.holds(handle, object));
-    let lent = freed.and_then(|object| DERIVED.insert(object.clone()).ok());
-    then(lent.unwrap_or(handle));
-    drop(lent.map(|lent| DERIVED.remove(lent)));
+    let temporary = freed.and_then(|object| DERIVED.insert(object.clone()).ok());
+    then(temporary.unwrap_or(handle));
+    drop(temporary.map(|temporary| DERIVED.remove(temporary)));
 }
 
 /// Calls `function` on pieces whose counts fit an `int`.
@@ -92,7 +88,7 @@ fn call<N: Number>(
         let (left, right) =
             (left.wrapping_offset(offset).cast_mut(), right.wrapping_offset(offset));
         let (mut count, mut handle) = (N::or_undefined(PIECE.min(count - first)), handle);
-        // SAFETY: the program gave this function as an operation, and the raw layer its operands.
+        // SAFETY: the program gave this function as an operation, and the core its operands.
         unsafe { function(left, right, &mut count, &mut handle) }
     }
 }

@@ -1,13 +1,15 @@
 //! The state of MPI in this process.
 
 use std::ffi::c_int;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{process, ptr};
 
-use oxmpi::raw::Runtime;
+use oxmpi_core::Runtime;
 
-use super::comm::Communicator;
+use super::communicator::Communicator;
+use super::set_threads_may_overlap;
 use crate::abi::{MPI_ERR_OTHER, MPI_THREAD_MULTIPLE};
 use crate::boundary::{Failure, Result};
 
@@ -16,12 +18,11 @@ static STARTED: OnceLock<Process> = OnceLock::new();
 /// Points at that until finalisation.
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static FINALIZED: AtomicBool = AtomicBool::new(false);
-static THREADS_MAY_OVERLAP: AtomicBool = AtomicBool::new(true);
 
 pub struct Process {
     pub runtime: Arc<Runtime>,
     pub world: Communicator,
-    pub alone: Communicator,
+    pub comm_self: Communicator,
     pub thread_level: c_int,
     pub main_thread: libc::pthread_t,
     pub universe_size: c_int,
@@ -29,13 +30,13 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn publish(self) {
-        THREADS_MAY_OVERLAP.store(self.thread_level == MPI_THREAD_MULTIPLE, Ordering::Relaxed);
+    pub fn set_running(self) {
+        set_threads_may_overlap(self.thread_level == MPI_THREAD_MULTIPLE);
         // Pairs with the load in `running`.
         RUNNING.store(ptr::from_ref(STARTED.get_or_init(|| self)).cast_mut(), Ordering::Release);
     }
 
-    pub fn withdraw(&self) {
+    pub fn set_finalized(&self) {
         FINALIZED.store(true, Ordering::Release);
         RUNNING.store(ptr::null_mut(), Ordering::Release);
     }
@@ -62,9 +63,17 @@ pub fn is_finalized() -> bool {
     FINALIZED.load(Ordering::Acquire)
 }
 
-#[inline(always)]
-pub fn threads_may_overlap() -> bool {
-    THREADS_MAY_OVERLAP.load(Ordering::Relaxed)
+/// Tells the user of something that the job survives.
+pub fn warn(message: &str) {
+    match running() {
+        Ok(process) => process.runtime.warn(message),
+        Err(_) => print(&format!("warning: {message}")),
+    }
+}
+
+/// `eprintln!` would panic if the program has closed the stream, and write the line in pieces.
+fn print(message: &str) {
+    drop(io::stderr().write_all(format!("oxmpi: {message}\n").as_bytes()));
 }
 
 /// Ends the job, after writing out what the program has printed.
@@ -73,7 +82,7 @@ pub fn abort(status: c_int, message: &str) -> ! {
     if let Ok(process) = running() {
         process.runtime.abort(status, message);
     }
-    eprintln!("oxmpi: {message}");
+    print(message);
     process::exit(status)
 }
 
@@ -87,6 +96,6 @@ fn flush_standard_streams() {
     unsafe { (libc::fflush(stdout), libc::fflush(stderr)) };
 }
 
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+pub fn host_name() -> Vec<u8> {
+    rustix::system::uname().nodename().to_bytes().into()
 }

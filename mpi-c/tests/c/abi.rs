@@ -3,11 +3,11 @@
 //! That is Debian's `libmpich-dev`, or the one in the folder `TEST_MPICH_INCLUDE`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::support::{PACKAGE, PREFIX, command, output, scratch, succeed};
+use crate::support::{PREFIX, command, output, scratch, succeed};
 
 const TYPES: &str = "MPI_Aint MPI_Count MPI_Offset MPI_Fint MPI_Comm MPI_Datatype MPI_Errhandler \
     MPI_File MPI_Group MPI_Info MPI_Message MPI_Op MPI_Request MPI_Session MPI_Win MPI_Status \
@@ -142,7 +142,7 @@ fn no_standard_name_of_mpich_s_is_lacking() {
 #[test]
 fn every_prototype_and_callback_type_is_mpich_s() {
     let ours = Header::ours().preprocessed("-P");
-    let is_comparable = |line: &&str| line.contains("MPI_") && line.ends_with(");");
+    let is_comparable = |line: &&str| line.contains("MPI_") && line.trim_end().ends_with(");");
     let declarations: Vec<_> = ours.lines().filter(is_comparable).collect();
     assert!(declarations.len() > 1000, "only {} were compared", declarations.len());
     let file = scratch("prototypes.c");
@@ -168,14 +168,4 @@ fn the_library_exports_what_the_header_declares() {
     exported.retain(|name| !name.starts_with("MPII_") && !name.starts_with("MPIX_"));
     assert_eq!(&exported ^ &declared, BTreeSet::new());
     assert!(succeed(command("readelf").arg("-d").arg(library)).contains("soname: [libmpi.so.12]"));
-}
-
-#[test]
-fn the_coverage_page_is_current() {
-    let generated = include_str!(concat!(env!("OUT_DIR"), "/coverage.md"));
-    let page = Path::new(PACKAGE).join("../docs/coverage.md");
-    if env::var_os("TEST_REWRITE").is_some() {
-        fs::write(&page, generated).unwrap();
-    }
-    assert!(fs::read_to_string(page).unwrap() == generated, "run `make coverage`");
 }

@@ -39,6 +39,18 @@ fn mpicc_links_only_when_asked_to() {
 }
 
 #[test]
+fn the_wrappers_show_flags_for_compiling_and_for_linking_apart() {
+    let (prefix, program) = (moved("for flags"), scratch("by-flags"));
+    let flags = |question| succeed(command(prefix.join("bin/mpic++")).arg(question));
+    let (compile, link) = (flags("-show-compile-info"), flags("-show-link-info"));
+    assert_eq!(compile, format!("-I\"{}/include\"\n", prefix.display()));
+    assert!(link.starts_with("-L") && !link.contains("/include"), "{link}");
+    let script = format!("cc \"$0\" -o \"$1\" {} {link}", compile.trim_end());
+    succeed(command("sh").args(["-c", &script]).arg(source("profiler.c")).arg(&program));
+    runs_on(&prefix, &program);
+}
+
+#[test]
 fn the_header_is_strict_c_and_cxx() {
     for (wrapper, language, standard) in [("mpicc", "c", "c89"), ("mpicxx", "c++", "c++11")] {
         let mut compiler = command(PREFIX.join("bin").join(wrapper));

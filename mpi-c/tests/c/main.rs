@@ -3,5 +3,6 @@
 mod abi;
 mod diagnosis;
 mod installation;
+mod jobs;
 mod programs;
 mod support;

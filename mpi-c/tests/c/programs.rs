@@ -1,23 +1,14 @@
 //! The programs in `tests/programs`, which check themselves.
 
-use std::fs;
 use std::path::Path;
-use std::process::Command;
 
-use crate::support::{PREFIX, compile, mpirun, output, source, succeed};
-
-/// Runs the job, and checks that every case in its source reports success.
-fn passes(name: &str, job: &mut Command) -> String {
-    let text = fs::read_to_string(source(&format!("{name}.c"))).unwrap();
-    let printed = succeed(job);
-    let passed = printed.lines().filter(|line| line.ends_with(" ok")).count();
-    assert_eq!(passed, text.matches("CASE(").count(), "{printed}");
-    printed
-}
+use crate::jobs::{passes, succeed_with_errors};
+use crate::support::{PREFIX, command, compile, compile_by, mpirun, output, source};
 
 fn passes_at_each_size(name: &str) -> String {
     let program = compile(name);
-    [1, 2, 3].map(|ranks| passes(name, &mut mpirun(&PREFIX, ranks, &program))).concat()
+    let source = source(&format!("{name}.c"));
+    [1, 2, 3].map(|ranks| passes(&source, &mut mpirun(&PREFIX, ranks, &program)).0).concat()
 }
 
 #[test]
@@ -56,11 +47,58 @@ fn a_profiler_wraps_the_library() {
 }
 
 #[test]
+fn strings_keep_bytes_that_are_not_utf_8() {
+    passes(&source("strings.c"), &mut mpirun(&PREFIX, 1, &compile("strings")));
+}
+
+#[test]
+fn the_environment_is_the_same_before_and_after_initialisation() {
+    passes_at_each_size("environment");
+}
+
+#[test]
+fn many_attributes_keys_codes_and_requests_take_linear_time() {
+    passes(&source("growth.c"), &mut mpirun(&PREFIX, 2, &compile("growth")));
+}
+
+#[test]
+fn an_exception_from_a_callback_reaches_the_caller() {
+    let source = source("exceptions.cpp");
+    passes(&source, &mut mpirun(&PREFIX, 2, &compile_by("mpic++", &source)));
+}
+
+#[test]
+fn a_missing_function_is_named_once_whatever_the_handler() {
+    let (_, said) = succeed_with_errors(&mut mpirun(&PREFIX, 1, &compile("missing")));
+    assert_eq!(said.lines().count(), 3, "{said}");
+    for function in ["MPI_T_init_thread", "MPI_File_open", "MPI_Win_create_dynamic"] {
+        assert!(said.contains(&format!("{function}: oxmpi does not implement")), "{said}");
+    }
+}
+
+#[test]
+fn what_mpich_tolerates_gets_one_warning_or_in_strict_mode_an_error() {
+    let program = compile("tolerated");
+    let (_, said) = passes(&source("tolerated.c"), &mut mpirun(&PREFIX, 3, &program));
+    for (case, phrase, class) in [
+        ("no_elements_need_no_datatype", "even for a count of 0", "MPI_ERR_TYPE"),
+        ("a_negative_colour_is_a_colour", "negative color", "MPI_ERR_ARG"),
+        ("a_key_in_use_may_be_freed_twice", "freed twice", "MPI_ERR_KEYVAL"),
+    ] {
+        assert_eq!(said.matches(phrase).count(), 1, "{said}");
+        let mut strict = command(PREFIX.join("bin/mpirun"));
+        let ended = output(strict.args(["--strict", "-n", "1"]).arg(&program).arg(case));
+        let said = String::from_utf8_lossy(&ended.stderr);
+        assert!(!ended.status.success() && said.contains(phrase) && said.contains(class), "{said}");
+    }
+}
+
+#[test]
 fn hazards_pass_over_shared_memory_and_tcp() {
     let program = compile("hazards");
     for transport in ["shm", "tcp"] {
         let mut job = mpirun(&PREFIX, 3, &program);
-        passes("hazards", job.env("OXMPI_BTL", transport).env("OXMPI_TCP_IF", "lo"));
+        passes(&source("hazards.c"), job.env("OXMPI_BTL", transport).env("OXMPI_TCP_IF", "lo"));
     }
 }
 

@@ -1,9 +1,12 @@
-//! An installation of the development build, and ways to run commands.
+//! An installation of the development build.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::sync::LazyLock;
+
+use crate::jobs::{BUILT, compile_with, mpirun_from};
+pub use crate::jobs::{command, output, succeed};
 
 pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -17,14 +20,8 @@ static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let prefix = scratch("prefix");
-    // Cargo builds the library for these tests, but the launcher only along with the workspace.
-    let built = Path::new(env!("OUT_DIR")).ancestors().nth(3).unwrap();
-    if !built.join("mpirun").exists() {
-        let profile = built.ends_with("release").then_some("--release");
-        succeed(Command::new(env!("CARGO")).args(["build", "-p", "oxmpi-launcher"]).args(profile));
-    }
     let mut install = Command::new(Path::new(PACKAGE).join("../scripts/install"));
-    succeed(install.args(["--no-tools", "--from"]).arg(built).arg(&prefix));
+    succeed(install.args(["--no-tools", "--from"]).arg(&*BUILT).arg(&prefix));
     prefix
 });
 
@@ -36,36 +33,17 @@ pub fn source(name: &str) -> PathBuf {
     Path::new(PACKAGE).join("tests/programs").join(name)
 }
 
-/// A command that cannot find the library through cargo's search path.
-pub fn command(program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new(program.as_ref());
-    command.env_remove("LD_LIBRARY_PATH");
-    command
-}
-
-pub fn output(command: &mut Command) -> Output {
-    command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"))
-}
-
-/// What the command prints.
-pub fn succeed(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = output(command);
-    let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
-    assert!(status.success(), "{command:?}: {status}\n{stdout}{stderr}");
-    stdout.into()
-}
-
 /// Builds `tests/programs/NAME.c`. Only one test may ask for each.
 pub fn compile(name: &str) -> PathBuf {
-    let program = scratch(name);
-    let mut mpicc = command(PREFIX.join("bin/mpicc"));
-    mpicc.args(["-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]).arg(&program);
-    succeed(mpicc.arg(source(&format!("{name}.c"))));
+    compile_by("mpicc", &source(&format!("{name}.c")))
+}
+
+pub fn compile_by(wrapper: &str, source: &Path) -> PathBuf {
+    let program = SCRATCH.join(source.file_stem().unwrap());
+    compile_with(&mut command(PREFIX.join("bin").join(wrapper)), source, &program);
     program
 }
 
 pub fn mpirun(prefix: &Path, ranks: usize, program: &Path) -> Command {
-    let mut mpirun = command(prefix.join("bin/mpiexec"));
-    mpirun.args(["--timeout", "300", "--oversubscribe", "-n", &ranks.to_string()]).arg(program);
-    mpirun
+    mpirun_from(&prefix.join("bin"), ranks, program)
 }

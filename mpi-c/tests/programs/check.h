@@ -1,5 +1,7 @@
 /* What the test programs share. Each runs the cases named as arguments, or with none all of them. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,6 +8,9 @@
 #define INTS(...) (int[]){__VA_ARGS__}
 #define AINTS(...) (MPI_Aint[]){__VA_ARGS__}
 #define COUNTS(...) (MPI_Count[]){__VA_ARGS__}
+#define FORMAT(...) (sprintf(formatted, __VA_ARGS__), formatted)
+
+static char formatted[128];
 
 static int class_of(int code) {
     MPI_Error_class(code, &code);
@@ -56,10 +59,10 @@ static void every_constructor_decodes_to_its_arguments(void) {
     MPI_Type_create_struct(2, INTS(1, 3), AINTS(0, 8), mixed, &t);
     CHECK(decodes_as(t, MPI_COMBINER_STRUCT, "i2 i1 i3 a0 a8 MPI_INTEGERMPI_DOUBLE_INT"));
     MPI_Type_create_subarray(2, INTS(8, 9), INTS(3, 4), INTS(0, 1), MPI_ORDER_C, MPI_INT, &t);
-    CHECK(decodes_as(t, MPI_COMBINER_SUBARRAY, "i2 i8 i9 i3 i4 i0 i1 i56 MPI_INT"));
+    CHECK(decodes_as(t, MPI_COMBINER_SUBARRAY, FORMAT("i2 i8 i9 i3 i4 i0 i1 i%d MPI_INT", MPI_ORDER_C)));
     MPI_Type_create_darray(6, 4, 2, INTS(8, 9), how, blocks, INTS(2, 3), MPI_ORDER_C, MPI_INT, &t);
     CHECK(decodes_as(t, MPI_COMBINER_DARRAY,
-                     "i6 i4 i2 i8 i9 i122 i121 i2 i-49767 i2 i3 i56 MPI_INT"));
+                     FORMAT("i6 i4 i2 i8 i9 i%d i%d i2 i%d i2 i3 i%d MPI_INT", how[0], how[1], blocks[1], MPI_ORDER_C)));
     MPI_Type_create_resized(MPI_INT, -4, 12, &t);
     CHECK(decodes_as(t, MPI_COMBINER_RESIZED, "a-4 a12 MPI_INT"));
 
@@ -68,9 +71,9 @@ static void every_constructor_decodes_to_its_arguments(void) {
     MPI_Type_create_hindexed_c(2, COUNTS(1, 4), COUNTS(8, 32), MPI_INT, &t);
     CHECK(decodes_as(t, MPI_COMBINER_HINDEXED, "c2 c1 c4 c8 c32 MPI_INT"));
     MPI_Type_create_subarray_c(1, COUNTS(8), COUNTS(3), COUNTS(2), MPI_ORDER_FORTRAN, MPI_INT, &t);
-    CHECK(decodes_as(t, MPI_COMBINER_SUBARRAY, "i1 i57 c8 c3 c2 MPI_INT"));
+    CHECK(decodes_as(t, MPI_COMBINER_SUBARRAY, FORMAT("i1 i%d c8 c3 c2 MPI_INT", MPI_ORDER_FORTRAN)));
     MPI_Type_create_darray_c(2, 1, 1, COUNTS(8), how, blocks, INTS(2), MPI_ORDER_C, MPI_INT, &t);
-    CHECK(decodes_as(t, MPI_COMBINER_DARRAY, "i2 i1 i1 i122 i2 i2 i56 c8 MPI_INT"));
+    CHECK(decodes_as(t, MPI_COMBINER_DARRAY, FORMAT("i2 i1 i1 i%d i2 i2 i%d c8 MPI_INT", how[0], MPI_ORDER_C)));
     MPI_Type_create_resized_c(MPI_INT, -4, 12, &t);
     CHECK(decodes_as(t, MPI_COMBINER_RESIZED, "c-4 c12 MPI_INT"));
 }

@@ -1,7 +1,8 @@
 /* Bad arguments and stale handles reach the right handler with the right class. */
 #include "check.h"
 
-static int raised, raised_on, word, words[8];
+static int raised, word, words[8];
+static MPI_Comm raised_on;
 
 static void record(MPI_Comm *comm, int *code, ...) { raised_on = *comm, raised = *code; }
 
@@ -37,7 +38,7 @@ static void bad_messages_are_refused(void) {
     FAILS(BUFFER, MPI_Send(MPI_IN_PLACE, 1, MPI_INT, 0, 0, WORLD));
     FAILS(TYPE, MPI_Send(&word, 1, MPI_DATATYPE_NULL, 0, 0, WORLD));
     FAILS(TYPE, MPI_Send(words, 1, uncommitted, 0, 0, WORLD));
-    FAILS(TYPE, MPI_Send(&word, 1, WORLD, 0, 0, WORLD));
+    FAILS(TYPE, MPI_Send(&word, 1, (MPI_Datatype)WORLD, 0, 0, WORLD));
     FAILS(RANK, MPI_Send(&word, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD));
     FAILS(RANK, MPI_Recv(&word, 1, MPI_INT, -7, 0, WORLD, MPI_STATUS_IGNORE));
     FAILS(RANK, MPI_Send(&word, 1, MPI_INT, size, 0, WORLD));
@@ -69,7 +70,6 @@ static void bad_objects_are_refused(void) {
     MPI_Comm comm = WORLD;
     MPI_Info info;
     FAILS(COMM, MPI_Comm_free(&comm));
-    FAILS(ARG, MPI_Comm_split(WORLD, -5, 0, &comm));
     FAILS(COMM, MPI_Comm_remote_size(WORLD, &word));
     FAILS(TOPOLOGY, MPI_Cartdim_get(WORLD, &word));
     FAILS(DIMS, MPI_Dims_create(7, 2, (int[]){2, 0}));
@@ -116,13 +116,15 @@ static void random_handles_are_refused(void) {
     srand(1);
     for (int i = 0; i < 20000; i++) {
         /* The set bit keeps it from being any of the few live or predefined handles. */
-        int bits = (int)((unsigned)rand() << 16 ^ (unsigned)rand()) | 1 << 19;
-        FAILS(COMM, MPI_Comm_size(bits, &word));
-        FAILS(TYPE, MPI_Type_size(bits, &word));
-        FAILS(GROUP, MPI_Group_size(bits, &word));
-        FAILS(OP, MPI_Op_commutative(bits, &word));
-        FAILS(REQUEST, MPI_Test(&bits, &word, MPI_STATUS_IGNORE));
-        FAILS(REQUEST, MPI_Mrecv(&word, 1, MPI_INT, &bits, MPI_STATUS_IGNORE));
+        intptr_t bits = (int)((unsigned)rand() << 16 ^ (unsigned)rand()) | 1 << 19;
+        MPI_Request request = (MPI_Request)bits;
+        MPI_Message message = (MPI_Message)bits;
+        FAILS(COMM, MPI_Comm_size((MPI_Comm)bits, &word));
+        FAILS(TYPE, MPI_Type_size((MPI_Datatype)bits, &word));
+        FAILS(GROUP, MPI_Group_size((MPI_Group)bits, &word));
+        FAILS(OP, MPI_Op_commutative((MPI_Op)bits, &word));
+        FAILS(REQUEST, MPI_Test(&request, &word, MPI_STATUS_IGNORE));
+        FAILS(REQUEST, MPI_Mrecv(&word, 1, MPI_INT, &message, MPI_STATUS_IGNORE));
     }
 }
 
@@ -152,6 +154,32 @@ static void an_error_with_no_communicator_prefers_self(void) {
     MPI_Errhandler_free(&handler);
 }
 
+/* Checks that the call fails, and leaves its output, which held a valid handle, null. */
+#define CLEARS(class, output, valid, null, call) (output = valid, FAILS(class, call), CHECK(output == null))
+
+static void a_failed_call_gives_null_handles(void) {
+    MPI_Comm comm;
+    MPI_Group group;
+    MPI_Datatype type;
+    MPI_Request request, valid;
+    MPI_Info info;
+    MPI_Win window;
+    int too_many = size + 1;
+    MPI_Recv_init(NULL, 0, MPI_INT, 0, 0, WORLD, &valid);
+    comm = WORLD;
+    CHECK(MPI_Cart_create(WORLD, 1, &too_many, &word, 0, &comm) != MPI_SUCCESS && comm == MPI_COMM_NULL);
+    CLEARS(TOPOLOGY, comm, WORLD, MPI_COMM_NULL, MPI_Cart_sub(WORLD, words, &comm));
+    CLEARS(ARG, comm, WORLD, MPI_COMM_NULL, MPI_Graph_create(WORLD, -1, words, words, 0, &comm));
+    CLEARS(COMM, comm, WORLD, MPI_COMM_NULL, MPI_Comm_split(MPI_COMM_NULL, 0, 0, &comm));
+    CLEARS(RANK, group, MPI_GROUP_EMPTY, MPI_GROUP_NULL, MPI_Group_incl(MPI_GROUP_EMPTY, 1, (int[]){-3}, &group));
+    CLEARS(COUNT, type, MPI_INT, MPI_DATATYPE_NULL, MPI_Type_contiguous(-1, MPI_INT, &type));
+    CLEARS(INFO, info, MPI_INFO_ENV, MPI_INFO_NULL, MPI_Info_dup(MPI_INFO_NULL, &info));
+    CLEARS(RANK, request, valid, MPI_REQUEST_NULL, MPI_Irecv(&word, 1, MPI_INT, size, 0, WORLD, &request));
+    CLEARS(ROOT, request, valid, MPI_REQUEST_NULL, MPI_Ibcast(&word, 1, MPI_INT, size, WORLD, &request));
+    CLEARS(UNSUPPORTED_OPERATION, window, (MPI_Win)WORLD, MPI_WIN_NULL, MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window));
+    MPI_Request_free(&valid);
+}
+
 static void a_missing_function_names_itself(void) {
     MPI_Win window;
     FAILS(UNSUPPORTED_OPERATION, MPI_Win_create(words, 4, 1, MPI_INFO_NULL, WORLD, &window));
@@ -177,4 +205,4 @@ MAIN(MPI_THREAD_SINGLE, CASE(a_freed_handler_stays_until_it_is_replaced), CASE(b
      CASE(bad_collectives_are_refused), CASE(bad_objects_are_refused), CASE(stale_handles_are_refused),
      CASE(random_handles_are_refused), CASE(a_request_s_error_goes_to_its_own_communicator),
      CASE(an_error_with_no_communicator_prefers_self), CASE(a_missing_function_names_itself),
-     CASE(a_program_adds_and_removes_classes))
+     CASE(a_failed_call_gives_null_handles), CASE(a_program_adds_and_removes_classes))

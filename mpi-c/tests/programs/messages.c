@@ -21,19 +21,26 @@ static void a_status_holds_a_large_count(void) {
     CHECK(count == 5000000000 && cancelled && count_of(&status, MPI_INT) == MPI_UNDEFINED);
 }
 
-/* The quickest sends take a datatype's size from the second byte of its handle. */
-static void a_predefined_handle_holds_its_datatype_s_size(void) {
-    int predefined = 0, bytes;
-    MPI_Aint start, extent;
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    for (MPI_Datatype datatype = 0x4c000000; datatype < 0x4c004000; datatype++) {
-        if (MPI_Type_size(datatype, &bytes) != MPI_SUCCESS) continue;
-        MPI_Type_get_extent(datatype, &start, &extent);
-        CHECK(bytes == (datatype >> 8 & 0xff) && start == 0 && extent == bytes);
-        predefined++;
-    }
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
-    CHECK(predefined > 60);
+/* The quickest sends copy arrays of predefined types as they lie, which only some pairs allow. */
+#define SEND_PAIRS(Value, datatype)                                                         \
+    do {                                                                                    \
+        struct { Value value; int index; } out[2] = {{1, 2}, {3, 4}}, in[2] = {{0, 0}, {0, 0}}; \
+        MPI_Request request;                                                                \
+        MPI_Status status;                                                                  \
+        MPI_Irecv(in, 2, datatype, left, 0, WORLD, &request);                               \
+        MPI_Send(out, 2, datatype, right, 0, WORLD);                                        \
+        MPI_Wait(&request, &status);                                                        \
+        CHECK(in[0].index == 2 && in[1].value == 3 && in[1].index == 4);                    \
+        CHECK(count_of(&status, MPI_BYTE) == 2 * (sizeof(Value) + sizeof(int)));            \
+    } while (0)
+
+static void pairs_travel_without_their_padding(void) {
+    SEND_PAIRS(short, MPI_SHORT_INT);
+    SEND_PAIRS(int, MPI_2INT);
+    SEND_PAIRS(long, MPI_LONG_INT);
+    SEND_PAIRS(float, MPI_FLOAT_INT);
+    SEND_PAIRS(double, MPI_DOUBLE_INT);
+    SEND_PAIRS(long double, MPI_LONG_DOUBLE_INT);
 }
 
 static void the_null_process_answers_at_once(void) {
@@ -183,7 +190,7 @@ static void a_generalized_request_calls_back_in_order(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(a_status_describes_the_message), CASE(a_status_holds_a_large_count),
-     CASE(a_predefined_handle_holds_its_datatype_s_size),
+     CASE(pairs_travel_without_their_padding),
      CASE(the_null_process_answers_at_once), CASE(a_probed_message_goes_only_to_its_prober),
      CASE(replacing_passes_a_value_round),
      CASE(persistent_requests_outlive_their_datatype_and_communicator),

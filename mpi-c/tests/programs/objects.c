@@ -34,6 +34,20 @@ static void a_split_leaves_out_the_undefined(void) {
     MPI_Comm_free(&copy), MPI_Comm_free(&rest);
 }
 
+static void a_split_by_type_keeps_its_hints(void) {
+    MPI_Comm node;
+    MPI_Info hints;
+    int length, found;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "mpi_assert_no_any_source", "true");
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, hints, &node);
+    MPI_Info_free(&hints);
+    MPI_Comm_get_info(node, &hints);
+    MPI_Info_get_valuelen(hints, "mpi_assert_no_any_source", &length, &found);
+    CHECK(found && length == 4);
+    MPI_Info_free(&hints), MPI_Comm_free(&node);
+}
+
 static void a_grid_describes_itself(void) {
     int dims[2] = {0, 1}, periods[2] = {5, 0}, coords[2], kind, from, to;
     MPI_Comm grid;
@@ -102,6 +116,16 @@ static void the_highest_tag_can_be_used(void) {
     CHECK(word == left);
 }
 
+static void handles_come_back_from_fortran(void) {
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    CHECK(MPI_Comm_f2c(MPI_Comm_c2f(copy)) == copy && MPI_Comm_f2c(MPI_Comm_c2f(WORLD)) == WORLD);
+    CHECK(MPI_Type_f2c(MPI_Type_c2f(MPI_DOUBLE_INT)) == MPI_DOUBLE_INT);
+    CHECK(MPI_Info_f2c(MPI_Info_c2f(MPI_INFO_ENV)) == MPI_INFO_ENV);
+    CHECK(MPI_File_f2c(MPI_File_c2f(MPI_FILE_NULL)) == MPI_FILE_NULL);
+    MPI_Comm_free(&copy);
+}
+
 static void info_values_are_cut_to_the_room_given(void) {
     char text[8] = "xxxxxxx";
     int room = 0, found;
@@ -159,5 +183,6 @@ MAIN(MPI_THREAD_SINGLE, CASE(groups_translate_and_may_be_empty), CASE(a_split_le
      CASE(a_grid_describes_itself), CASE(a_graph_may_have_weights),
      CASE(an_empty_grid_has_a_place_for_no_rank),
      CASE(a_freed_key_lives_while_values_are_under_it), CASE(the_highest_tag_can_be_used),
+     CASE(handles_come_back_from_fortran), CASE(a_split_by_type_keeps_its_hints),
      CASE(info_values_are_cut_to_the_room_given), CASE(allocated_memory_is_aligned_as_asked),
      CASE(the_clock_runs), CASE(finalizing_deletes_the_attributes_of_self_first))

@@ -3,12 +3,14 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use oxmpi::raw;
-use oxmpi::raw::coll::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
+use oxmpi_core as raw;
+use oxmpi_core::coll::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
 use oxmpi_datatype::{Datatype, Op};
 
 use crate::abi::*;
-use crate::boundary::{Array, Number, Out, Result, accept, is_in_place, not_in_place};
+use crate::boundary::{
+    Array, Number, Out, Result, accept, datatype_for, is_in_place, not_in_place,
+};
 use crate::functions::requests;
 use crate::objects::datatype::{self, Type};
 use crate::objects::op;
@@ -61,7 +63,7 @@ impl Role {
             (MPI_ROOT, true) => Self { root: Root::Here, is_root: true, takes_part: false },
             (MPI_PROC_NULL, true) => Self { root: Root::Beside, is_root: false, takes_part: false },
             (_, inter) => {
-                let rank = root.natural(MPI_ERR_ROOT, "root")?;
+                let rank = root.non_negative(MPI_ERR_ROOT, "root")?;
                 let is_root = !inter && rank == comm.rank();
                 Self { root: Root::Rank(rank), is_root, takes_part: true }
             }
@@ -92,8 +94,12 @@ macro_rules! widths {
 
 widths!(i32 => I32, i64 => I64, isize => Isize);
 
+pub fn are_zero(counts: &[impl Width]) -> bool {
+    counts.iter().all(|count| count.wide() == 0)
+}
+
 /// A buffer of a `v` or `w` function as C gives it: address, counts, displacements and datatypes.
-pub type Uneven<N, D, T = MPI_Datatype> = (*mut u8, Array<N>, Array<D>, T);
+pub type BlockArguments<N, D, T = MPI_Datatype> = (*mut u8, Array<N>, Array<D>, T);
 
 /// The datatype of a `v` function, or the datatypes of a `w` function.
 pub trait Types: Copy {
@@ -106,8 +112,8 @@ pub enum Resolved {
 }
 
 impl Types for MPI_Datatype {
-    fn resolve(self, _: &[impl Width]) -> Result<Resolved> {
-        datatype::committed(self).map(Resolved::Same)
+    fn resolve(self, counts: &[impl Width]) -> Result<Resolved> {
+        datatype_for(self, || are_zero(counts)).map(Resolved::Same)
     }
 }
 
@@ -124,17 +130,21 @@ impl Types for Array<MPI_Datatype> {
     }
 }
 
-/// A checked [`Uneven`].
-pub struct Parts<'a> {
+/// A checked [`BlockArguments`].
+pub struct BlockBuffer<'a> {
     base: *mut u8,
     counts: Numbers<'a>,
     displacements: Numbers<'a>,
     types: Resolved,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> BlockBuffer<'a> {
     pub fn new(
-        (base, counts, displacements, types): &'a Uneven<impl Width, impl Width, impl Types>,
+        (base, counts, displacements, types): &'a BlockArguments<
+            impl Width,
+            impl Width,
+            impl Types,
+        >,
         blocks: usize,
     ) -> Result<Self> {
         let counts = counts.read(blocks)?;
@@ -148,7 +158,7 @@ impl<'a> Parts<'a> {
 
     /// `None` for `MPI_IN_PLACE`.
     pub fn optional(
-        given: &'a Uneven<impl Width, impl Width, impl Types>,
+        given: &'a BlockArguments<impl Width, impl Width, impl Types>,
         blocks: usize,
     ) -> Result<Option<Self>> {
         when(!is_in_place(given.0), || Self::new(given, blocks).map(Some))
@@ -169,23 +179,33 @@ impl<'a> Parts<'a> {
 }
 
 /// A reduction as C gives it: send and receive buffers, count or counts, datatype and operation.
-pub type Terms<N> = (*mut u8, *mut u8, N, MPI_Datatype, MPI_Op);
+pub type ReductionArguments<N> = (*mut u8, *mut u8, N, MPI_Datatype, MPI_Op);
 
-/// Checked [`Terms`].
-pub struct Reducing {
+/// Checked [`ReductionArguments`].
+pub struct Operands {
     send: Option<*const u8>,
     recv: *mut u8,
     datatype: Type,
     op: Op,
 }
 
-impl Reducing {
+/// In place of an unusable datatype of no elements, one that `op` applies to.
+#[cold]
+fn stand_in(handle: MPI_Datatype, op: MPI_Op, is_empty: bool) -> Result<Type> {
+    datatype_for(handle, || is_empty)?;
+    datatype::get(if op == MPI_MINLOC || op == MPI_MAXLOC { MPI_2INT } else { MPI_INT })
+}
+
+impl Operands {
     #[inline(always)]
-    pub fn new<N>((send, recv, _, handle, op): Terms<N>) -> Result<Self> {
-        let datatype = datatype::committed(handle)?;
+    pub fn new<N>(
+        (send, recv, _, handle, op): ReductionArguments<N>,
+        is_empty: impl FnOnce() -> bool,
+    ) -> Result<Self> {
+        let datatype = datatype::committed(handle).or_else(|_| stand_in(handle, op, is_empty()))?;
         Ok(Self {
             send: (!is_in_place(send)).then_some(send.cast_const()),
-            // Where the buffer is significant, the raw layer refuses a null one.
+            // Where the buffer is significant, the core refuses a null one.
             recv: if is_in_place(recv) { std::ptr::null_mut() } else { recv },
             op: op::for_datatype(op, handle)?,
             datatype,

@@ -4,11 +4,11 @@ mod arguments;
 
 use std::ffi::c_int;
 
-use oxmpi::raw::coll::{Call, Root};
-use oxmpi::raw::{self, Topology};
+use oxmpi_core::coll::{Call, Root};
+use oxmpi_core::{self as raw, Topology};
 
-pub use arguments::{Form, Reducing, Terms};
-use arguments::{Parts, Role, Types, Uneven, Width, when};
+use arguments::{BlockArguments, BlockBuffer, Role, Types, Width, are_zero, when};
+pub use arguments::{Form, Operands, ReductionArguments};
 
 use crate::abi::{MPI_BOR, MPI_BYTE, MPI_Datatype};
 use crate::boundary::{Array, Data, Elements, Number, Result};
@@ -59,29 +59,29 @@ pub fn scatter<N: Number>(
 
 pub fn gatherv<N: Width>(
     send: Elements<N>,
-    recv: Uneven<N, impl Width>,
+    recv: BlockArguments<N, impl Width>,
     root: c_int,
     comm: Comm,
     form: Form,
 ) -> Result {
     let Role { root, is_root, takes_part } = Role::new(root, &comm)?;
     let send = when(takes_part, || Data::optional(send))?;
-    let recv = when(is_root, || Parts::optional(&recv, comm.peers().size()))?;
-    let recv = recv.as_ref().map(Parts::blocks);
+    let recv = when(is_root, || BlockBuffer::optional(&recv, comm.peers().size()))?;
+    let recv = recv.as_ref().map(BlockBuffer::blocks);
     form.run(&comm, Call::Gatherv { send: buffer(&send), recv, root })
 }
 
 pub fn scatterv<N: Width>(
-    send: Uneven<N, impl Width>,
+    send: BlockArguments<N, impl Width>,
     recv: Elements<N>,
     root: c_int,
     comm: Comm,
     form: Form,
 ) -> Result {
     let Role { root, is_root, takes_part } = Role::new(root, &comm)?;
-    let send = when(is_root, || Parts::optional(&send, comm.peers().size()))?;
+    let send = when(is_root, || BlockBuffer::optional(&send, comm.peers().size()))?;
     let recv = when(takes_part, || Data::optional(recv))?;
-    let send = send.as_ref().map(Parts::blocks);
+    let send = send.as_ref().map(BlockBuffer::blocks);
     form.run(&comm, Call::Scatterv { send, recv: buffer(&recv), root })
 }
 
@@ -97,11 +97,11 @@ pub fn allgather<N: Number>(
 
 pub fn allgatherv<N: Width>(
     send: Elements<N>,
-    recv: Uneven<N, impl Width>,
+    recv: BlockArguments<N, impl Width>,
     comm: Comm,
     form: Form,
 ) -> Result {
-    let (send, recv) = (Data::optional(send)?, Parts::new(&recv, comm.peers().size())?);
+    let (send, recv) = (Data::optional(send)?, BlockBuffer::new(&recv, comm.peers().size())?);
     form.run(&comm, Call::Allgatherv { send: buffer(&send), recv: recv.blocks() })
 }
 
@@ -114,21 +114,31 @@ pub fn alltoall<N: Number>(send: Elements<N>, recv: Elements<N>, comm: Comm, for
 pub type Each = Array<MPI_Datatype>;
 
 pub fn alltoallv<T: Types>(
-    send: Uneven<impl Width, impl Width, T>,
-    recv: Uneven<impl Width, impl Width, T>,
+    send: BlockArguments<impl Width, impl Width, T>,
+    recv: BlockArguments<impl Width, impl Width, T>,
     comm: Comm,
     form: Form,
 ) -> Result {
     let peers = comm.peers().size();
-    let (send, recv) = (Parts::optional(&send, peers)?, Parts::new(&recv, peers)?);
-    form.run(&comm, Call::Alltoallv { send: send.as_ref().map(Parts::blocks), recv: recv.blocks() })
+    let (send, recv) = (BlockBuffer::optional(&send, peers)?, BlockBuffer::new(&recv, peers)?);
+    form.run(
+        &comm,
+        Call::Alltoallv { send: send.as_ref().map(BlockBuffer::blocks), recv: recv.blocks() },
+    )
 }
 
-pub fn reduce(terms: Terms<impl Number>, root: c_int, comm: Comm, form: Form) -> Result {
+pub fn reduce(
+    arguments: ReductionArguments<impl Number>,
+    root: c_int,
+    comm: Comm,
+    form: Form,
+) -> Result {
     let Role { root, .. } = Role::new(root, &comm)?;
     let (count, data) = match root {
-        Root::Beside => (0, Reducing::new((terms.0, terms.1, 0, MPI_BYTE, MPI_BOR))?),
-        _ => (terms.2.count()?, Reducing::new(terms)?),
+        Root::Beside => {
+            (0, Operands::new((arguments.0, arguments.1, 0, MPI_BYTE, MPI_BOR), || true)?)
+        }
+        _ => (arguments.2.count()?, Operands::new(arguments, || arguments.2.wide() == 0)?),
     };
     form.run(&comm, Call::Reduce { data: data.data(), count, root })
 }
@@ -137,8 +147,8 @@ pub fn reduce(terms: Terms<impl Number>, root: c_int, comm: Comm, form: Form) ->
 macro_rules! reductions {
     ($($(#[$attribute:meta])* $name:ident => $variant:ident,)*) => {$(
         $(#[$attribute])*
-        pub fn $name(terms: Terms<impl Number>, comm: Comm, form: Form) -> Result {
-            let (count, data) = (terms.2.count()?, Reducing::new(terms)?);
+        pub fn $name(arguments: ReductionArguments<impl Number>, comm: Comm, form: Form) -> Result {
+            let (count, data) = (arguments.2.count()?, Operands::new(arguments, || arguments.2.wide() == 0)?);
             form.run(&comm, Call::$variant { data: data.data(), count })
         }
     )*};
@@ -152,12 +162,17 @@ reductions! {
     exscan => Exscan,
 }
 
-pub fn reduce_scatter(terms: Terms<Array<impl Width>>, comm: Comm, form: Form) -> Result {
-    let (counts, data) = (Width::numbers(terms.2.read(comm.size())?), Reducing::new(terms)?);
-    form.run(&comm, Call::ReduceScatter { data: data.data(), counts })
+pub fn reduce_scatter(
+    arguments: ReductionArguments<Array<impl Width>>,
+    comm: Comm,
+    form: Form,
+) -> Result {
+    let counts = arguments.2.read(comm.size())?;
+    let data = Operands::new(arguments, || are_zero(counts))?;
+    form.run(&comm, Call::ReduceScatter { data: data.data(), counts: Width::numbers(counts) })
 }
 
-/// The numbers of destinations and of sources. The raw layer refuses a communicator with neither.
+/// The numbers of destinations and of sources. The core refuses a communicator with neither.
 fn degrees(comm: &raw::Comm) -> (usize, usize) {
     let of = |topology: &Topology| (topology.destinations().len(), topology.sources().len());
     comm.topology().map_or((0, 0), of)
@@ -181,12 +196,12 @@ pub fn neighbor_allgather<N: Number>(
 
 pub fn neighbor_allgatherv<N: Width>(
     send: Elements<N>,
-    recv: Uneven<N, impl Width>,
+    recv: BlockArguments<N, impl Width>,
     comm: Comm,
     form: Form,
 ) -> Result {
     let (to, from) = degrees(&comm);
-    let (send, recv) = (for_neighbors(send, to)?, Parts::new(&recv, from)?);
+    let (send, recv) = (for_neighbors(send, to)?, BlockBuffer::new(&recv, from)?);
     form.run(&comm, Call::NeighborAllgatherv { send: send.buffer(), recv: recv.blocks() })
 }
 
@@ -202,12 +217,12 @@ pub fn neighbor_alltoall<N: Number>(
 }
 
 pub fn neighbor_alltoallv<T: Types>(
-    send: Uneven<impl Width, impl Width, T>,
-    recv: Uneven<impl Width, impl Width, T>,
+    send: BlockArguments<impl Width, impl Width, T>,
+    recv: BlockArguments<impl Width, impl Width, T>,
     comm: Comm,
     form: Form,
 ) -> Result {
     let (to, from) = degrees(&comm);
-    let (send, recv) = (Parts::new(&send, to)?, Parts::new(&recv, from)?);
+    let (send, recv) = (BlockBuffer::new(&send, to)?, BlockBuffer::new(&recv, from)?);
     form.run(&comm, Call::NeighborAlltoallv { send: send.blocks(), recv: recv.blocks() })
 }

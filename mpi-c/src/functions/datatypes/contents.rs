@@ -169,7 +169,7 @@ fn places<T: Copy, N: Number>(
     (room, array): (N, OutArray<T>),
     name: &'static str,
 ) -> Result<impl Iterator<Item = Out<T>>> {
-    if room.natural(MPI_ERR_ARG, name)? < needed {
+    if room.non_negative(MPI_ERR_ARG, name)? < needed {
         fail!(MPI_ERR_ARG, "{name} is {room}, but the datatype's envelope asks for {needed}");
     }
     array.places(needed)

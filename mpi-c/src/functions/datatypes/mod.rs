@@ -12,7 +12,7 @@ use oxmpi_datatype::{Primitive, Recipe};
 use crate::abi::*;
 use crate::boundary::{Number, Out, OutText, Result, Text, fail};
 use crate::objects::datatype::{self, DERIVED, Type};
-use crate::objects::{keyval, lock};
+use crate::objects::lock;
 
 pub fn type_commit(handle: Out<MPI_Datatype>) -> Result {
     datatype::get(handle.get())?.commit();
@@ -24,7 +24,7 @@ pub fn type_free(place: Out<MPI_Datatype>) -> Result {
     if let Recipe::Named(_) | Recipe::Fortran { .. } = datatype::get(handle)?.recipe() {
         fail!(MPI_ERR_TYPE, "a predefined datatype cannot be freed");
     }
-    DERIVED.share(handle)?.attributes.clear(keyval::owner(handle))?;
+    DERIVED.share(handle)?.attributes.clear(handle.word())?;
     DERIVED.remove(handle)?;
     place.give(MPI_DATATYPE_NULL)
 }
@@ -62,17 +62,20 @@ pub fn type_ub(datatype: Type, ub: Out<MPI_Aint>) -> Result {
 
 pub fn type_get_name(handle: MPI_Datatype, name: OutText, length: Out<c_int>) -> Result {
     if handle == MPI_DATATYPE_NULL {
-        return length.give(name.write("MPI_DATATYPE_NULL", MPI_MAX_OBJECT_NAME)?);
+        return length.give(name.write(b"MPI_DATATYPE_NULL", MPI_MAX_OBJECT_NAME)?);
     }
     let datatype = datatype::get(handle)?;
     let given = lock(&datatype.name);
-    let text = given.as_deref().or(datatype.primitive().map(Primitive::name)).unwrap_or_default();
+    let own = datatype.primitive().map_or("", Primitive::name);
+    let text = given.as_deref().unwrap_or(own.as_bytes());
     length.give(name.write(text, MPI_MAX_OBJECT_NAME)?)
 }
 
-/// Trailing spaces are no part of a name.
+/// A name is cut to fit, and trailing spaces are no part of it (MPI 4.1, section 7.8).
 pub fn type_set_name(datatype: Type, name: Text) -> Result {
-    *lock(&datatype.name) = Some(name.trim_end_matches(' ').into());
+    let name = &name[..name.len().min(MPI_MAX_OBJECT_NAME as usize - 1)];
+    let spaces = name.iter().rev().take_while(|&&byte| byte == b' ').count();
+    *lock(&datatype.name) = Some(name[..name.len() - spaces].into());
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{Generalized, Peer, Status};
+use oxmpi_core::{Generalized, Peer, Status};
 
 use super::{handle, resolve, runtime};
 use crate::abi::*;
@@ -18,14 +18,14 @@ struct Callbacks {
 }
 
 impl Generalized for Callbacks {
-    fn query(&self) -> (Status, oxmpi::Result<()>) {
+    fn query(&self) -> (Status, oxmpi_core::Result<()>) {
         let mut filled = MPI_Status::EMPTY;
         // SAFETY: the program gave this function for this purpose.
         let code = self.query.map(|query| unsafe { query(self.state.get(), &mut filled) });
         let status = Status {
             // Any integer, even a negative one, comes back from this unchanged.
             source: Peer::Rank(filled.source as usize),
-            tag: filled.tag,
+            tag: translate_tag(filled.tag),
             bytes: filled.bytes(),
             cancelled: filled.cancelled(),
             signature: 0,
@@ -33,13 +33,13 @@ impl Generalized for Callbacks {
         (status, outcome(code, "a generalized request's query callback"))
     }
 
-    fn free(&self) -> oxmpi::Result<()> {
+    fn free(&self) -> oxmpi_core::Result<()> {
         // SAFETY: the program gave this function for this purpose.
         let code = self.free.map(|free| unsafe { free(self.state.get()) });
         outcome(code, "a generalized request's free callback")
     }
 
-    fn cancel(&self, is_complete: bool) -> oxmpi::Result<()> {
+    fn cancel(&self, is_complete: bool) -> oxmpi_core::Result<()> {
         // SAFETY: the program gave this function for this purpose.
         let code =
             self.cancel.map(|cancel| unsafe { cancel(self.state.get(), is_complete.into()) });
@@ -47,7 +47,7 @@ impl Generalized for Callbacks {
     }
 }
 
-fn outcome(code: Option<c_int>, callback: &str) -> oxmpi::Result<()> {
+fn outcome(code: Option<c_int>, callback: &str) -> oxmpi_core::Result<()> {
     returned(code.unwrap_or(MPI_SUCCESS), callback)
 }
 

@@ -1,11 +1,11 @@
-//! Requests. A handle's payload is the raw layer's own number for the request, so there is no table.
+//! Requests. A handle's payload is the core's own number for the request, so there is no table.
 
 mod generalized;
 mod several;
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{Completion, Request, Runtime};
+use oxmpi_core::{Completion, Request, Runtime};
 
 pub use generalized::{grequest_complete, grequest_start};
 pub use several::*;
@@ -41,7 +41,7 @@ pub fn report(completion: Completion, status: OutStatus) -> Result {
 
 /// Ends the request in `place` if `finish` finds it complete, and says how it went.
 #[inline(always)]
-fn conclude(
+fn complete_with(
     runtime: &Runtime,
     place: Out<MPI_Request>,
     status: OutStatus,
@@ -74,11 +74,11 @@ fn wait_in(
         statuses::write(&ended, status);
         return Ok(());
     }
-    wait_generally(call, runtime, place, status)
+    wait_slow(call, runtime, place, status)
 }
 
 #[inline(never)]
-fn wait_generally(
+fn wait_slow(
     call: &'static str,
     runtime: &Runtime,
     place: Out<MPI_Request>,
@@ -88,7 +88,7 @@ fn wait_generally(
         status.set_empty();
         return Ok(());
     }
-    conclude(runtime, place, status, |request| Some(runtime.wait_in(call, request)))
+    complete_with(runtime, place, status, |request| Some(runtime.wait_in(call, request)))
         .unwrap_or(Ok(()))
 }
 
@@ -104,7 +104,7 @@ pub fn test(place: Out<MPI_Request>, flag: Out<c_int>, status: OutStatus) -> Res
         status.set_empty();
         return flag.give(1);
     }
-    let outcome = conclude(runtime, place, status, |request| runtime.test(request));
+    let outcome = complete_with(runtime, place, status, |request| runtime.test(request));
     flag.set(outcome.is_some().into());
     outcome.unwrap_or(Ok(()))
 }

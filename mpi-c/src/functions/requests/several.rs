@@ -2,20 +2,20 @@
 
 use std::ffi::c_int;
 
-use oxmpi::raw::{Request, Runtime};
+use oxmpi_core::{Request, Runtime};
 
-use super::{conclude, report, resolve, runtime, wait_in};
+use super::{complete_with, report, resolve, runtime, wait_in};
 use crate::abi::*;
 use crate::boundary::{Array, Failure, Number, Out, OutArray, OutStatus, OutStatuses, Result};
 
-/// How a call treats the requests that it is given.
+/// What a call does with the requests that it is given.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
-    /// It waits for some, and ends them.
+pub enum Action {
+    /// It waits for some, and completes them.
     Wait,
-    /// It ends those that are complete.
+    /// It completes those that are ready.
     Test,
-    /// It only looks, and never writes to the array.
+    /// It only reports, and never writes to the array.
     Peek,
 }
 
@@ -23,7 +23,7 @@ pub enum Manner {
 struct Requests<Places> {
     runtime: &'static Runtime,
     places: Places,
-    manner: Manner,
+    action: Action,
 }
 
 trait Places: ExactSizeIterator<Item = Out<MPI_Request>> + Clone {}
@@ -33,13 +33,13 @@ impl<I: ExactSizeIterator<Item = Out<MPI_Request>> + Clone> Places for I {}
 fn requests(
     count: c_int,
     array: Array<MPI_Request>,
-    manner: Manner,
+    action: Action,
 ) -> Result<Requests<impl Places>> {
     let places = array.into_writable().places(count.count()?)?;
     for handle in places.clone().map(Out::get).filter(|&handle| handle != MPI_REQUEST_NULL) {
         resolve(handle)?;
     }
-    Ok(Requests { runtime: runtime()?, places, manner })
+    Ok(Requests { runtime: runtime()?, places, action })
 }
 
 impl<P: Places> Requests<P> {
@@ -57,7 +57,7 @@ impl<P: Places> Requests<P> {
 
     /// The first that is complete, after waiting, or making progress once, if none is.
     fn first_complete(&self, call: &'static str) -> Option<(usize, Out<MPI_Request>)> {
-        if self.manner == Manner::Wait {
+        if self.action == Action::Wait {
             return self.runtime.wait_any(call, self.active());
         }
         self.complete().next().or_else(|| {
@@ -70,10 +70,12 @@ impl<P: Places> Requests<P> {
     fn collect(&self, place: Out<MPI_Request>, status: OutStatus) -> Result {
         let outcome = match place.get().payload().map(Request::from_bits) {
             None => return super::wait(place, status),
-            Some(request) if self.manner == Manner::Peek => {
+            Some(request) if self.action == Action::Peek => {
                 self.runtime.peek(request).map(|completion| report(completion, status))
             }
-            Some(_) => conclude(self.runtime, place, status, |request| self.runtime.take(request)),
+            Some(_) => {
+                complete_with(self.runtime, place, status, |request| self.runtime.take(request))
+            }
         };
         outcome.unwrap_or(Ok(()))
     }
@@ -119,7 +121,7 @@ impl Outcomes {
 }
 
 pub fn waitall(count: c_int, array: Array<MPI_Request>, statuses: *mut MPI_Status) -> Result {
-    let Requests { runtime, places, .. } = requests(count, array, Manner::Wait)?;
+    let Requests { runtime, places, .. } = requests(count, array, Action::Wait)?;
     let mut outcomes = Outcomes::new(statuses, places.len())?;
     for (index, place) in places.enumerate() {
         outcomes.add(index, |status| wait_in("MPI_Waitall", runtime, place, status));
@@ -132,9 +134,9 @@ pub fn all(
     array: Array<MPI_Request>,
     flag: Out<c_int>,
     statuses: *mut MPI_Status,
-    manner: Manner,
+    action: Action,
 ) -> Result {
-    let requests = requests(count, array, manner)?;
+    let requests = requests(count, array, action)?;
     let mut outcomes = Outcomes::new(statuses, requests.places.len())?;
     let runtime = requests.runtime;
     let all_complete = || requests.active().all(|(_, request)| runtime.is_complete(request));
@@ -155,7 +157,7 @@ pub fn waitany(
     index: Out<c_int>,
     status: OutStatus,
 ) -> Result {
-    any(count, array, index, None, status, Manner::Wait)
+    any(count, array, index, None, status, Action::Wait)
 }
 
 pub fn testany(
@@ -164,9 +166,9 @@ pub fn testany(
     index: Out<c_int>,
     flag: Out<c_int>,
     status: OutStatus,
-    manner: Manner,
+    action: Action,
 ) -> Result {
-    any(count, array, index, Some(flag), status, manner)
+    any(count, array, index, Some(flag), status, action)
 }
 
 fn any(
@@ -175,9 +177,9 @@ fn any(
     index: Out<c_int>,
     flag: Option<Out<c_int>>,
     status: OutStatus,
-    manner: Manner,
+    action: Action,
 ) -> Result {
-    let requests = requests(count, array, manner)?;
+    let requests = requests(count, array, action)?;
     let none_active = requests.active().next().is_none();
     let found = if none_active { None } else { requests.first_complete("MPI_Waitany") };
     index.set(c_int::or_undefined(found.map(|(index, _)| index)));
@@ -196,9 +198,9 @@ pub fn some(
     done: Out<c_int>,
     indices: OutArray<c_int>,
     statuses: *mut MPI_Status,
-    manner: Manner,
+    action: Action,
 ) -> Result {
-    let requests = requests(count, array, manner)?;
+    let requests = requests(count, array, action)?;
     let mut outcomes = Outcomes::new(statuses, requests.places.len())?;
     let indices = indices.places(requests.places.len())?;
     if requests.active().next().is_none() {

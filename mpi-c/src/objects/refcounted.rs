@@ -1,4 +1,5 @@
-//! Handles that stay valid after the program frees them, for as long as the library uses them.
+//! Reference-counted handles, which stay valid after the program frees them for as long as the
+//! library uses them.
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use crate::abi::Handle;
 use crate::boundary::{Failure, Result};
 
 /// The error handlers, or the attribute keys.
-pub struct Leases<H, T>(Table<H, Entry<T>>);
+pub struct CountedTable<H, T>(Table<H, Entry<T>>);
 
 struct Entry<T> {
     object: T,
@@ -18,33 +19,34 @@ struct Entry<T> {
 struct Users {
     /// How many times the program must still free the handle.
     program: usize,
-    leases: usize,
+    /// How many [`Reference`]s the library holds.
+    references: usize,
 }
 
 /// Keeps a handle valid.
-pub struct Lease<H: Handle, T: 'static> {
-    table: &'static Leases<H, T>,
+pub struct Reference<H: Handle, T: 'static> {
+    table: &'static CountedTable<H, T>,
     handle: H,
     entry: Arc<Entry<T>>,
 }
 
-impl<H: Handle, T> Leases<H, T> {
+impl<H: Handle, T> CountedTable<H, T> {
     pub const fn new() -> Self {
         Self(Table::new())
     }
 
     pub fn insert(&self, object: T) -> Result<H> {
-        self.0.insert(Entry { object, users: Mutex::new(Users { program: 1, leases: 0 }) })
+        self.0.insert(Entry { object, users: Mutex::new(Users { program: 1, references: 0 }) })
     }
 
-    pub fn lease(&'static self, handle: H) -> Result<Lease<H, T>> {
-        Ok(Lease::new(self, handle, self.0.share(handle)?))
+    pub fn reference(&'static self, handle: H) -> Result<Reference<H, T>> {
+        Ok(Reference::new(self, handle, self.0.share(handle)?))
     }
 }
 
-impl<H: Handle, T> Lease<H, T> {
-    fn new(table: &'static Leases<H, T>, handle: H, entry: Arc<Entry<T>>) -> Self {
-        lock(&entry.users).leases += 1;
+impl<H: Handle, T> Reference<H, T> {
+    fn new(table: &'static CountedTable<H, T>, handle: H, entry: Arc<Entry<T>>) -> Self {
+        lock(&entry.users).references += 1;
         Self { table, handle, entry }
     }
 
@@ -53,7 +55,7 @@ impl<H: Handle, T> Lease<H, T> {
     }
 
     /// The handle, which the program must free once more.
-    pub fn hand_out(&self) -> H {
+    pub fn new_handle(&self) -> H {
         lock(&self.entry.users).program += 1;
         self.handle
     }
@@ -67,13 +69,13 @@ impl<H: Handle, T> Lease<H, T> {
     }
 }
 
-impl<H: Handle, T> Clone for Lease<H, T> {
+impl<H: Handle, T> Clone for Reference<H, T> {
     fn clone(&self) -> Self {
         Self::new(self.table, self.handle, self.entry.clone())
     }
 }
 
-impl<H: Handle, T> Deref for Lease<H, T> {
+impl<H: Handle, T> Deref for Reference<H, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -81,11 +83,11 @@ impl<H: Handle, T> Deref for Lease<H, T> {
     }
 }
 
-impl<H: Handle, T> Drop for Lease<H, T> {
+impl<H: Handle, T> Drop for Reference<H, T> {
     fn drop(&mut self) {
         let mut users = lock(&self.entry.users);
-        users.leases -= 1;
-        if users.leases + users.program == 0 {
+        users.references -= 1;
+        if users.references + users.program == 0 {
             drop(self.table.0.remove(self.handle));
         }
     }

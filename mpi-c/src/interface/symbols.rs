@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::MPI_SUCCESS;
+use crate::abi::MPI_SUCCESS;
 
 /// Defines variables that each hold an address which is no other's.
 macro_rules! sentinels {
