@@ -87,7 +87,7 @@ impl Handle for Keyval {
 
 macro_rules! handles {
     ($($name:ident $noun:literal $null:expr, $class:ident;)*) => {
-        #[allow(non_camel_case_types, reason = "these are C's names")]
+        #[allow(non_camel_case_types, clippy::enum_variant_names, reason = "C's names")]
         enum Kind { $($name),* }
 
         $(impl Handle for $name {
