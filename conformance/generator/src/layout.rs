@@ -144,17 +144,17 @@ impl Layout {
     }
 }
 
-/// A buffer of `count` items. Its contents follow from `salt`.
+/// A buffer of `count` items. Its contents follow from `seed`.
 #[derive(Clone, Debug)]
 pub struct Data {
     pub layout: Layout,
     pub count: usize,
-    pub salt: u64,
+    pub seed: u64,
 }
 
 impl Data {
-    pub fn plain(count: usize, salt: u64) -> Self {
-        Self { layout: Layout::Element, count, salt }
+    pub fn plain(count: usize, seed: u64) -> Self {
+        Self { layout: Layout::Element, count, seed }
     }
 
     pub fn elements(&self) -> usize {
@@ -162,7 +162,7 @@ impl Data {
     }
 
     pub fn memory(&self) -> Vec<i32> {
-        let (bounds, mut rng) = (self.layout.bounds(), Rng::with_seed(self.salt));
+        let (bounds, mut rng) = (self.layout.bounds(), Rng::with_seed(self.seed));
         (0..bounds.start + self.count * bounds.len()).map(|_| rng.i32(..)).collect()
     }
 }

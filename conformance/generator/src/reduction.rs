@@ -13,7 +13,7 @@ pub struct Reduction {
     /// How many this rank's result has.
     pub results: usize,
     pub in_place: bool,
-    pub salt: u64,
+    pub seed: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -102,7 +102,7 @@ impl Scalar {
 impl Reduction {
     /// The send buffer, unless it is in place, and the receive buffer.
     pub fn buffers(&self) -> (Option<Vec<u8>>, Vec<u8>) {
-        let mut rng = Rng::with_seed(self.salt);
+        let mut rng = Rng::with_seed(self.seed);
         let mut terms = Vec::new();
         (0..self.count).for_each(|_| self.push_term(&mut rng, &mut terms));
         match self.in_place {

@@ -6,41 +6,41 @@ use crate::call::{Call, Movement, Route};
 use crate::layout::{Data, Layout, length, reach, scattered};
 use crate::reduction::{self, Kind, Reduction};
 
-struct Setting {
+struct Parameters {
     me: usize,
     size: usize,
     root: usize,
     in_place: bool,
     len: usize,
-    salt: u64,
+    seed: u64,
 }
 
 pub fn random(rng: &mut Rng, me: usize, size: usize) -> Call {
     // Longer than a message tends to be, to reach the algorithms for large data.
     let len = length(rng).max(length(rng));
-    let (root, in_place, salt) = (rng.usize(..size), rng.u8(..3) == 0, rng.u64(..) ^ me as u64);
-    let setting = Setting { me, size, root, in_place, len, salt };
+    let (root, in_place, seed) = (rng.usize(..size), rng.u8(..3) == 0, rng.u64(..) ^ me as u64);
+    let parameters = Parameters { me, size, root, in_place, len, seed };
     match rng.u8(..16) {
         0 => Call::Barrier,
         1 | 2 => {
-            let [sent, received] = setting.matching_blocks(rng);
+            let [sent, received] = parameters.matching_blocks(rng);
             Call::Broadcast(if me == root { sent } else { received }, root)
         }
-        3..6 => Call::Movement(setting.even(rng)),
-        6..9 => Call::Movement(setting.uneven(rng)),
-        _ => Call::Reduction(setting.reduction(rng)),
+        3..6 => Call::Movement(parameters.even(rng)),
+        6..9 => Call::Movement(parameters.uneven(rng)),
+        _ => Call::Reduction(parameters.reduction(rng)),
     }
 }
 
-impl Setting {
+impl Parameters {
     /// Two blocks with different layouts and the same number of elements.
     fn matching_blocks(&self, rng: &mut Rng) -> [Data; 2] {
         let layouts = [Layout::random(rng), Layout::random(rng)];
         let elements = self.len.next_multiple_of(layouts[0].size() * layouts[1].size());
-        let mut salt = self.salt;
+        let mut seed = self.seed;
         layouts.map(|layout| {
-            salt = !salt;
-            Data { count: elements / layout.size(), layout, salt }
+            seed = !seed;
+            Data { count: elements / layout.size(), layout, seed }
         })
     }
 
@@ -82,9 +82,9 @@ impl Setting {
 
     fn uneven(&self, rng: &mut Rng) -> Movement {
         let (lens, is_root) = (self.lens(rng), self.me == self.root);
-        let mine = Data::plain(lens[self.me], self.salt);
+        let mine = Data::plain(lens[self.me], self.seed);
         let blocks = scattered(rng, lens);
-        let all = Some(Data::plain(reach(&blocks), !self.salt));
+        let all = Some(Data::plain(reach(&blocks), !self.seed));
         let (kind, send, recv) = match rng.u8(..4) {
             0 => (Route::Gatherv(self.root, blocks), self.unless_in_place(is_root, mine), all),
             1 => (Route::Scatterv(self.root, blocks), all, self.unless_in_place(is_root, mine)),
@@ -99,23 +99,23 @@ impl Setting {
 
     fn alltoallv(&self, rng: &mut Rng) -> Movement {
         let lens: Vec<_> = (0..self.size).map(|_| self.lens(rng)).collect();
-        // In place, each pair trades blocks of one length.
+        // In place, each pair exchanges blocks of one length.
         let len = |from: usize, to: usize| match self.in_place {
             true => lens[from.min(to)][from.max(to)],
             false => lens[from][to],
         };
-        let own = &mut Rng::with_seed(self.salt);
+        let own = &mut Rng::with_seed(self.seed);
         let sent = scattered(own, (0..self.size).map(|peer| len(self.me, peer)));
         let received = scattered(own, (0..self.size).map(|peer| len(peer, self.me)));
         Movement {
-            send: self.unless_in_place(true, Data::plain(reach(&sent), self.salt)),
-            recv: Some(Data::plain(reach(&received), !self.salt)),
+            send: self.unless_in_place(true, Data::plain(reach(&sent), self.seed)),
+            recv: Some(Data::plain(reach(&received), !self.seed)),
             kind: Route::Alltoallv(sent, received),
         }
     }
 
     fn reduction(&self, rng: &mut Rng) -> Reduction {
-        let Self { me, size, root, len, salt, .. } = *self;
+        let Self { me, size, root, len, seed, .. } = *self;
         let (op, scalar) = reduction::random(rng);
         let (kind, count, results) = match rng.u8(..8) {
             0 | 1 => (Kind::Reduce(root), len, if me == root { len } else { 0 }),
@@ -130,6 +130,6 @@ impl Setting {
             _ => (Kind::Allreduce, len, len),
         };
         let in_place = self.in_place && (me == root || !matches!(kind, Kind::Reduce(_)));
-        Reduction { kind, scalar, op, count, results, in_place, salt }
+        Reduction { kind, scalar, op, count, results, in_place, seed }
     }
 }

@@ -43,7 +43,7 @@ impl Traffic {
                 data: Data {
                     count: length(rng).div_ceil(layout.size()),
                     layout,
-                    salt: rng.u64(..),
+                    seed: rng.u64(..),
                 },
             }
         };
@@ -88,6 +88,6 @@ fn match_one(rng: &mut Rng, messages: &[Message], unmatched: &mut Vec<usize>) ->
 
     let (layout, elements) = (Layout::random(rng), message.data.elements());
     let count = elements.div_ceil(layout.size()) + rng.usize(..2);
-    let data = Data { layout, count, salt: rng.u64(..) };
+    let data = Data { layout, count, seed: rng.u64(..) };
     Receive { comm, rank: to, pattern: Pattern { source, tag }, data, message: Some(index) }
 }

@@ -19,13 +19,13 @@ use crate::layout::Data;
 use round::Action;
 
 /// A communicator and its duplicate, whose messages must never be taken for each other's.
-type Twins<C> = [C; 2];
+type CommPair<C> = [C; 2];
 
 pub fn run<C: Communicator>(world: &C, seed: u64, transcript: &mut Transcript) {
-    let twins = |comm: C| [comm.create(&Creation::Dup).expect("a duplicate"), comm];
+    let pair = |comm: C| [comm.create(&Creation::Dup).expect("a duplicate"), comm];
     let mut steps = Rng::with_seed(seed);
     // Every rank has every slot, which is empty where it is no member.
-    let mut slots: Vec<Option<Twins<C>>> = vec![world.create(&Creation::Dup).map(twins)];
+    let mut slots: Vec<Option<CommPair<C>>> = vec![world.create(&Creation::Dup).map(pair)];
     for step in 0..steps.usize(3..9) {
         transcript.begin(seed, step);
         let (slot, choice, rng) = (steps.usize(..slots.len()), steps.u8(..8), &mut steps.fork());
@@ -34,7 +34,7 @@ pub fn run<C: Communicator>(world: &C, seed: u64, transcript: &mut Transcript) {
                 let child = parent.as_ref().and_then(|parent| create(&parent[0], rng, transcript));
                 let place = child.as_ref().map(|child| (child.rank(), child.size()));
                 transcript.note(format_args!("rank and size {place:?}"));
-                slots.push(child.map(twins));
+                slots.push(child.map(pair));
             }
             (2, _) if slot > 0 => drop(slots.remove(slot)),
             (_, Some(comms)) => {
@@ -67,7 +67,7 @@ fn create<C: Communicator>(parent: &C, rng: &mut Rng, transcript: &mut Transcrip
     }
 }
 
-/// Joins two groups by an intercommunicator, trades blocks across it, and merges it.
+/// Joins two groups by an intercommunicator, exchanges blocks across it, and merges it.
 fn bridge<C: Communicator>(
     parent: &C,
     (low, high): (&[usize], &[usize]),
@@ -81,14 +81,14 @@ fn bridge<C: Communicator>(
     let local = parent.create(&Creation::Split { color: Some(is_high.into()), key })?;
     let inter = [local.create_inter(parent, far[0])];
 
-    let (len, salt) = (rng.usize(1..50), rng.u64(..) ^ me as u64);
-    let trade = |(kind, blocks)| {
-        let send = Some(Data::plain(len * blocks, salt));
-        let recv = Some(Data::plain(len * far.len(), !salt));
+    let (len, seed) = (rng.usize(1..50), rng.u64(..) ^ me as u64);
+    let exchange = |(kind, blocks)| {
+        let send = Some(Data::plain(len * blocks, seed));
+        let recv = Some(Data::plain(len * far.len(), !seed));
         Action::new(0, Call::Movement(Movement { kind, send, recv }), Form::Blocking)
     };
-    let trades = [(Route::Allgather, 1), (Route::Alltoall, far.len())].map(trade);
-    perform(&inter, &trades, rng, transcript);
+    let exchanges = [(Route::Allgather, 1), (Route::Alltoall, far.len())].map(exchange);
+    perform(&inter, &exchanges, rng, transcript);
     inter[0].create(&Creation::Merge { high: is_high })
 }
 

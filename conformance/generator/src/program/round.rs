@@ -1,4 +1,4 @@
-//! A round: messages, collectives and mistakes, mixed on twin communicators.
+//! A round: messages, collectives and mistakes, mixed on a communicator and its duplicate.
 //!
 //! The calls of all ranks are put in one order. A send or receive may block only if its partner
 //! was started earlier in that order, so the order itself is a schedule that ends.
@@ -15,7 +15,7 @@ const UNUSED_TAG: i32 = 99;
 
 #[derive(Debug)]
 pub struct Action {
-    /// Which of the twins.
+    /// Which of the two communicators.
     pub comm: usize,
     pub call: Call,
     pub form: Form,
@@ -71,9 +71,9 @@ pub fn plan(rng: &mut Rng, me: usize, size: usize) -> Vec<Action> {
 
 /// Comes first in a round, before any wildcard could take its message.
 fn shift(rng: &mut Rng, me: usize, size: usize) -> Action {
-    let (by, layout, salt) = (rng.usize(..size), Layout::random(rng), rng.u64(..) ^ me as u64);
-    let send = Data { count: length(rng) / layout.size(), layout, salt };
-    let recv = rng.bool().then(|| Data::plain(send.elements() + 1, !salt));
+    let (by, layout, seed) = (rng.usize(..size), Layout::random(rng), rng.u64(..) ^ me as u64);
+    let send = Data { count: length(rng) / layout.size(), layout, seed };
+    let recv = rng.bool().then(|| Data::plain(send.elements() + 1, !seed));
     let call = Call::Sendrecv { send, to: (me + by) % size, recv, from: (me + size - by) % size };
     Action::new(0, call, Form::Blocking)
 }
@@ -102,7 +102,7 @@ fn recv(rng: &mut Rng, receive: &Receive, may_block: bool) -> Vec<Action> {
 /// A collective, a call that has no partner, or a mistake.
 fn other(rng: &mut Rng, me: usize, size: usize) -> Action {
     // On a communicator of one, MPICH 4.0 lets a wildcard take a collective's message. So there,
-    // messages keep to the first twin and collectives to the second.
+    // messages keep to the first of the pair and collectives to the second.
     let comm = usize::from(rng.bool() || size == 1);
     let (data, nobody) = (Data::plain(3, 0), size + rng.usize(..2));
     let from = |source| Pattern { source, tag: Some(UNUSED_TAG) };

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use mpi_sys::*;
 
-use super::{check, int, ints, output};
+use super::ffi::{check, int, ints, output};
 use crate::layout::{Data, Layout};
 use crate::reduction::{Op, Scalar, blend, compose};
 

@@ -5,8 +5,9 @@ use std::ffi::c_int;
 use mpi_sys::*;
 
 use super::buffers::{Buffer, Datatype, lens_and_starts, operation};
+use super::ffi::{LIBRARY, int, ints, output, peers};
 use super::request::{Request, blank_status};
-use super::{Comm, LIBRARY, Started, int, ints, output};
+use crate::backend::Started;
 use crate::call::{Blocks, Call, Form, Movement, Pattern, Route, Source};
 use crate::reduction::{Kind, Reduction};
 
@@ -73,7 +74,7 @@ fn out_of_place(call: &Call) -> Option<Call> {
     }
 }
 
-pub fn start(comm: &Comm, call: &Call, form: Form) -> Started<Request> {
+pub fn start(comm: MPI_Comm, call: &Call, form: Form) -> Started<Request> {
     let replacement = out_of_place(call);
     let call = replacement.as_ref().unwrap_or(call);
     let [send, recv] = buffers(call);
@@ -105,10 +106,16 @@ pub fn start(comm: &Comm, call: &Call, form: Form) -> Started<Request> {
     }
 }
 
-fn begin(comm: &Comm, call: &Call, form: Form, it: &mut Request, status: &mut MPI_Status) -> c_int {
+fn begin(
+    comm: MPI_Comm,
+    call: &Call,
+    form: Form,
+    it: &mut Request,
+    status: &mut MPI_Status,
+) -> c_int {
     let (send, sends, send_type) = it.send.parts();
     let (recv, recvs, recv_type) = it.recv.parts();
-    let (on, request) = (comm.0, &raw mut it.handle);
+    let (on, request) = (comm, &raw mut it.handle);
     // SAFETY: see the parent module.
     unsafe {
         match *call {
@@ -177,16 +184,16 @@ impl Request {
     }
 }
 
-fn begin_movement(comm: &Comm, route: &Route, form: Form, it: &mut Request) -> c_int {
+fn begin_movement(comm: MPI_Comm, route: &Route, form: Form, it: &mut Request) -> c_int {
     let (send, sends, send_type) = it.send.parts();
     let (recv, recvs, recv_type) = it.recv.parts();
-    let (send_each, recv_each) = (sends / int(comm.peers()), recvs / int(comm.peers()));
+    let (send_each, recv_each) = (sends / peers(comm), recvs / peers(comm));
     macro_rules! call {
         ($blocking:ident | $nonblocking:ident, [$($out:expr),*], [$($into:expr),*] $(, $root:expr)?) => {
             // SAFETY: see the parent module.
             unsafe {
                 either!(it, form, $blocking | $nonblocking(
-                    send, $($out,)* send_type, recv, $($into,)* recv_type, $(int(*$root),)? comm.0
+                    send, $($out,)* send_type, recv, $($into,)* recv_type, $(int(*$root),)? comm
                 ))
             }
         };
@@ -215,7 +222,7 @@ fn begin_movement(comm: &Comm, route: &Route, form: Form, it: &mut Request) -> c
     }
 }
 
-fn begin_reduction(comm: &Comm, reduction: &Reduction, form: Form, it: &mut Request) -> c_int {
+fn begin_reduction(comm: MPI_Comm, reduction: &Reduction, form: Form, it: &mut Request) -> c_int {
     let ((send, count, datatype), (recv, ..)) = (it.send.parts(), it.recv.parts());
     let op = operation(reduction.op);
     macro_rules! call {
@@ -223,7 +230,7 @@ fn begin_reduction(comm: &Comm, reduction: &Reduction, form: Form, it: &mut Requ
             // SAFETY: see the parent module.
             unsafe {
                 either!(it, form, $blocking | $nonblocking(
-                    send, recv, $count, datatype, op, $(int(*$root),)? comm.0
+                    send, recv, $count, datatype, op, $(int(*$root),)? comm
                 ))
             }
         };

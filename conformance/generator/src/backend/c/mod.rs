@@ -5,53 +5,22 @@
 
 mod buffers;
 mod calls;
+mod ffi;
 mod request;
 
-use std::ffi::{CStr, c_char, c_int};
-use std::mem::MaybeUninit;
-use std::sync::LazyLock;
+use std::ffi::c_int;
 
 use mpi_sys::*;
 
 use super::{Communicator, Started};
 use crate::call::{Call, Completion, Creation, Form, Outcome};
+use ffi::{LIBRARY, check, int, ints, output};
 use request::Request;
 
 /// Far more than the buffered sends of any round need. Most of it is never touched.
 const SEND_BUFFER: usize = 256 << 20;
 
-/// The first line of the library's version string.
-static LIBRARY: LazyLock<String> = LazyLock::new(|| {
-    // SAFETY: see the module.
-    unsafe {
-        let mut version: Vec<c_char> = vec![0; RSMPI_MAX_LIBRARY_VERSION_STRING as usize];
-        output(|len| MPI_Get_library_version(version.as_mut_ptr(), len));
-        let version = CStr::from_ptr(version.as_ptr()).to_string_lossy();
-        version.lines().next().unwrap_or_default().into()
-    }
-});
-
 pub struct Comm(MPI_Comm);
-
-fn check(code: c_int) {
-    assert_eq!(code, 0, "an MPI call failed");
-}
-
-/// The value that `call` writes, as it must if it succeeds.
-fn output<T>(call: impl FnOnce(*mut T) -> c_int) -> T {
-    let mut value = MaybeUninit::uninit();
-    check(call(value.as_mut_ptr()));
-    // SAFETY: the call succeeded.
-    unsafe { value.assume_init() }
-}
-
-fn int(number: usize) -> c_int {
-    number.try_into().expect("programs use only small numbers")
-}
-
-fn ints(numbers: impl IntoIterator<Item = usize>) -> Vec<c_int> {
-    numbers.into_iter().map(int).collect()
-}
 
 pub fn with_world(body: impl FnOnce(&str, &Comm)) {
     let mut send_buffer = vec![0_u8; SEND_BUFFER];
@@ -68,17 +37,6 @@ pub fn with_world(body: impl FnOnce(&str, &Comm)) {
 }
 
 impl Comm {
-    /// How many ranks a collective trades blocks with.
-    fn peers(&self) -> usize {
-        // SAFETY: see the module.
-        unsafe {
-            match output(|is_inter| MPI_Comm_test_inter(self.0, is_inter)) {
-                0 => self.size(),
-                _ => output(|size| MPI_Comm_remote_size(self.0, size)) as usize,
-            }
-        }
-    }
-
     fn with_group(&self, ranks: &[usize], call: impl FnOnce(MPI_Group) -> c_int) -> c_int {
         let ranks = ints(ranks.iter().copied());
         // SAFETY: see the module.
@@ -148,7 +106,7 @@ impl Communicator for Comm {
     }
 
     fn start(&self, call: &Call, form: Form) -> Started<Request> {
-        calls::start(self, call, form)
+        calls::start(self.0, call, form)
     }
 
     fn complete(requests: Vec<Request>, how: Completion) -> Vec<Outcome> {

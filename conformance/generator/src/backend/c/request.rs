@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use mpi_sys::*;
 
 use super::buffers::{Buffer, Datatype};
-use super::{int, output};
+use super::ffi::{int, output};
 use crate::call::{Class, Completion, Observed, Outcome, Status};
 use crate::reduction::Scalar;
 

@@ -1,10 +1,10 @@
 //! Collectives that move blocks, and reductions.
 
 use bytemuck::{Pod, pod_collect_to_vec};
-use oxmpi::{Blocks, Buffer, Communicator, Element, Located, Stable, in_place, op};
+use oxmpi::{Blocks, Communicator, Element, Located, Stable, in_place, op};
 
 use super::buffers::{Integers, contents, view, with_buffer};
-use super::{Start, done, pending, run_once};
+use super::forms::{Start, done, in_form, pending, run_once};
 use crate::call::{self, Form, Movement, Observed, Route};
 use crate::layout::Layout;
 use crate::reduction::{self, Kind, Op, Reduction, Scalar};
@@ -136,7 +136,7 @@ fn reduced<'u, T: Term>(
     comm: &Communicator<'u>,
     form: Form,
     kind: &Kind,
-    send: impl Buffer<Item = T> + Stable + 'static,
+    send: impl Stable<Item = T> + 'static,
     recv: Vec<T>,
     op: &dyn op::Op<T>,
 ) -> Start<'u> {

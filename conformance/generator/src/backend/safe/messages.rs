@@ -3,7 +3,7 @@
 use oxmpi::{Any, Communicator, Request, Result, Tag};
 
 use super::buffers::Integers;
-use super::{Start, done, nothing, pending, run_once};
+use super::forms::{Start, done, in_form, nothing, pending, run_once};
 use crate::call::{Form, Mode, Observed, Pattern, Source, Status};
 use crate::layout::Data;
 

@@ -2,70 +2,20 @@
 
 #![forbid(unsafe_code)]
 
-/// Makes the call `$name` in `$form`. `$observe` is given its buffers, as a request hands them back.
-macro_rules! in_form {
-    ($comm:expr, $form:expr, $name:ident($($buffer:ident),* $(; $($argument:expr),*)?), $observe:expr) => {
-        match $form {
-            Form::Blocking => {
-                $(let mut $buffer = $buffer;)*
-                let called = $comm.$name($(&mut $buffer,)* $($($argument),*)?);
-                done(called.map(|()| $observe(&($($buffer),*))))
-            }
-            Form::Nonblocking => {
-                let request = $comm.nonblocking().$name($($buffer,)* $($($argument),*)?);
-                pending(request.map(|request| request.map(|buffers| $observe(&buffers))))
-            }
-            Form::Persistent => {
-                let request = $comm.persistent().$name($($buffer,)* $($($argument),*)?);
-                done(request.and_then(run_once).map(|buffers| $observe(&buffers)))
-            }
-        }
-    };
-}
-
 mod buffers;
 mod collectives;
+mod forms;
 mod messages;
 
-use oxmpi::{Communicator, ErrorKind, Persistent, Request, RequestSet, Result};
+use oxmpi::{Communicator, Request, RequestSet};
 
-use super::Started;
-use crate::call::{Call, Class, Completion, Creation, Form, Observed, Outcome};
-
-type Start<'u> = Started<Request<'u, Observed>>;
+use self::forms::{Start, done, in_form, nothing, outcome, pending, run_once};
+use crate::call::{Call, Completion, Creation, Form, Observed, Outcome};
 
 pub fn with_world(body: impl FnOnce(&str, &Communicator<'_>)) {
     let universe = oxmpi::init().unwrap();
     body("oxmpi, through its Rust API", universe.world());
     universe.finalize().unwrap();
-}
-
-fn outcome(result: Result<Observed>) -> Outcome {
-    result.map_err(|error| match error.kind() {
-        ErrorKind::Rank => Class::Rank,
-        ErrorKind::Root => Class::Root,
-        ErrorKind::Tag => Class::Tag,
-        ErrorKind::Truncated => Class::Truncate,
-        _ => Class::Other(error.to_string()),
-    })
-}
-
-fn done<'u>(result: Result<Observed>) -> Start<'u> {
-    Started::Done(outcome(result))
-}
-
-fn pending(request: Result<Request<'_, Observed>>) -> Start<'_> {
-    request.map_or_else(|error| done(Err(error)), Started::Pending)
-}
-
-fn run_once<T>(mut request: Persistent<'_, T>) -> Result<T> {
-    request.start()?;
-    request.wait()?;
-    request.into_inner()
-}
-
-fn nothing<T>(_: &T) -> Observed {
-    Observed::default()
 }
 
 impl<'u> super::Communicator for Communicator<'u> {
