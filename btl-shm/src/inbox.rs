@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use oxmpi_btl::{Fault, Flow, Rank, RawBytes, Receiver};
+use oxmpi_btl::{Fault, Flow, Rank, Receiver};
 
 use crate::cells::Cells;
 use crate::prefetch;
@@ -148,7 +148,7 @@ impl Inbox {
 
     /// The next frame in the ring of `sender`, which is the next of all its frames.
     #[inline(always)]
-    pub(crate) fn peek(&mut self, sender: Rank, may_linger: bool) -> Option<RawBytes<'_>> {
+    pub(crate) fn peek(&mut self, sender: Rank, may_linger: bool) -> Option<&[u8]> {
         let place = self.rings.iter().position(|ring| ring.sender == sender)?;
         let consumer = &self.rings[place].consumer;
         consumer.await_frame(if may_linger { SPINS } else { 0 });
@@ -156,7 +156,7 @@ impl Inbox {
         let cell = self.cells.open(&mut frame);
         let (_, frame, _) = self.peeked.insert((place, frame, cell));
         // SAFETY: the frame lies in its queue, and cannot be released during this borrow.
-        Some(unsafe { RawBytes::new(frame.start, frame.len) })
+        Some(unsafe { std::slice::from_raw_parts(frame.start, frame.len) })
     }
 
     #[inline(always)]
@@ -241,7 +241,7 @@ impl Inbox {
 #[inline(always)]
 fn deliver(receiver: &mut dyn Receiver, sender: Rank, frame: &Arrival) -> Flow {
     // SAFETY: the frame lies in its queue, and no producer reuses that room before its release.
-    receiver.frame(sender, unsafe { RawBytes::new(frame.start, frame.len) })
+    receiver.frame(sender, unsafe { std::slice::from_raw_parts(frame.start, frame.len) })
 }
 
 fn damaged() -> Fault {

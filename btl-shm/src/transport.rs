@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{
-    Armed, Busy, Fault, Fetch, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver,
-    Refusal, Taken, Transport, WindowKey, defeats_string_copy,
+    Access, Armed, Busy, Fault, FrameHead, Get, GetStatus, InMemory, Limits, OneSided, Put, Rank,
+    RawBytes, RawBytesMut, Receiver, Refusal, RemoteKey, Rendezvous, Taken, Transport,
+    defeats_string_copy,
 };
 
 use crate::cma::{self, Process};
@@ -307,73 +308,6 @@ impl Transport for Shm {
         Ok(moved)
     }
 
-    unsafe fn expose(&mut self, _: Rank, start: *mut u8, len: usize) -> Option<WindowKey> {
-        self.uses_cma.then(|| WindowKey([start.expose_provenance() as u64, len as u64]))
-    }
-
-    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
-        let WindowKey([target, len]) = put.window;
-        let process = self.process(peer).filter(|_| len == put.len as u64);
-        // SAFETY: the caller's promise that the window is open.
-        if !process.is_some_and(|it| unsafe { it.write(put.source, target, put.len) }) {
-            return Ok(false);
-        }
-        self.cma_bytes += len;
-        self.notices.push_back(Notice { peer, frame: put.notice.into(), token: put.token });
-        Ok(true)
-    }
-
-    fn is_memory(&self) -> bool {
-        true
-    }
-
-    fn linger(&mut self) -> bool {
-        self.inbox.linger();
-        true
-    }
-
-    fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<RawBytes<'_>> {
-        self.waker.has_napped = false;
-        self.inbox.peek(peer, may_linger)
-    }
-
-    fn pass(&mut self) -> Result<(), Fault> {
-        self.inbox.pass();
-        if self.inbox.has_made_room { self.announce_room() } else { Ok(()) }
-    }
-
-    fn has_get(&self) -> bool {
-        self.uses_cma
-    }
-
-    fn share_to_get(&mut self, peer: Rank, fetch: Fetch) -> Option<usize> {
-        let Fetch { source, target, len, is_exchange } = fetch;
-        let suits_cma =
-            self.process(peer).is_some() && !defeats_string_copy(source as usize, target);
-        let gauge = self.gauges.entry(peer).or_default();
-        let way = gauge.begin(len, is_exchange, suits_cma, Instant::now());
-        self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
-        match way {
-            Way::Frames | Way::UncachedFrames => None,
-            // The sender has enough to copy already, or would only hold this rank up.
-            Way::Cma if is_exchange || (self.is_crowded && len < CROWDED_SPLIT) => Some(len),
-            Way::Cma => Some((len / 2 + HEAD_START).min(len)),
-        }
-    }
-
-    fn fetched(&mut self, peer: Rank) {
-        if let Some(gauge) = self.gauges.get_mut(&peer) {
-            gauge.end(Instant::now());
-            self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
-        }
-    }
-
-    fn get(&mut self, peer: Rank, source: u64, mut room: RawBytesMut<'_>) -> bool {
-        let is_got = self.process(peer).is_some_and(|process| process.read(source, &mut room));
-        self.cma_bytes += if is_got { room.len() as u64 } else { 0 };
-        is_got
-    }
-
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         Some(self.waker.descriptor())
     }
@@ -410,6 +344,103 @@ impl Transport for Shm {
             ("cma_bytes", self.cma_bytes),
             ("wake_ups_sent", self.waker.wake_ups_sent),
         ]
+    }
+
+    fn in_memory(&mut self) -> Option<&mut dyn InMemory> {
+        Some(self)
+    }
+
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        self.uses_cma.then_some(self)
+    }
+}
+
+impl InMemory for Shm {
+    fn linger(&mut self) {
+        self.inbox.linger();
+    }
+
+    fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<&[u8]> {
+        self.waker.has_napped = false;
+        self.inbox.peek(peer, may_linger)
+    }
+
+    fn consume(&mut self) -> Result<(), Fault> {
+        self.inbox.pass();
+        if self.inbox.has_made_room { self.announce_room() } else { Ok(()) }
+    }
+}
+
+/// The address of a range within exposed memory, whose key is its address and length.
+fn remote_address(
+    RemoteKey([start, exposed]): RemoteKey,
+    offset: usize,
+    len: usize,
+) -> Option<u64> {
+    (offset.checked_add(len)? as u64 <= exposed).then(|| start.wrapping_add(offset as u64))
+}
+
+// SAFETY: the queues deliver each frame whole and once, and the kernel has made each copy, to or
+// from a process that has proved which rank it is, by the time that it is reported.
+unsafe impl OneSided for Shm {
+    unsafe fn expose(
+        &mut self,
+        _: Rank,
+        start: *mut u8,
+        len: usize,
+        _: Access,
+    ) -> Option<RemoteKey> {
+        Some(RemoteKey([start.expose_provenance() as u64, len as u64]))
+    }
+
+    fn revoke(&mut self, _: RemoteKey) {}
+
+    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
+        let target = self.process(peer).zip(remote_address(put.key, put.offset, put.len));
+        // SAFETY: the caller's promise that the range is exposed.
+        if !target.is_some_and(|(it, address)| unsafe { it.write(put.source, address, put.len) }) {
+            return Ok(false);
+        }
+        self.cma_bytes += put.len as u64;
+        self.notices.push_back(Notice { peer, frame: put.notice.into(), token: put.token });
+        Ok(true)
+    }
+
+    fn has_get(&self) -> bool {
+        true
+    }
+
+    unsafe fn get(&mut self, peer: Rank, get: Get) -> Result<GetStatus, Fault> {
+        let source = self.process(peer).zip(remote_address(get.key, get.offset, get.len));
+        // SAFETY: the caller's promise that the target is writable.
+        let mut room = unsafe { RawBytesMut::new(get.target, get.len) };
+        if !source.is_some_and(|(process, address)| process.read(address, &mut room)) {
+            return Ok(GetStatus::Declined);
+        }
+        self.cma_bytes += get.len as u64;
+        Ok(GetStatus::Done)
+    }
+
+    fn share_to_get(&mut self, peer: Rank, rendezvous: Rendezvous) -> Option<usize> {
+        let Rendezvous { source: RemoteKey([source, _]), target, len, is_exchange } = rendezvous;
+        let suits_cma =
+            self.process(peer).is_some() && !defeats_string_copy(source as usize, target);
+        let gauge = self.gauges.entry(peer).or_default();
+        let way = gauge.begin(len, is_exchange, suits_cma, Instant::now());
+        self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
+        match way {
+            Way::Frames | Way::UncachedFrames => None,
+            // The sender has enough to copy already, or would only hold this rank up.
+            Way::Cma if is_exchange || (self.is_crowded && len < CROWDED_SPLIT) => Some(len),
+            Way::Cma => Some((len / 2 + HEAD_START).min(len)),
+        }
+    }
+
+    fn rendezvous_ended(&mut self, peer: Rank) {
+        if let Some(gauge) = self.gauges.get_mut(&peer) {
+            gauge.end(Instant::now());
+            self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 
 use oxmpi_btl::conformance::Suite;
 use oxmpi_btl::settings::Settings;
-use oxmpi_btl::{Fetch, Flow, Rank, RawBytes, Receiver, Refusal, Transport};
+use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, RemoteKey, Rendezvous, Transport};
 use oxmpi_btl_shm::{Host, Node, Shm};
 
 fn node(ranks: u32, cma: &str) -> Vec<Box<dyn Transport>> {
@@ -32,9 +32,8 @@ fn counter(transport: &dyn Transport, name: &str) -> u64 {
 struct InOrder(Vec<u32>);
 
 impl Receiver for InOrder {
-    fn frame(&mut self, from: Rank, frame: RawBytes<'_>) -> Flow {
-        // SAFETY: every frame of these tests is initialised.
-        assert_eq!(unsafe { frame.assume_init() }[..4], self.0[from as usize].to_le_bytes());
+    fn frame(&mut self, from: Rank, frame: &[u8]) -> Flow {
+        assert_eq!(frame[..4], self.0[from as usize].to_le_bytes());
         self.0[from as usize] += 1;
         // So that rings still hold frames when they are given back.
         Flow::Pause
@@ -157,24 +156,24 @@ fn an_empty_ring_has_room_for_any_frame_wherever_the_last_ended() {
 fn frames_that_are_written_past_the_cache_arrive_whole() {
     struct Last(Vec<u8>);
     impl Receiver for Last {
-        fn frame(&mut self, _: Rank, frame: RawBytes<'_>) -> Flow {
-            // SAFETY: every frame of this test is initialised.
-            self.0 = unsafe { frame.assume_init() }.into();
+        fn frame(&mut self, _: Rank, frame: &[u8]) -> Flow {
+            self.0 = frame.into();
             Flow::Continue
         }
 
         fn put_done(&mut self, _: u64) {}
     }
     let (mut ranks, mut last) = (node(2, "on"), Last(Vec::new()));
-    let fetch = Fetch { source: 4096, target: 4096, len: 1 << 20, is_exchange: false };
+    let source = RemoteKey([4096, 1 << 20]);
+    let rendezvous = Rendezvous { source, target: 4096, len: 1 << 20, is_exchange: false };
     // Enough transfers for a trial of every way.
     for serial in 0..30 {
-        ranks[0].share_to_get(1, fetch);
+        ranks[0].one_sided().unwrap().share_to_get(1, rendezvous);
         let frame = Vec::from_iter((0..30_000 + serial).map(|at| (at % 251 + serial) as u8));
         ranks[1].send(0, &frame[..24], frame[24..].into()).unwrap();
         while ranks[0].poll(&mut last).unwrap() {}
         assert!(last.0 == frame);
-        ranks[0].fetched(1);
+        ranks[0].one_sided().unwrap().rendezvous_ended(1);
 
         let uncached = counter(&*ranks[1], "uncached_frames");
         ranks[1].send(0, &frame[..24], frame[24..].into()).unwrap();

@@ -129,9 +129,12 @@ impl Decoder {
         });
         let Some(Body { head, place, len, .. }) = finished else { return };
         let flow = match place {
-            Place::Receiver(_) => outlet.receiver.landed(self.from, &head, len),
+            // SAFETY: the body is complete.
+            Place::Receiver(_) => unsafe { outlet.receiver.landed(self.from, &head, len) },
             Place::Own(buffer) => {
-                let flow = outlet.receiver.frame(self.from, buffer[..].into());
+                // SAFETY: the head was copied in, and the body is complete.
+                let frame = unsafe { RawBytes::from(&buffer[..]).assume_init() };
+                let flow = outlet.receiver.frame(self.from, frame);
                 outlet.spares.give(buffer);
                 flow
             }
@@ -152,7 +155,7 @@ impl Decoder {
                 self.advance(count, outlet);
                 count
             } else if let Some(frame) = whole_frame(bytes).filter(|_| self.start_len == 0) {
-                let flow = outlet.receiver.frame(self.from, frame.into());
+                let flow = outlet.receiver.frame(self.from, frame);
                 outlet.heed(flow);
                 PREFIX + frame.len()
             } else {
@@ -187,7 +190,7 @@ impl Decoder {
         match len {
             0 => self.heard_goodbye = true,
             1..=HEAD => {
-                let flow = outlet.receiver.frame(self.from, head[..len].into());
+                let flow = outlet.receiver.frame(self.from, &head[..len]);
                 outlet.heed(flow);
             }
             _ => self.begin_body(head, len - HEAD, outlet),
@@ -196,7 +199,8 @@ impl Decoder {
     }
 
     fn begin_body(&mut self, head: FrameHead, len: usize, outlet: &mut Outlet<'_>) {
-        let place = match outlet.receiver.place(self.from, &head, len) {
+        // SAFETY: only the body is written there, and the landing is dropped once that is complete.
+        let place = match unsafe { outlet.receiver.place(self.from, &head, len) } {
             Some(landing) => Place::Receiver(landing),
             None => {
                 let mut buffer = outlet.spares.take(HEAD + len);
@@ -232,21 +236,20 @@ mod tests {
     }
 
     impl Receiver for Collector {
-        fn frame(&mut self, _: Rank, frame: RawBytes<'_>) -> Flow {
-            // SAFETY: the tests feed only initialised bytes.
-            self.frames.push(unsafe { frame.assume_init() }.to_vec());
+        fn frame(&mut self, _: Rank, frame: &[u8]) -> Flow {
+            self.frames.push(frame.to_vec());
             Flow::Pause
         }
 
         fn put_done(&mut self, _: u64) {}
 
-        fn place(&mut self, _: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
+        unsafe fn place(&mut self, _: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
             self.landing = vec![0; len];
             // SAFETY: the vector is left alone until `landed`.
             (head[0] < 128).then(|| unsafe { Landing::new(self.landing.as_mut_ptr()) })
         }
 
-        fn landed(&mut self, _: Rank, head: &FrameHead, _: usize) -> Flow {
+        unsafe fn landed(&mut self, _: Rank, head: &FrameHead, _: usize) -> Flow {
             self.frames.push([&head[..], &self.landing].concat());
             Flow::Continue
         }

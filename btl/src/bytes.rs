@@ -55,6 +55,19 @@ impl<'a> RawBytes<'a> {
         ))
     }
 
+    /// Copies the bytes to the end of `out`. Those that were uninitialised get arbitrary values.
+    pub fn append_to(self, out: &mut Vec<u8>) {
+        out.reserve(self.len);
+        let spare = out.spare_capacity_mut();
+        RawBytesMut::from(&mut *spare).put(self);
+        // SAFETY: the block does nothing, but the compiler must assume that it wrote the bytes, as a
+        // system call might. So they have fixed values from here on, and they lie within the capacity.
+        unsafe {
+            std::arch::asm!("/* {} */", in(reg) spare.as_mut_ptr(), options(nostack, preserves_flags));
+            out.set_len(out.len() + self.len);
+        }
+    }
+
     /// Views the bytes as a slice.
     ///
     /// # Safety

@@ -1,26 +1,29 @@
 //! Copying bytes: `memcpy`, but for the cases in which it is slow.
 
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-/// From this length, C libraries for x86-64 copy with `rep movsb`.
-const STRING: usize = 2 << 10;
+use oxmpi_tuning::copy::Copying;
 
-/// A message of this length would not stay in a rank's share of the cache, and is written past it.
-pub const UNCACHED: usize = 5 << 20;
+// These belong to the process, as `memcpy` does. Any mix of their values copies correctly.
+static UNCACHED_FROM: AtomicUsize = AtomicUsize::new(Copying::DEFAULT.uncached_from);
+/// The shortest copy that does not use `memcpy`.
+static BY_LINES_FROM: AtomicUsize = AtomicUsize::new(Copying::DEFAULT.uncached_from);
+static AVOIDS_ALIASING: AtomicBool = AtomicBool::new(false);
 
-/// AMD's Zen 3, and Zen 4 of the same family, run `rep movsb` more slowly than a loop of vectors.
-static HAS_SLOW_STRINGS: LazyLock<bool> = LazyLock::new(|| {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::__cpuid;
-        let signature = __cpuid(1).eax;
-        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family == 0x19
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-});
+/// Makes this process copy by `rules`. Until then, no rule for a kind of processor applies.
+pub fn tune_copies(rules: &Copying) {
+    UNCACHED_FROM.store(rules.uncached_from, Relaxed);
+    BY_LINES_FROM.store(rules.uncached_from.min(rules.vector_from_here()), Relaxed);
+    AVOIDS_ALIASING.store(rules.avoids_aliasing_here(), Relaxed);
+}
+
+/// The shortest message that is stored past the cache.
+#[inline]
+pub fn uncached_from() -> usize {
+    UNCACHED_FROM.load(Relaxed)
+}
 
 /// Whether `rep movsb`, which the kernel copies with, would crawl between these addresses.
 ///
@@ -28,7 +31,7 @@ static HAS_SLOW_STRINGS: LazyLock<bool> = LazyLock::new(|| {
 /// overlapping, and copies at 3 GB/s instead of 30 to 90.
 #[inline]
 pub fn defeats_string_copy(from: usize, to: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % 4096)) && *HAS_SLOW_STRINGS
+    (1..32).contains(&(to.wrapping_sub(from) % 4096)) && AVOIDS_ALIASING.load(Relaxed)
 }
 
 /// # Safety
@@ -60,10 +63,12 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 unsafe fn copy_any(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        match len {
-            UNCACHED.. => by_lines::<true>(from, to, len),
-            STRING.. if *HAS_SLOW_STRINGS => by_lines::<false>(from, to, len),
-            _ => ptr::copy_nonoverlapping(from, to, len),
+        if len < BY_LINES_FROM.load(Relaxed) {
+            ptr::copy_nonoverlapping(from, to, len);
+        } else if len < uncached_from() {
+            by_lines::<false>(from, to, len);
+        } else {
+            by_lines::<true>(from, to, len);
         }
     }
 }
@@ -146,13 +151,14 @@ mod tests {
 
     #[test]
     fn every_way_copies_exactly_its_bytes_at_any_length_and_alignment() {
+        tune_copies(&Copying { vector_from: Some(2048), ..Copying::DEFAULT });
         for copier in [copy as Copier, by_lines::<false>, by_lines::<true>] {
-            for len in (0..200).chain(STRING - 1..STRING + 65) {
+            for len in (0..200).chain(2047..2048 + 65) {
                 for skew in [0, 1, 16, 31, 32, 4095] {
                     check(copier, len, len % 67, skew);
                 }
             }
         }
-        check(copy, UNCACHED + 77, 3, 4);
+        check(copy, uncached_from() + 77, 3, 4);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Rank;
+use crate::rank::Rank;
 
 /// A failure that ends the job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +25,18 @@ impl Fault {
     #[cold]
     pub fn lost(peer: Rank, message: impl Into<String>) -> Self {
         Self(Box::new(Details { message: message.into(), lost_peer: Some(peer) }))
+    }
+
+    /// The transport of this name has broken its contract, in the way that `flaw` says.
+    #[cold]
+    pub fn faulty(transport: &str, flaw: fmt::Arguments<'_>) -> Self {
+        Self::new(format!("the transport {transport} is faulty: {flaw}; leave it out of OXMPI_BTL"))
+    }
+
+    /// The transport of this name was asked to reserve `len` bytes, and gave another amount.
+    #[cold]
+    pub fn wrong_reservation(transport: &str, len: usize) -> Self {
+        Self::faulty(transport, format_args!("it did not reserve exactly {len} bytes"))
     }
 
     /// The peer that was lost, if that is what happened.

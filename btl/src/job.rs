@@ -1,9 +1,6 @@
 //! What a transport is told about its job.
 
-use crate::Fault;
-
-/// A process's rank in the world communicator: the only name by which transports know a peer.
-pub type Rank = u32;
+use crate::{Fault, Rank};
 
 /// Who this process is.
 #[derive(Clone, Copy)]

@@ -19,8 +19,8 @@ pub trait Layout: Send + Sync {
 
 /// Combines `len` bytes of elements: `out[i] = left[i] ∘ right[i]`. It runs no user code.
 ///
-/// No pointer need be aligned. `out` may equal either input, but not otherwise overlap it. `len`
-/// is a multiple of the element's size, which divides [`COMBINE_UNIT`].
+/// No pointer need be aligned. `out` may equal either input, but not otherwise overlap it. The
+/// element's size divides [`COMBINE_UNIT`]. A part of an element at the end is left alone.
 pub type Combine = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, len: usize);
 
 /// Messages are cut into frames only at multiples of this, so that each can be combined alone.

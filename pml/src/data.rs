@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use oxmpi_btl::{COMBINE_UNIT, Combine, Layout, RawBytes, RawBytesMut, UNCACHED};
+use oxmpi_btl::{COMBINE_UNIT, Combine, Layout, RawBytes, RawBytesMut, uncached_from};
 
 /// Which operand of a reduction the arriving data is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -229,7 +229,7 @@ impl Data {
         // SAFETY: the caller's promise, and the piece lies within the room.
         unsafe {
             match self.start() {
-                Some(start) if whole >= UNCACHED && offset + bytes.len() <= self.len => {
+                Some(start) if whole >= uncached_from() && offset + bytes.len() <= self.len => {
                     RawBytesMut::new(start.add(offset), bytes.len()).put_past_cache(bytes);
                 }
                 _ => self.write(offset, bytes),

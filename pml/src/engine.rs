@@ -1,52 +1,28 @@
-//! The engine: its parts, its progress, and the life of an operation.
+//! The engine: its transports, its progress, and asking after an operation.
 
 use std::os::fd::BorrowedFd;
 
-use oxmpi_btl::{Armed, Fault, Rank, Transport, WindowKey};
-use slab::Slab;
+use oxmpi_btl::{Armed, Fault, OwnedTransport, Rank, Transport};
 
-use crate::data::Data;
-use crate::flow::Budget;
-use crate::matching::{Key, Posted, Unexpected};
-use crate::message::{Message, Spares, Storage};
-use crate::operation::{Operations, Owner, Stage};
-use crate::peer::{Control, Peers};
-use crate::report::Counts;
-use crate::wire::Frame;
-use crate::{Config, End, Id, Outcome, Source};
+use crate::config::Config;
+use crate::operation::{Id, Outcome, Owner, Stage};
+use crate::state::{DeferredCall, State};
 
 /// One rank's point-to-point layer.
 ///
 /// After a [`Fault`] the job is over, and the engine may only be dropped.
 pub struct Engine {
     /// In order of preference. They are dropped first, since they may be writing into the state.
-    pub(crate) transports: Vec<Box<dyn Transport>>,
+    pub(crate) transports: Vec<OwnedTransport>,
     /// The transports before this one are cheap to poll.
     first_costly: usize,
-    pub(crate) quick_polls: u32,
+    /// The quick polls and express receives that may come before every transport is polled.
+    pub(crate) quick_polls_left: u32,
+    /// What that is after a full poll.
+    quick_polls: u32,
+    /// Room for sorting the busy peers.
+    pub(crate) served: Vec<Rank>,
     pub(crate) state: State,
-}
-
-/// All of the engine that a transport's poll may change.
-pub(crate) struct State {
-    pub(crate) rank: Rank,
-    pub(crate) peers: Peers,
-    pub(crate) operations: Operations,
-    pub(crate) posted: Posted,
-    pub(crate) unexpected: Unexpected,
-    pub(crate) messages: Slab<Message>,
-    pub(crate) spares: Spares,
-    pub(crate) budget: Budget,
-    pub(crate) counts: Counts,
-    /// What each peer's transport is to hear once its poll has returned.
-    pub(crate) errands: Vec<(Rank, Errand)>,
-    /// A peer that broke the protocol.
-    pub(crate) offender: Option<Rank>,
-}
-
-pub(crate) enum Errand {
-    Withdraw(WindowKey),
-    Fetched,
 }
 
 /// How hard [`Engine::progress`] looks for work.
@@ -59,9 +35,6 @@ pub enum Effort {
 }
 
 impl Engine {
-    /// A quick poll is as long as a system call when it has been made about this often.
-    pub(crate) const QUICK_POLLS: u32 = 32;
-
     /// The engine of `rank`. Each peer is served by the first of `transports` that reaches it.
     pub fn new(
         rank: Rank,
@@ -70,63 +43,66 @@ impl Engine {
         config: Config,
     ) -> Self {
         let cheap = transports.iter().rposition(|transport| !transport.limits().poll_is_costly);
+        let quick_polls = config.tuning.full_poll_every.saturating_sub(1);
         Self {
             first_costly: cheap.map_or(transports.len(), |last| last + 1),
-            transports,
-            quick_polls: 0,
-            state: State {
-                rank,
-                peers: Peers::new(job_size),
-                operations: Operations::default(),
-                posted: Posted::default(),
-                unexpected: Unexpected::default(),
-                messages: Slab::new(),
-                spares: Spares::default(),
-                budget: Budget::new(&config, job_size),
-                counts: Counts::default(),
-                errands: Vec::new(),
-                offender: None,
-            },
+            transports: transports.into_iter().map(OwnedTransport::new).collect(),
+            quick_polls_left: quick_polls,
+            quick_polls,
+            served: Vec::new(),
+            state: State::new(rank, job_size, &config),
         }
     }
 
-    /// Does a bounded amount of pending work, and says whether anything moved.
+    /// Takes what has arrived and sends what can go, without waiting. Says whether anything moved.
     #[inline]
     pub fn progress(&mut self, effort: Effort) -> Result<bool, Fault> {
-        self.quick_polls = self.quick_polls.wrapping_add(1);
-        let is_full = effort == Effort::Full || self.quick_polls.is_multiple_of(Self::QUICK_POLLS);
-        let polled = if is_full { self.transports.len() } else { self.first_costly };
-        let mut moved = false;
-        for transport in &mut self.transports[..polled] {
-            moved |= transport.poll(&mut self.state)?;
-        }
-        if moved && (self.state.offender.is_some() || !self.state.errands.is_empty()) {
-            self.tidy()?;
+        let moved = if let [only] = &mut self.transports[..] {
+            self.quick_polls_left = self.quick_polls;
+            only.poll(&mut self.state)?
+        } else {
+            self.poll_each(effort)?
+        };
+        if moved && (self.state.fault.is_some() || !self.state.deferred.is_empty()) {
+            self.make_deferred_calls();
+            self.state.fault.take().map_or(Ok(()), Err)?;
         }
         Ok(self.flush()? || moved)
     }
 
-    #[cold]
-    fn tidy(&mut self) -> Result<(), Fault> {
-        for (peer, errand) in self.state.errands.drain(..) {
+    #[inline(never)]
+    fn poll_each(&mut self, effort: Effort) -> Result<bool, Fault> {
+        let count;
+        (self.quick_polls_left, count) = match self.quick_polls_left.checked_sub(1) {
+            Some(left) if effort == Effort::Quick => (left, self.first_costly),
+            _ => (self.quick_polls, self.transports.len()),
+        };
+        let mut moved = false;
+        for (index, transport) in self.transports[..count].iter_mut().enumerate() {
+            self.state.polled = index;
+            moved |= transport.poll(&mut self.state)?;
+        }
+        Ok(moved)
+    }
+
+    #[inline(never)]
+    pub(crate) fn make_deferred_calls(&mut self) {
+        for (peer, call) in self.state.deferred.drain(..) {
             let transport = &mut self.transports[self.state.peers[peer].route.transport];
-            match errand {
-                Errand::Withdraw(window) => transport.withdraw(window),
-                Errand::Fetched => transport.fetched(peer),
+            match (call, transport.one_sided()) {
+                (DeferredCall::Revoke(key), Some(transport)) => transport.revoke(key),
+                (DeferredCall::RendezvousEnded, Some(transport)) => {
+                    transport.rendezvous_ended(peer)
+                }
+                (_, None) => unreachable!("only one-sided access defers calls"),
             }
         }
-        self.state.offender.map_or(Ok(()), |peer| {
-            Err(Fault::new(format!(
-                "rank {peer} sent a frame that makes no sense: check that every rank runs the \
-                 same version of oxmpi, and that the program does not overwrite memory"
-            )))
-        })
     }
 
     /// Whether `id` names an operation that has not been finished.
     #[inline]
     pub fn is_live(&self, id: Id) -> bool {
-        self.state.operations.get(id.0).is_some_and(|operation| operation.stage != Stage::Free)
+        self.state.operations.get(id.0).is_some_and(|it| !matches!(it.stage, Stage::Free))
     }
 
     /// What became of the operation, if it has ended.
@@ -145,7 +121,8 @@ impl Engine {
         Some(outcome)
     }
 
-    /// Has `token` put among the [woken](Self::pop_woken) when this pending operation ends.
+    /// Has `token` put among the [woken](Self::pop_woken) when this pending operation ends, in place
+    /// of any earlier token.
     #[inline]
     pub fn watch(&mut self, id: Id, token: u32) {
         self.state.operations[id.0].owner = Owner::Watcher(token);
@@ -157,83 +134,33 @@ impl Engine {
         !self.state.operations.woken.is_empty()
     }
 
-    /// The token of a watched operation that has ended.
+    /// The token of the watched operation that ended first.
     pub fn pop_woken(&mut self) -> Option<u32> {
-        self.state.operations.woken.pop()
-    }
-
-    /// Ends the operation as [`End::Cancelled`] if its message has not been matched, or for a send
-    /// buffered. A send that has been offered needs its receiver's answer first.
-    pub fn cancel(&mut self, id: Id) -> Result<(), Fault> {
-        let state = &mut self.state;
-        let operation = state.operations[id.0];
-        let peer = operation.message.peer;
-        match operation.stage {
-            Stage::Posted => state.posted.remove(Key::new(peer, &operation.message.label), id.0),
-            Stage::Queued(_) => state.peers[peer].backlog.envelopes.retain(|&send| send != id.0),
-            Stage::Offered { .. } if peer == state.rank => {
-                if !state.withdraw(peer, id.0, false) {
-                    return Ok(());
-                }
-            }
-            Stage::Offered { .. } => {
-                let request = Control::Frame(Frame::Withdraw { send: id.0, only_address: false });
-                state.peers.backlog(peer).control.push_back(request);
-                return self.flush().map(drop);
-            }
-            _ => return Ok(()),
-        }
-        state.operations.end(id.0, End::Cancelled);
-        Ok(())
-    }
-
-    /// Gives up an operation, whose memory is not touched again: a send goes on from a copy, and a
-    /// receive drops what is still to come. Returns `false` while a transport, or the peer, may be
-    /// using the memory itself: make progress, and ask again.
-    pub fn abandon(&mut self, id: Id) -> bool {
-        let state = &mut self.state;
-        let operation = &mut state.operations[id.0];
-        let (message, room) = (operation.message, operation.data.len());
-        match operation.stage {
-            Stage::Free => {}
-            Stage::Ended(_) => state.operations.remove(id.0),
-            Stage::Posted => {
-                state.posted.remove(Key::new(message.peer, &message.label), id.0);
-                state.operations.remove(id.0);
-            }
-            Stage::Putting | Stage::Flushing(_) => return false,
-            Stage::Accepting | Stage::Arriving => {
-                if operation.window.is_some() || operation.is_pinned {
-                    return false;
-                }
-                (operation.data, operation.owner) = (Data::EMPTY, Owner::Nobody);
-            }
-            Stage::Offered { .. } | Stage::Streaming if operation.is_pinned => {
-                if std::mem::replace(&mut operation.owner, Owner::Leaver) != Owner::Leaver {
-                    let request = Frame::Withdraw { send: id.0, only_address: true };
-                    state.peers.backlog(message.peer).control.push_back(Control::Frame(request));
-                }
-                return false;
-            }
-            Stage::Queued(_) | Stage::Continuing | Stage::Offered { .. } | Stage::Streaming => {
-                let lent_to = &self.transports.get(state.peers[message.peer].route.transport);
-                if operation.moved > 0 && lent_to.is_some_and(|it| !it.is_flushed(message.peer)) {
-                    return false;
-                }
-                let blank = Storage::new(room);
-                // SAFETY: the send has not ended, so its data is readable.
-                let mut copy = blank.filled(|out| unsafe { operation.data.read(0, out) });
-                operation.data = Source::bytes(copy.start(), room).0;
-                operation.owner = Owner::Nobody;
-                state.operations.copies.insert(id.0, copy);
-            }
-        }
-        true
+        self.state.operations.woken.pop_front()
     }
 
     /// The transports, for what does not concern frames.
-    pub fn transports(&mut self) -> &mut [Box<dyn Transport>] {
-        &mut self.transports
+    pub fn transports(&self) -> &[OwnedTransport] {
+        &self.transports
+    }
+
+    /// Tells the transports that the library has allocated this memory for messages.
+    ///
+    /// # Safety
+    /// The same pages stay mapped there until [`disown_memory`](Self::disown_memory) or the
+    /// engine's end.
+    pub unsafe fn adopt_memory(&mut self, start: *mut u8, len: usize) {
+        for transport in self.transports.iter_mut().filter_map(OwnedTransport::registration) {
+            // SAFETY: the caller's promise.
+            unsafe { transport.adopt(start, len) };
+        }
+    }
+
+    /// Tells the transports that adopted memory, which no transfer is using, is about to be freed.
+    pub fn disown_memory(&mut self, start: *mut u8) {
+        for transport in self.transports.iter_mut().filter_map(OwnedTransport::registration) {
+            transport.disown(start);
+        }
     }
 
     /// The descriptors to sleep on.
@@ -262,12 +189,6 @@ impl Engine {
     /// Whether every frame that this rank has to send is with a transport.
     pub fn is_drained(&self) -> bool {
         self.state.peers.busy.is_empty()
-    }
-
-    /// Stops giving credit back, which peers do not need, and may not be there for, once this rank
-    /// is finalizing.
-    pub fn stop_crediting(&mut self) {
-        self.state.budget.is_closed = true;
     }
 
     /// Starts or continues the transports' orderly end, and says whether it is complete. Until it

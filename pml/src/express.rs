@@ -3,13 +3,15 @@
 
 use oxmpi_btl::{Fault, Rank, Refusal};
 
-use crate::flow::cost;
+use crate::budget::cost;
+use crate::data::{Sink, Source};
+use crate::engine::Engine;
+use crate::envelope::{ANY_TAG, Envelope, Label};
+use crate::link::{Payload, write_frame};
 use crate::matching::Key;
-use crate::operation::Stage;
-use crate::outbound::write_frame;
-use crate::peer::Route;
-use crate::wire::Frame;
-use crate::{ANY_TAG, Engine, Envelope, Id, Label, Sink, Source};
+use crate::operation::{Id, Stage};
+use crate::receive_state::ReceiveState;
+use crate::wire::{Frame, whole_message};
 
 impl Engine {
     /// Makes a standard send, if it can end at once.
@@ -25,13 +27,13 @@ impl Engine {
     ) -> Result<bool, Fault> {
         let (len, peer) = (source.len(), self.state.peers.known_or_blank(to));
         let spent = peer.spent + cost(len);
-        if len >= peer.express || !peer.route.is_memory || spent > self.state.budget.window {
+        if len >= peer.express || !peer.route.is_in_memory || spent > self.state.budget.credit {
             return Ok(false);
         }
         let transport = &mut *self.transports[peer.route.transport];
-        // SAFETY: the caller's promise, and this transport keeps nothing borrowed.
-        match unsafe { write_frame(transport, to, Frame::Eager { label, len }, &source.0, 0, len) }
-        {
+        let payload = Payload { data: &source.0, offset: 0, len, may_lend: false };
+        // SAFETY: the caller's promise, and nothing is lent.
+        match unsafe { write_frame(transport, to, Frame::Eager { label, len }, payload) } {
             Ok(_) => {
                 peer.note_eager(len);
                 Ok(true)
@@ -58,39 +60,35 @@ impl Engine {
         let state = &mut self.state;
         let peer = state.peers.known_or_blank(from);
         if !peer.is_routed {
-            return self.route_if_near(from).map(|()| None);
+            return self.route_if_in_memory(from).map(|()| None);
         }
         // Now and then the general way is taken, and polls everything, so that no peer starves.
-        let polls = self.quick_polls.wrapping_add(1);
-        if !peer.route.is_memory
-            || polls.is_multiple_of(Self::QUICK_POLLS)
-            || state.unexpected.len() > 0
-            || !state.operations.is_empty()
+        if self.quick_polls_left == 0 || state.unexpected.len() > 0 || !state.operations.is_empty()
         {
             return Ok(None);
         }
-        // A message in pieces is taken sooner if its receive is posted while it is awaited.
-        let may_linger = may_linger && sink.len() <= Route::SHORTEST_PIECE;
-        let transport = &mut *self.transports[peer.route.transport];
-        let Some((Frame::Eager { label: sent, len }, data)) =
-            transport.peek(from, may_linger).and_then(Frame::decode)
-        else {
+        let Some(transport) = self.transports[peer.route.transport].in_memory() else {
             return Ok(None);
         };
+        // A message in pieces is taken sooner if its receive is posted while it is awaited.
+        let may_linger = may_linger && sink.len() <= peer.route.shortest_piece;
+        let Some((sent, data)) = transport.peek(from, may_linger).and_then(whole_message) else {
+            return Ok(None);
+        };
+        let len = data.len();
         if sent.context != label.context
             || (sent.tag != label.tag && label.tag != ANY_TAG)
             || !label.admits(sent.signature)
-            || data.len() != len
             || len > sink.len()
         {
             return Ok(None);
         }
         // SAFETY: the caller's promise.
-        unsafe { sink.0.write(0, data) };
-        transport.pass()?;
-        self.quick_polls = polls;
+        unsafe { sink.0.write(0, data.into()) };
+        transport.consume()?;
+        self.quick_polls_left -= 1;
         state.counts.messages_received += 1;
-        if peer.owe(len, state.budget.window) {
+        if peer.owe(len, state.budget.credit) {
             state.repay(from);
             self.flush()?;
         }
@@ -107,7 +105,7 @@ impl Engine {
         if state.unexpected.len() > 0 {
             return None;
         }
-        let id = state.operations.insert(Stage::Posted, from, label, sink.0);
+        let id = state.operations.insert(Stage::Receive(ReceiveState::Posted), from, label, sink.0);
         state.posted.push(Key::new(from, &label), id);
         Some(Id(id))
     }
@@ -117,7 +115,9 @@ impl Engine {
     #[inline]
     pub fn linger(&mut self) -> bool {
         match &mut self.transports[..] {
-            [only] if self.state.peers.busy.is_empty() => only.linger(),
+            [only] if self.state.peers.busy.is_empty() => {
+                only.in_memory().map(|transport| transport.linger()).is_some()
+            }
             _ => false,
         }
     }

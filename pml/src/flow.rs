@@ -1,71 +1,44 @@
-//! Flow control: what unexpected messages may cost their receiver.
-//!
-//! A sender spends credit, out of a fixed *window* for each receiver, on every eager message. The
-//! receiver owes it back when the message is received, or at once if the message can be charged to
-//! the *pool* that all senders share. Without credit, a sender offers the message as *held*, and the
-//! receiver fetches it as soon as the pool has room, or the sender has less than a window fetched.
-//! So one sender's flood never takes another's minimum, and every envelope can always be matched.
+//! Flow control: charging unexpected messages to the [budget](crate::budget), giving credit back,
+//! fetching held messages, and lending.
 
-use std::collections::VecDeque;
+use std::mem;
 
 use oxmpi_btl::Rank;
 
-use crate::Config;
-use crate::engine::State;
-use crate::matching::Chains;
-use crate::message::Body;
-use crate::peer::Control;
+use crate::backlog::Control;
+use crate::budget::{Charge, cost};
+use crate::engine::Engine;
+use crate::state::State;
 use crate::wire::Frame;
 
-/// What a message of `len` bytes costs, with its entries in the tables.
-#[inline]
-pub(crate) const fn cost(len: usize) -> usize {
-    len + 192
-}
-
-/// What an unexpected message's data counts against.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Charge {
-    /// There is no data here.
-    Nothing,
-    Pool,
-    /// The sender's credit.
-    Window,
-    /// The sender's allowance for held messages.
-    Fetched,
-}
-
-pub(crate) struct Budget {
-    pub(crate) window: usize,
-    pool_left: usize,
-    /// The cost of all data here, and the most that it has been.
-    pub(crate) used: usize,
-    pub(crate) most_used: usize,
-    /// Each sender's held messages.
-    pub(crate) held: Chains<Rank>,
-    starved: VecDeque<Rank>,
-    /// Whether this rank is finalizing, so that peers need nothing more and may be gone.
-    pub(crate) is_closed: bool,
-}
-
-impl Budget {
-    pub(crate) fn new(config: &Config, job_size: u32) -> Self {
-        Self {
-            window: config.window(job_size),
-            pool_left: config.pool(),
-            used: 0,
-            most_used: 0,
-            held: Chains::default(),
-            starved: VecDeque::new(),
-            is_closed: false,
-        }
+impl Engine {
+    /// Whether [`lend_credit`](Self::lend_credit) would lend now.
+    pub fn is_withholding_credit(&self) -> bool {
+        self.state.least_need().is_some()
     }
 
-    fn spend(&mut self, charge: Charge, cost: usize) -> Charge {
-        self.pool_left -= if charge == Charge::Pool { cost } else { 0 };
-        self.used += cost;
-        self.most_used = self.most_used.max(self.used);
-        charge
+    /// Makes room beyond the budget for held messages that wait only for that, and says whether it
+    /// did. They move at the next [`progress`](Self::progress).
+    ///
+    /// The first call lends one more budget, and each later one doubles the loan, up to
+    /// [`Config::lending_ceiling`](crate::Config::lending_ceiling). It is never taken back, since a
+    /// program that needed it once is likely to again.
+    pub fn lend_credit(&mut self) -> bool {
+        let state = &mut self.state;
+        let Some(need) = state.least_need() else { return false };
+        state.budget.lend(need);
+        for sender in mem::take(&mut state.budget.waiting) {
+            state.peers[sender].awaits_room = false;
+            state.fetch_held(sender);
+        }
+        state.release_credit();
+        true
+    }
+
+    /// Stops giving credit back, which peers do not need, and may not be there for, once this rank
+    /// is finalizing.
+    pub fn stop_crediting(&mut self) {
+        self.state.budget.is_closed = true;
     }
 }
 
@@ -73,14 +46,14 @@ impl State {
     /// Notes that an eager message no longer needs its credit.
     #[inline(always)]
     pub(crate) fn owe(&mut self, sender: Rank, len: usize) {
-        if self.peers[sender].owe(len, self.budget.window) {
+        if self.peers[sender].owe(len, self.budget.credit) {
             self.repay(sender);
         }
     }
 
     #[cold]
     pub(crate) fn repay(&mut self, sender: Rank) {
-        let bytes = std::mem::take(&mut self.peers[sender].owed);
+        let bytes = mem::take(&mut self.peers[sender].owed);
         if !self.budget.is_closed {
             self.peers.backlog(sender).control.push_back(Control::Frame(Frame::Credit { bytes }));
         }
@@ -90,7 +63,7 @@ impl State {
     #[inline]
     pub(crate) fn charge_eager(&mut self, sender: Rank, len: usize) -> Charge {
         if cost(len) > self.budget.pool_left {
-            return self.budget.spend(Charge::Window, cost(len));
+            return self.budget.spend(Charge::Credit, cost(len));
         }
         self.owe(sender, len);
         self.budget.spend(Charge::Pool, cost(len))
@@ -98,12 +71,12 @@ impl State {
 
     /// Accounts for a message that came with no credit, if there is room to store it.
     pub(crate) fn charge_held(&mut self, sender: Rank, len: usize) -> Option<Charge> {
-        let fetched = &mut self.peers[sender].fetched;
+        let reserve_used = &mut self.peers[sender].reserve_used;
         let charge = if cost(len) <= self.budget.pool_left {
             Charge::Pool
-        } else if *fetched + cost(len) <= self.budget.window {
-            *fetched += cost(len);
-            Charge::Fetched
+        } else if *reserve_used + cost(len) <= self.budget.credit {
+            *reserve_used += cost(len);
+            Charge::Reserve
         } else {
             return None;
         };
@@ -116,44 +89,72 @@ impl State {
         match charge {
             Charge::Nothing => return,
             Charge::Pool => self.budget.pool_left += cost(len),
-            Charge::Window => self.owe(sender, len),
-            Charge::Fetched => self.peers[sender].fetched -= cost(len),
+            Charge::Credit => self.owe(sender, len),
+            Charge::Reserve => self.peers[sender].reserve_used -= cost(len),
         }
         self.budget.used -= cost(len);
-        if !self.budget.starved.is_empty() {
-            self.feed_starved(sender);
+        if !self.budget.waiting.is_empty() {
+            self.serve_waiting(sender);
         }
     }
 
+    /// The pool goes to the senders that have waited for it, in turn.
     #[cold]
-    fn feed_starved(&mut self, refunded: Rank) {
+    fn serve_waiting(&mut self, refunded: Rank) {
+        while let Some(sender) = self.budget.waiting.pop_front() {
+            if self.budget.held.oldest(sender).is_none() {
+                self.peers[sender].awaits_room = false;
+            } else if self.fetch_oldest_held(sender) {
+                self.budget.waiting.push_back(sender);
+            } else {
+                self.budget.waiting.push_front(sender);
+                break;
+            }
+        }
         self.fetch_held(refunded);
-        while let Some(&sender) = self.budget.starved.front()
-            && self.fetch_held(sender)
+    }
+
+    /// Fetches held messages of `sender` while there is room, and has the rest wait.
+    pub(crate) fn fetch_held(&mut self, sender: Rank) {
+        while self.fetch_oldest_held(sender) {}
+        if self.budget.held.oldest(sender).is_some()
+            && !mem::replace(&mut self.peers[sender].awaits_room, true)
         {
-            self.budget.starved.pop_front();
-            self.peers[sender].is_starved = false;
+            self.budget.waiting.push_back(sender);
         }
     }
 
-    /// Fetches held messages of `sender` while there is room, and says whether none is left.
-    pub(crate) fn fetch_held(&mut self, sender: Rank) -> bool {
-        while let Some(id) = self.budget.held.oldest(sender) {
-            let message = &self.messages[id as usize];
-            let (envelope, &Body::Offered(offer)) = (message.envelope, &message.body) else {
-                unreachable!("a held message is an offer");
-            };
-            let Some(charge) = self.charge_held(sender, envelope.len) else {
-                if !std::mem::replace(&mut self.peers[sender].is_starved, true) {
-                    self.budget.starved.push_back(sender);
-                }
-                return false;
-            };
-            self.budget.held.remove(sender, id);
-            self.messages[id as usize].charge = charge;
-            let receive = self.start_filling(id);
-            self.accept(receive, offer);
-        }
+    /// Says whether there was one, and room for it.
+    fn fetch_oldest_held(&mut self, sender: Rank) -> bool {
+        let Some(id) = self.budget.held.oldest(sender) else { return false };
+        let len = self.messages[id as usize].envelope.len;
+        let Some(charge) = self.charge_held(sender, len) else { return false };
+        self.messages[id as usize].charge = charge;
+        let rts = self.unlist_rts(id);
+        let receive = self.start_filling(id);
+        self.match_rts(receive, rts);
         true
+    }
+
+    /// The cost of the cheapest message that waits for room, if lending can make that much.
+    fn least_need(&self) -> Option<usize> {
+        let budget = &self.budget;
+        let heads = budget.waiting.iter().filter_map(|&sender| budget.held.oldest(sender));
+        let least = heads.map(|id| cost(self.messages[id as usize].envelope.len)).min()?;
+        (budget.lendable > 0 && least <= budget.pool_left + budget.lendable).then_some(least)
+    }
+
+    /// Moves stored messages from their senders' credit to the pool. Otherwise every later message
+    /// of those senders would be held, and take a round trip.
+    fn release_credit(&mut self) {
+        let mut released = Vec::new();
+        for (_, message) in self.messages.iter_mut().filter(|(_, it)| it.charge == Charge::Credit) {
+            let Some(left) = self.budget.pool_left.checked_sub(cost(message.envelope.len)) else {
+                break;
+            };
+            (self.budget.pool_left, message.charge) = (left, Charge::Pool);
+            released.push((message.envelope.peer, message.envelope.len));
+        }
+        released.into_iter().for_each(|(sender, len)| self.owe(sender, len));
     }
 }

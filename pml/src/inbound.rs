@@ -1,80 +1,95 @@
-//! Taking frames. Nothing here trusts a peer's ids or lengths, or calls a transport.
+//! Taking what a poll finds. Nothing here trusts a frame's ids or lengths, or calls a transport.
 
-use oxmpi_btl::{Flow, FrameHead, Landing, Rank, RawBytes, Receiver, WindowKey};
+use std::mem;
 
-use crate::engine::{Errand, State};
-use crate::flow::Charge;
-use crate::message::{Body, Storage};
-use crate::operation::Stage;
-use crate::peer::Control;
-use crate::wire::{Frame, Offer};
-use crate::{End, Envelope};
+use oxmpi_btl::{COMBINE_UNIT, Fault, Flow, FrameHead, Landing, Rank, Receiver};
+
+use crate::backlog::Control;
+use crate::envelope::Envelope;
+use crate::message::Body;
+use crate::operation::{End, Stage};
+use crate::receive_state::ReceiveState;
+use crate::state::State;
+use crate::storage::Storage;
+use crate::wire::{Frame, Rts, whole_message};
+
+/// Where a frame's data belongs.
+#[derive(Clone, Copy)]
+struct Destination {
+    receive: u32,
+    offset: usize,
+    /// The bytes that this frame is a piece of.
+    total: usize,
+}
 
 impl Receiver for State {
     #[inline]
-    fn frame(&mut self, from: Rank, bytes: RawBytes<'_>) -> Flow {
-        if from as usize >= self.peers.job_size() || from == self.rank {
-            return self.offend(from);
-        }
-        match Frame::decode(bytes) {
-            Some((Frame::Eager { label, len }, data))
-                if data.len() == len && self.peers[from].arriving.is_none() =>
-            {
-                self.whole(Envelope { peer: from, label, len }, data)
+    fn frame(&mut self, from: Rank, bytes: &[u8]) -> Flow {
+        match whole_message(bytes) {
+            Some((label, data)) if self.is_peer(from) && self.peers[from].arriving.is_none() => {
+                self.on_whole(Envelope { peer: from, label, len: data.len() }, data)
             }
-            _ => self.other(from, bytes),
+            _ => self.on_other(from, bytes),
         }
     }
 
     fn put_done(&mut self, token: u64) {
-        self.operations.end_part(token as u32);
+        self.on_transfer_done(token, Self::on_put_done);
     }
 
-    fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
-        if from as usize >= self.peers.job_size() || from == self.rank || len == 0 {
+    fn get_done(&mut self, token: u64) {
+        self.on_transfer_done(token, Self::on_get_done);
+    }
+
+    unsafe fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
+        if len == 0 || !self.is_from_its_transport(from) {
             return None;
         }
-        let (frame, _) = Frame::decode(head.as_slice().into())?;
-        let receive = self.destination(from, frame, len)?;
-        let operation = &mut self.operations[receive];
-        let fits = operation.moved + len <= operation.data.len();
-        let start = operation.data.start().filter(|_| fits)?.wrapping_add(operation.moved);
-        operation.is_pinned = true;
+        let Destination { receive, offset, .. } =
+            self.destination(from, Frame::decode(head)?.0, len)?;
+        let data = &self.operations[receive].data;
+        let start = data.start().filter(|_| offset + len <= data.len())?.wrapping_add(offset);
+        self.peers[from].landing = Some(receive);
         // SAFETY: the bytes lie in the receive's room. It cannot be abandoned while they land, and
-        // cannot end: it has no window, and no other frame of this peer comes meanwhile.
+        // cannot end: its sender cannot put, and no other data of that peer is taken meanwhile.
         Some(unsafe { Landing::new(start) })
     }
 
-    fn landed(&mut self, from: Rank, head: &FrameHead, len: usize) -> Flow {
-        let frame = Frame::decode(head.as_slice().into());
-        let Some(receive) = frame.and_then(|(frame, _)| self.destination(from, frame, len)) else {
-            return self.offend(from);
-        };
-        self.operations[receive].is_pinned = false;
-        self.advance(from, receive, len)
+    unsafe fn landed(&mut self, from: Rank, head: &FrameHead, len: usize) -> Flow {
+        self.on_landed(from, head, len).unwrap_or_else(|| self.reject(from))
     }
 }
 
 impl State {
+    #[inline(always)]
+    fn is_peer(&self, rank: Rank) -> bool {
+        (rank as usize) < self.peers.job_size() && rank != self.rank
+    }
+
+    /// Whether the transport that is being polled may speak for `rank`.
+    fn is_from_its_transport(&mut self, rank: Rank) -> bool {
+        self.is_peer(rank) && self.peers[rank].bind(self.polled)
+    }
+
     /// Takes a message that came in one frame.
     #[inline(always)]
-    fn whole(&mut self, envelope: Envelope, data: RawBytes<'_>) -> Flow {
+    fn on_whole(&mut self, envelope: Envelope, data: &[u8]) -> Flow {
         self.counts.messages_received += 1;
         let Some(receive) = self.match_posted(&envelope) else {
             self.keep_whole(envelope, data);
             return Flow::Continue;
         };
         // SAFETY: the receive has not ended, so its room is writable.
-        unsafe { self.operations[receive].data.write(0, data) };
+        unsafe { self.operations[receive].data.write(0, data.into()) };
         self.operations.end(receive, End::Received);
         self.owe(envelope.peer, envelope.len);
         self.after_receive()
     }
 
     #[inline(never)]
-    fn keep_whole(&mut self, envelope: Envelope, data: RawBytes<'_>) {
+    fn keep_whole(&mut self, envelope: Envelope, data: &[u8]) {
         let charge = self.charge_eager(envelope.peer, envelope.len);
-        let body = Body::filled(data.len(), &mut self.spares, |mut room| room.put(data));
+        let body = Body::filled(data.len(), &mut self.spares, |mut room| room.put(data.into()));
         self.keep(envelope, body, charge);
     }
 
@@ -85,86 +100,108 @@ impl State {
     }
 
     #[inline(never)]
-    fn other(&mut self, from: Rank, bytes: RawBytes<'_>) -> Flow {
-        let flow = Frame::decode(bytes).and_then(|(frame, data)| self.dispatch(from, frame, data));
-        flow.unwrap_or_else(|| self.offend(from))
+    fn on_other(&mut self, from: Rank, bytes: &[u8]) -> Flow {
+        self.dispatch(from, bytes).unwrap_or_else(|| self.reject(from))
     }
 
     /// `None` if the frame breaks the protocol.
-    fn dispatch(&mut self, from: Rank, frame: Frame, data: RawBytes<'_>) -> Option<Flow> {
-        let is_offered = |stage| matches!(stage, Stage::Offered { .. });
+    fn dispatch(&mut self, from: Rank, bytes: &[u8]) -> Option<Flow> {
+        self.is_from_its_transport(from).then_some(())?;
+        let (frame, data) = Frame::decode(bytes)?;
         match frame {
             Frame::Eager { .. } | Frame::More | Frame::Data { .. } => {
-                let receive = self.destination(from, frame, data.len())?;
-                let operation = &self.operations[receive];
+                let to = self.destination(from, frame, data.len())?;
                 // SAFETY: the receive has not ended, so its room is writable.
-                unsafe { operation.data.write_piece(operation.moved, data, operation.goal) };
-                return Some(self.advance(from, receive, data.len()));
+                unsafe {
+                    self.operations[to.receive].data.write_piece(to.offset, data.into(), to.total)
+                };
+                return self.advance(from, to, data.len());
             }
-            Frame::Offer { label, len, offer } => {
-                self.offer(Envelope { peer: from, label, len }, offer);
+            Frame::PutFin { receive } => {
+                self.revoke_target(from, receive)?.then_some(())?;
+                let to = self.next_piece(receive)?;
+                return self.advance(from, to, to.total);
+            }
+            Frame::Rts { label, len, rts } => {
+                self.on_rts(Envelope { peer: from, label, len }, rts)?;
                 return Some(Flow::Continue);
             }
-            Frame::Landed { receive } => {
-                self.is_arriving(receive, from).then_some(())?;
-                self.close_window(receive)?;
-                return Some(self.advance(from, receive, self.operations[receive].goal));
-            }
-            Frame::Accept { send, receive, len, window, is_partial } => {
-                self.operations.is_with(send, from, is_offered).then_some(())?;
-                self.accepted(send, receive, len, window, is_partial)?;
-            }
+            Frame::Reply { send, reply } => self.on_reply(from, send, reply)?,
             Frame::Credit { bytes } => {
                 self.peers[from].spent = self.peers[from].spent.checked_sub(bytes)?;
             }
-            Frame::Withdraw { send, only_address } => {
-                if self.withdraw(from, send, only_address) {
-                    let answer = Control::Frame(Frame::Withdrawn { send, only_address });
-                    self.peers.backlog(from).control.push_back(answer);
+            Frame::Recall { send, what } => {
+                if self.grant_recall(from, send, what) {
+                    let ack = Control::Frame(Frame::RecallAck { send, what });
+                    self.peers.backlog(from).control.push_back(ack);
                 }
             }
-            Frame::Withdrawn { send, only_address } => {
-                self.operations.is_with(send, from, is_offered).then_some(())?;
-                self.operations.unpin(send);
-                if !only_address {
-                    self.operations.end(send, End::Cancelled);
-                }
-            }
+            Frame::RecallAck { send, what } => self.on_recall_ack(from, send, what)?,
         }
         self.counts.other_frames_received += 1;
         Some(Flow::Continue)
     }
 
-    /// The receive that a frame with `len` bytes of data is for. Until [`Self::advance`], asking
-    /// again about the same frame gives the same answer and changes nothing.
-    fn destination(&mut self, from: Rank, frame: Frame, len: usize) -> Option<u32> {
+    fn on_rts(&mut self, envelope: Envelope, rts: Rts) -> Option<()> {
+        self.counts.messages_received += 1;
+        match self.match_posted(&envelope) {
+            Some(receive) => self.match_rts(receive, rts),
+            None if self.remote_messages.contains_key(&(envelope.peer, rts.send)) => return None,
+            None => self.keep_remote(envelope, rts),
+        }
+        Some(())
+    }
+
+    fn on_landed(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Flow> {
+        self.is_from_its_transport(from).then_some(())?;
+        let placed = self.peers[from].landing.take()?;
+        let to = self.destination(from, Frame::decode(head)?.0, len)?;
+        (to.receive == placed).then_some(())?;
+        self.advance(from, to, len)
+    }
+
+    fn on_transfer_done(&mut self, token: u64, on_done: fn(&mut Self, Rank, u32) -> Option<()>) {
+        let id = token as u32;
+        let peer = self.operations.get(id).map(|operation| operation.message.peer);
+        let peer = peer.filter(|&peer| self.is_from_its_transport(peer));
+        if peer.and_then(|peer| on_done(self, peer, id)).is_none() {
+            let message = "a transport reported the end of a transfer that was not under way";
+            self.fault.get_or_insert_with(|| Fault::new(message));
+        }
+    }
+
+    /// Where a frame with `len` bytes of data goes. Until [`Self::advance`], asking again about the
+    /// same frame gives the same answer and changes nothing.
+    fn destination(&mut self, from: Rank, frame: Frame, len: usize) -> Option<Destination> {
         let peer = &self.peers[from];
         let receive = match (frame, peer.arriving) {
-            (Frame::Eager { .. }, Some(receive)) if peer.is_opened => receive,
+            _ if peer.landing.is_some() => return None,
+            (Frame::Eager { .. }, Some(receive)) if peer.is_in_first_frame => receive,
             (Frame::Eager { label, len }, None) if len > 0 => {
-                self.open(Envelope { peer: from, label, len })
+                self.begin_eager(Envelope { peer: from, label, len })
             }
             (Frame::More, Some(receive)) => receive,
-            (Frame::Data { receive }, _) if self.is_arriving(receive, from) => {
-                // The sender has declined any window.
-                self.close_window(receive);
-                receive
-            }
+            // If the sender had a key, it has declined to put.
+            (Frame::Data { receive }, _) => self.revoke_target(from, receive).map(|_| receive)?,
             _ => return None,
         };
+        let to = self.next_piece(receive)?;
+        let left = to.total - to.offset;
+        (len == left || len < left && len.is_multiple_of(COMBINE_UNIT)).then_some(to)
+    }
+
+    fn next_piece(&self, receive: u32) -> Option<Destination> {
         let operation = &self.operations[receive];
-        (len <= operation.goal - operation.moved).then_some(receive)
+        let (offset, total) = match operation.stage {
+            Stage::Receive(ReceiveState::Eager { received }) => (received, operation.message.len),
+            Stage::Receive(ReceiveState::Arriving { part, received, .. }) => (received, part.len),
+            _ => return None,
+        };
+        Some(Destination { receive, offset, total })
     }
 
-    /// Whether `receive` has accepted an offer of `from`, and waits for the data.
-    fn is_arriving(&self, receive: u32, from: Rank) -> bool {
-        self.operations.is_with(receive, from, |stage| stage == Stage::Arriving)
-            && self.operations[receive].moved < self.operations[receive].goal
-            && self.peers[from].arriving != Some(receive)
-    }
-
-    /// Finds somewhere for the data of an eager message to go.
-    fn open(&mut self, envelope: Envelope) -> u32 {
+    /// Finds a receive for an eager message that may come in pieces.
+    fn begin_eager(&mut self, envelope: Envelope) -> u32 {
         let receive = if let Some(receive) = self.match_posted(&envelope) {
             self.owe(envelope.peer, envelope.len);
             receive
@@ -173,79 +210,46 @@ impl State {
             let message = self.keep(envelope, Body::Stored(Storage::new(0)), charge);
             self.start_filling(message)
         };
-        let operation = &mut self.operations[receive];
-        (operation.stage, operation.goal) = (Stage::Arriving, envelope.len);
+        self.operations[receive].stage = Stage::Receive(ReceiveState::Eager { received: 0 });
         let peer = &mut self.peers[envelope.peer];
-        (peer.arriving, peer.is_opened) = (Some(receive), true);
+        (peer.arriving, peer.is_in_first_frame) = (Some(receive), true);
         receive
     }
 
-    /// Notes that a frame has brought `len` more bytes to `receive`.
-    fn advance(&mut self, from: Rank, receive: u32, len: usize) -> Flow {
+    /// Notes that a frame has brought `len` bytes to their destination.
+    fn advance(&mut self, from: Rank, to: Destination, len: usize) -> Option<Flow> {
         let peer = &mut self.peers[from];
-        let is_eager = peer.arriving == Some(receive);
-        if is_eager && std::mem::take(&mut peer.is_opened) {
+        if peer.arriving == Some(to.receive) && mem::take(&mut peer.is_in_first_frame) {
             self.counts.messages_received += 1;
         } else {
             self.counts.other_frames_received += 1;
         }
-        let operation = &mut self.operations[receive];
-        operation.moved += len;
-        if operation.moved < operation.goal {
-            return Flow::Continue;
+        match self.operations.receive_from(to.receive, from)? {
+            ReceiveState::Eager { received } | ReceiveState::Arriving { received, .. }
+                if to.offset + len < to.total =>
+            {
+                *received += len;
+                return Some(Flow::Continue);
+            }
+            &mut ReceiveState::Arriving { origin, part, .. } => {
+                self.on_part_arrived(to.receive, origin, part.rest);
+            }
+            _ => {
+                peer.arriving = None;
+                self.end_receive(to.receive);
+            }
         }
-        if is_eager {
-            peer.arriving = None;
-        }
-        self.end_receive(receive);
-        self.after_receive()
-    }
-
-    fn close_window(&mut self, receive: u32) -> Option<()> {
-        let operation = &mut self.operations[receive];
-        self.errands.push((operation.message.peer, Errand::Withdraw(operation.window.take()?)));
-        Some(())
-    }
-
-    fn offer(&mut self, envelope: Envelope, offer: Offer) {
-        self.counts.messages_received += 1;
-        if let Some(receive) = self.match_posted(&envelope) {
-            return self.accept(receive, offer);
-        }
-        let message = self.keep(envelope, Body::Offered(offer), Charge::Nothing);
-        if offer.is_held {
-            self.budget.held.push(envelope.peer, message);
-            self.fetch_held(envelope.peer);
-        }
-    }
-
-    fn accepted(
-        &mut self,
-        send: u32,
-        receive: u32,
-        len: usize,
-        window: Option<WindowKey>,
-        is_partial: bool,
-    ) -> Option<()> {
-        if !is_partial {
-            self.operations.unpin(send);
-        }
-        let operation = &mut self.operations[send];
-        (len <= operation.message.len).then_some(())?;
-        operation.sequel = is_partial.then_some(0);
-        if len == 0 {
-            self.operations.end_part(send);
-            return Some(());
-        }
-        (operation.stage, operation.partner) = (Stage::Streaming, receive);
-        (operation.goal, operation.window) = (len, window);
-        self.peers.backlog(operation.message.peer).bulk.push_back(send);
-        Some(())
+        Some(self.after_receive())
     }
 
     #[cold]
-    fn offend(&mut self, peer: Rank) -> Flow {
-        self.offender.get_or_insert(peer);
+    fn reject(&mut self, peer: Rank) -> Flow {
+        self.fault.get_or_insert_with(|| {
+            Fault::new(format!(
+                "rank {peer} sent a frame that makes no sense: check that every rank runs the \
+                 same version of oxmpi, and that the program does not overwrite memory"
+            ))
+        });
         Flow::Pause
     }
 }

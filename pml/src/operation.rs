@@ -1,13 +1,16 @@
-//! Sends and receives in progress.
+//! The table of sends and receives in progress.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use oxmpi_btl::{Rank, WindowKey};
+use oxmpi_btl::Rank;
 
 use crate::data::Data;
-use crate::message::Storage;
-use crate::{Envelope, Label, Mode};
+use crate::envelope::{Envelope, Label};
+use crate::hash::Map;
+use crate::receive_state::ReceiveState;
+use crate::send_state::Sending;
+use crate::storage::Storage;
 
 /// Names a send or receive until [`Engine::finish`](crate::Engine::finish). Ids are small, and
 /// are used again.
@@ -38,29 +41,15 @@ pub struct Outcome {
     pub room: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The tag has a byte of its own, which the small-message path tests in one instruction.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub(crate) enum Stage {
     Free,
-    /// A send whose envelope waits for room.
-    Queued(Mode),
-    /// An eager send with more frames to go.
-    Continuing,
-    /// A send that waits for an `Accept`.
-    Offered {
-        held: bool,
-    },
-    /// An accepted send with data to go.
-    Streaming,
-    /// A send that the transport is moving directly.
-    Putting,
+    Send(Sending),
+    Receive(ReceiveState),
     /// Its last frame is in the transport's buffer.
     Flushing(End),
-    /// A receive that no message has matched.
-    Posted,
-    /// A receive whose `Accept` waits for room.
-    Accepting,
-    /// A receive that waits for its data.
-    Arriving,
     Ended(End),
 }
 
@@ -69,8 +58,6 @@ pub(crate) enum Stage {
 pub(crate) enum Owner {
     /// It asks.
     Caller,
-    /// It asks, and has asked the peer to forget the data's address.
-    Leaver,
     /// This token is put on the list of woken ones.
     Watcher(u32),
     /// The receive is the engine's own, and fills this unexpected message.
@@ -85,48 +72,40 @@ pub(crate) struct Operation {
     /// A receive's pattern, until a message matches.
     pub(crate) message: Envelope,
     pub(crate) data: Data,
-    /// The bytes that are to travel, and those that have.
-    pub(crate) goal: usize,
-    pub(crate) moved: usize,
-    /// The id of the operation at the other end.
-    pub(crate) partner: u32,
-    pub(crate) window: Option<WindowKey>,
-    /// Whether a frame is landing straight in a receive's room, or a send's address is out.
-    pub(crate) is_pinned: bool,
-    /// Where a receive may get its data from, or 0.
-    pub(crate) address: u64,
-    /// Whether a send is [`Mode::Crossing`], or there were pinned sends when a receive was matched.
-    pub(crate) is_exchange: bool,
-    /// Whether the transport is to hear when a receive's data has come.
-    pub(crate) is_fetching: bool,
-    /// Whether only a part is moving. A receive has the length that it is to accept next: first
-    /// that part, and then 0 if it has got the rest, or all if it could not.
-    pub(crate) sequel: Option<usize>,
+}
+
+impl Operation {
+    /// The bytes of its message that a receive has room for.
+    pub(crate) fn wanted(&self) -> usize {
+        self.message.len.min(self.data.len())
+    }
+
+    /// The state of what is known to be a send.
+    pub(crate) fn sending(&mut self) -> &mut Sending {
+        let Stage::Send(sending) = &mut self.stage else { unreachable!("it is a send") };
+        sending
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Operations {
     table: Vec<Operation>,
     free: Vec<u32>,
-    /// The tokens of watched operations that have ended.
-    pub(crate) woken: Vec<u32>,
-    /// The sends that are pinned, and so may yet ask this rank to copy.
-    pub(crate) pinned_sends: u32,
+    /// The tokens of watched operations that have ended, oldest first.
+    pub(crate) woken: VecDeque<u32>,
     /// The data of sends that their callers have abandoned.
-    pub(crate) copies: BTreeMap<u32, Storage>,
+    pub(crate) copies: Map<u32, Storage>,
 }
 
 impl Operations {
     #[inline(always)]
     pub(crate) fn insert(&mut self, stage: Stage, peer: Rank, label: Label, data: Data) -> u32 {
         let id = self.free.pop().unwrap_or_else(|| self.grow());
-        // Field by field, since the rest is either set before it is used or left clear.
         let operation = &mut self[id];
         operation.stage = stage;
         operation.owner = Owner::Caller;
         operation.message = Envelope { peer, label, len: data.len() };
         operation.data = data;
-        operation.moved = 0;
         id
     }
 
@@ -137,15 +116,6 @@ impl Operations {
             owner: Owner::Nobody,
             message: Envelope::default(),
             data: Data::EMPTY,
-            goal: 0,
-            moved: 0,
-            partner: 0,
-            window: None,
-            is_pinned: false,
-            address: 0,
-            is_exchange: false,
-            is_fetching: false,
-            sequel: None,
         });
         self.table.len() as u32 - 1
     }
@@ -165,25 +135,10 @@ impl Operations {
         }
     }
 
-    /// Notes that the peer no longer has the address of a send's data.
-    pub(crate) fn unpin(&mut self, send: u32) {
-        self.pinned_sends -= u32::from(std::mem::take(&mut self[send].is_pinned));
-    }
-
-    /// Ends a send that has moved all that was accepted, or has it wait for the next `Accept`.
-    pub(crate) fn end_part(&mut self, send: u32) {
-        let operation = &mut self[send];
-        if operation.sequel.take().is_some() {
-            (operation.stage, operation.moved) = (Stage::Offered { held: false }, 0);
-        } else {
-            self.end(send, End::Sent);
-        }
-    }
-
     fn tell_owner(&mut self, id: u32) {
         match self[id].owner {
-            Owner::Caller | Owner::Leaver => {}
-            Owner::Watcher(token) => self.woken.push(token),
+            Owner::Caller => {}
+            Owner::Watcher(token) => self.woken.push_back(token),
             Owner::Message(_) | Owner::Nobody => {
                 self.copies.remove(&id);
                 self.remove(id);
@@ -196,9 +151,21 @@ impl Operations {
         self.table.get(id as usize)
     }
 
-    /// Whether `id`, which `peer` named, is an operation with that peer at a `fitting` stage.
-    pub(crate) fn is_with(&self, id: u32, peer: Rank, fitting: impl Fn(Stage) -> bool) -> bool {
-        self.get(id).is_some_and(|found| found.message.peer == peer && fitting(found.stage))
+    /// The state of `id`, if that is a send to `peer`. Any id may be asked about.
+    pub(crate) fn send_to(&mut self, id: u32, peer: Rank) -> Option<&mut Sending> {
+        let Stage::Send(sending) = self.stage_with(id, peer)? else { return None };
+        Some(sending)
+    }
+
+    /// The state of `id`, if that is a receive from `peer`. Any id may be asked about.
+    pub(crate) fn receive_from(&mut self, id: u32, peer: Rank) -> Option<&mut ReceiveState> {
+        let Stage::Receive(state) = self.stage_with(id, peer)? else { return None };
+        Some(state)
+    }
+
+    fn stage_with(&mut self, id: u32, peer: Rank) -> Option<&mut Stage> {
+        let operation = self.table.get_mut(id as usize)?;
+        (operation.message.peer == peer).then_some(&mut operation.stage)
     }
 
     #[inline]
@@ -211,7 +178,7 @@ impl Operations {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &Operation)> {
-        (0..).zip(&self.table).filter(|(_, operation)| operation.stage != Stage::Free)
+        (0..).zip(&self.table).filter(|(_, operation)| !matches!(operation.stage, Stage::Free))
     }
 }
 

@@ -1,89 +1,20 @@
 //! What is kept about each rank that this one has dealt with.
 
-use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use oxmpi_btl::{COMBINE_UNIT, Rank, Transport};
+use oxmpi_btl::Rank;
 
-use crate::flow::cost;
-use crate::wire::{Frame, HEADER, LONGEST_EAGER};
+use crate::backlog::Backlog;
+use crate::budget::cost;
+use crate::list::Links;
+use crate::route::Route;
 
-/// The transport that carries all frames to a peer, and its sizes.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Route {
-    pub(crate) transport: usize,
-    pub(crate) eager: usize,
-    /// The most data in one frame.
-    longest_piece: usize,
-    pub(crate) put_from: usize,
-    pub(crate) may_get: bool,
-    pub(crate) is_memory: bool,
-}
-
-impl Route {
-    pub(crate) const SHORTEST_PIECE: usize = 4 << 10;
-
-    pub(crate) fn new(index: usize, transport: &dyn Transport) -> Self {
-        let limits = transport.limits();
-        Self {
-            transport: index,
-            may_get: transport.has_get(),
-            is_memory: transport.is_memory(),
-            eager: limits.eager.min(LONGEST_EAGER),
-            longest_piece: (limits.max_frame - HEADER) / COMBINE_UNIT * COMBINE_UNIT,
-            put_from: limits.put_from.unwrap_or(usize::MAX).max(1),
-        }
-    }
-
-    /// The data in each frame of a message of `len` bytes. Through memory, the receiver copies one
-    /// piece while the sender copies the next. It idles for the first, and each has a fixed cost, so
-    /// the best length grows as the square root of the message's.
-    #[inline]
-    pub(crate) fn piece(&self, len: usize, is_exchange: bool) -> usize {
-        if !self.is_memory || is_exchange {
-            return self.longest_piece;
-        }
-        let doublings = (len / Self::SHORTEST_PIECE).max(1).ilog2() / 2;
-        (Self::SHORTEST_PIECE << doublings).min(self.longest_piece)
-    }
-}
-
-/// A frame that needs no credit, and goes before all others.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Control {
-    Frame(Frame),
-    /// The `Accept` of this receive, whose window is opened only when it goes.
-    Accept(u32),
-}
-
-/// What waits to go to a peer, from the most urgent to the least.
-#[derive(Default)]
-pub(crate) struct Backlog {
-    pub(crate) control: VecDeque<Control>,
-    /// Sends in MPI's order.
-    pub(crate) envelopes: VecDeque<u32>,
-    /// Accepted sends.
-    pub(crate) bulk: VecDeque<u32>,
-    /// Operations that end when the transport has flushed.
-    pub(crate) unflushed: Vec<u32>,
-    /// Whether the last frame was refused, so that one stall is counted once.
-    pub(crate) is_stalled: bool,
-}
-
-impl Backlog {
-    fn is_empty(&self) -> bool {
-        self.control.is_empty()
-            && self.envelopes.is_empty()
-            && self.bulk.is_empty()
-            && self.unflushed.is_empty()
-    }
-}
-
+/// The fields of the small-message path come first, to share cache lines.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Peer {
     /// Messages shorter than this may go at once in one frame. It is 0 while there is no route or
-    /// there is a backlog, so the fast path asks one question for three.
+    /// there is a backlog, so one comparison tests all three.
     pub(crate) express: usize,
     /// The credit that our messages are using.
     pub(crate) spent: usize,
@@ -91,17 +22,21 @@ pub(crate) struct Peer {
     pub(crate) eager_bytes: u64,
     /// The credit that we could give back.
     pub(crate) owed: usize,
-    pub(crate) route: Route,
-    pub(crate) is_routed: bool,
-    is_busy: bool,
-    /// Whether it is on the list of those whose held messages wait for the pool.
-    pub(crate) is_starved: bool,
-    /// Whether the envelope of the frame that is arriving has been dealt with already.
-    pub(crate) is_opened: bool,
     /// The receive that its `More` frames go to.
     pub(crate) arriving: Option<u32>,
+    pub(crate) is_routed: bool,
+    is_busy: bool,
+    /// Whether it is on the list of those whose held messages wait for room.
+    pub(crate) awaits_room: bool,
+    /// Whether the first frame of `arriving` has been matched, but its data has not been counted.
+    pub(crate) is_in_first_frame: bool,
+    pub(crate) route: Route,
+    /// The one transport whose frames may take part in its protocols, once that is known.
+    transport: Option<usize>,
+    /// The receive into whose room the transport is writing a frame.
+    pub(crate) landing: Option<u32>,
     /// What its held messages, fetched while the pool was full, are using.
-    pub(crate) fetched: usize,
+    pub(crate) reserve_used: usize,
     pub(crate) rendezvous_bytes: u64,
     pub(crate) direct_bytes: u64,
     pub(crate) backlog: Backlog,
@@ -117,18 +52,25 @@ impl Peer {
 
     /// Notes that a message of its no longer needs its credit, and says whether to repay now.
     #[inline(always)]
-    pub(crate) fn owe(&mut self, len: usize, window: usize) -> bool {
+    pub(crate) fn owe(&mut self, len: usize, credit: usize) -> bool {
         self.owed += cost(len);
-        self.owed >= window / 4
+        self.owed >= credit / 4
+    }
+
+    /// Makes `transport` its transport if it has none, and says whether it is. Otherwise one
+    /// transport could forge the keys and FINs that another's one-sided access relies on.
+    pub(crate) fn bind(&mut self, transport: usize) -> bool {
+        *self.transport.get_or_insert(transport) == transport
     }
 }
 
 /// Memory follows the ranks dealt with, but for four untouched bytes for each other one.
 pub(crate) struct Peers {
-    /// Each rank's place in `known`. Place 0 is a blank that stands for all strangers.
+    /// Each rank's place in `known`. Place 0 is a blank that stands for all the others.
     places: Vec<u32>,
     known: Vec<Peer>,
-    /// The ranks that have a backlog.
+    envelope_links: Links,
+    /// The ranks that have a backlog. Those that have waited longest for room are first.
     pub(crate) busy: Vec<Rank>,
     is_silenced: bool,
 }
@@ -138,6 +80,7 @@ impl Peers {
         Self {
             places: vec![0; job_size as usize],
             known: vec![Peer::default()],
+            envelope_links: Links::default(),
             busy: Vec::new(),
             is_silenced: false,
         }
@@ -164,17 +107,27 @@ impl Peers {
         &mut peer.backlog
     }
 
-    /// Takes the rank at `place` off the busy list if it has no backlog, and says whether it did.
-    pub(crate) fn retire(&mut self, place: usize) -> bool {
-        let rank = self.busy[place];
+    /// Says whether `rank` has no backlog left. If so, the caller takes it off the busy list.
+    pub(crate) fn retire(&mut self, rank: Rank) -> bool {
         let peer = &mut self[rank];
         if !peer.backlog.is_empty() {
             return false;
         }
-        peer.is_busy = false;
-        peer.express = peer.route.eager.min(peer.route.piece(0, false)) + 1;
-        self.busy.swap_remove(place);
+        (peer.is_busy, peer.express) = (false, peer.route.express);
         true
+    }
+
+    /// Queues the envelope of a send.
+    pub(crate) fn enqueue(&mut self, to: Rank, send: u32) {
+        let mut envelopes = self.backlog(to).envelopes;
+        self.envelope_links.push(&mut envelopes, send);
+        self[to].backlog.envelopes = envelopes;
+    }
+
+    /// Takes a send out of the queue of envelopes.
+    pub(crate) fn dequeue(&mut self, to: Rank, send: u32) {
+        let peer = &mut self.known[self.places[to as usize] as usize];
+        self.envelope_links.remove(&mut peer.backlog.envelopes, send);
     }
 
     /// From now on no backlog is sent.
@@ -188,7 +141,7 @@ impl Peers {
     }
 
     #[cold]
-    fn meet(&mut self, rank: Rank) -> u32 {
+    fn add(&mut self, rank: Rank) -> u32 {
         self.known.push(Peer::default());
         self.places[rank as usize] = self.known.len() as u32 - 1;
         self.places[rank as usize]
@@ -208,7 +161,7 @@ impl IndexMut<Rank> for Peers {
     #[inline]
     fn index_mut(&mut self, rank: Rank) -> &mut Peer {
         let place = match self.places[rank as usize] {
-            0 => self.meet(rank),
+            0 => self.add(rank),
             place => place,
         };
         &mut self.known[place as usize]

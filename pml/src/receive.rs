@@ -2,16 +2,21 @@
 
 use oxmpi_btl::{Fault, Rank, RawBytes};
 
-use crate::engine::{Errand, State};
-use crate::flow::Charge;
+use crate::budget::Charge;
+use crate::data::Sink;
+use crate::engine::Engine;
+use crate::envelope::{Envelope, Label};
 use crate::matching::Key;
-use crate::message::{Body, Message, Storage};
-use crate::operation::{Owner, Stage};
-use crate::peer::Control;
-use crate::wire::Offer;
-use crate::{End, Engine, Envelope, Id, Label, Sink, Source};
+use crate::message::{Body, Message};
+use crate::operation::{End, Id, Owner, Stage};
+use crate::receive_state::ReceiveState;
+use crate::state::State;
+use crate::storage::Storage;
+use crate::wire::Rts;
 
-/// A message that no other receive can match any more.
+const POSTED: Stage = Stage::Receive(ReceiveState::Posted);
+
+/// A message that no other receive can match any more (MPI 4.1 §3.8.2).
 #[derive(Debug)]
 #[must_use = "the message is lost unless it is received"]
 pub struct Claim(u32);
@@ -24,7 +29,7 @@ impl Engine {
     #[inline(always)]
     pub unsafe fn receive(&mut self, from: Rank, label: Label, sink: Sink) -> Result<Id, Fault> {
         let state = &mut self.state;
-        let id = state.operations.insert(Stage::Posted, from, label, sink.0);
+        let id = state.operations.insert(POSTED, from, label, sink.0);
         if state.unexpected.len() > 0 && state.match_unexpected(id) {
             self.flush()?;
         } else {
@@ -56,7 +61,7 @@ impl Engine {
     pub unsafe fn receive_claimed(&mut self, claim: Claim, sink: Sink) -> Result<Id, Fault> {
         let state = &mut self.state;
         let envelope = state.messages[claim.0 as usize].envelope;
-        let id = state.operations.insert(Stage::Posted, envelope.peer, envelope.label, sink.0);
+        let id = state.operations.insert(POSTED, envelope.peer, envelope.label, sink.0);
         state.admit(id, &envelope);
         state.deliver(claim.0, id);
         self.flush()?;
@@ -116,14 +121,12 @@ impl State {
             Body::Stored(storage) => storage.bytes(),
             Body::Filling { receive: waiting, .. } => {
                 (*waiting, message.is_claimed) = (Some(receive), true);
-                // With nothing to come of its own, no frame can name it.
-                let operation = &mut self.operations[receive];
-                (operation.stage, operation.goal) = (Stage::Arriving, 0);
+                self.operations[receive].stage = Stage::Receive(ReceiveState::AwaitingCopy);
                 return;
             }
-            &mut Body::Offered(offer) => {
-                self.forget_offer(id);
-                return self.accept(receive, offer);
+            Body::Remote(_) => {
+                let rts = self.remove_remote(id);
+                return self.match_rts(receive, rts);
             }
         };
         // SAFETY: the receive has not ended, so its room is writable.
@@ -133,26 +136,6 @@ impl State {
         }
         self.operations.end(receive, End::Received);
         self.refund(peer, len, charge);
-    }
-
-    /// Asks for the data of an offer, which `receive` has matched.
-    pub(crate) fn accept(&mut self, receive: u32, Offer { send, address, .. }: Offer) {
-        let is_exchange = self.operations.pinned_sends > 0;
-        let operation = &mut self.operations[receive];
-        let (sender, sink) = (operation.message.peer, Sink(operation.data));
-        if sender == self.rank {
-            // SAFETY: neither operation has ended, so their memory is valid, and apart.
-            unsafe { Source(self.operations[send].data).copy_to(&sink) };
-            self.operations.end(send, End::Sent);
-            return self.operations.end(receive, End::Received);
-        }
-        (operation.stage, operation.partner, operation.address) = (Stage::Accepting, send, address);
-        operation.is_exchange = is_exchange;
-        operation.goal = operation.message.len.min(sink.len());
-        self.peers.backlog(sender).control.push_back(Control::Accept(receive));
-        if operation.goal == 0 {
-            self.settle_message(receive);
-        }
     }
 
     /// Queues a message that no receive has matched.
@@ -171,28 +154,19 @@ impl State {
         let mut storage = self.spares.take(len);
         let sink = Sink::bytes(storage.start(), len);
         message.body = Body::Filling { storage, receive: None };
-        let receive = self.operations.insert(Stage::Arriving, peer, label, sink.0);
+        let receive = self.operations.insert(POSTED, peer, label, sink.0);
         self.operations[receive].owner = Owner::Message(id);
         receive
     }
 
-    /// Ends a receive that has all that it accepted, or has it accept again.
+    /// Ends a receive that has all of its data.
     pub(crate) fn end_receive(&mut self, receive: u32) {
-        let operation = &mut self.operations[receive];
-        if let Some(len) = operation.sequel.take() {
-            (operation.stage, operation.goal, operation.moved) = (Stage::Accepting, len, 0);
-            let backlog = self.peers.backlog(operation.message.peer);
-            return backlog.control.push_back(Control::Accept(receive));
-        }
-        if std::mem::take(&mut operation.is_fetching) {
-            self.errands.push((operation.message.peer, Errand::Fetched));
-        }
         self.settle_message(receive);
         self.operations.end(receive, End::Received);
     }
 
     /// If `receive` was filling an unexpected message, that is now whole.
-    fn settle_message(&mut self, receive: u32) {
+    pub(crate) fn settle_message(&mut self, receive: u32) {
         let Owner::Message(id) = self.operations[receive].owner else { return };
         self.operations[receive].owner = Owner::Nobody;
         let body = &mut self.messages[id as usize].body;
@@ -203,32 +177,36 @@ impl State {
         }
     }
 
-    /// Removes an offer that nothing has matched, or takes the address from one that no receive
-    /// has, and says whether there was one. This is rare enough for a linear search.
-    pub(crate) fn withdraw(&mut self, sender: Rank, send: u32, only_address: bool) -> bool {
-        let found = self.messages.iter_mut().find_map(|(id, message)| match &mut message.body {
-            Body::Offered(offer) if offer.send == send && message.envelope.peer == sender => {
-                Some((id as u32, offer, message.is_claimed))
-            }
-            _ => None,
-        });
-        match found {
-            Some((_, offer, _)) if only_address => offer.address = 0,
-            Some((id, _, false)) => {
-                self.unexpected.remove(self.unexpected.locate(id));
-                self.forget_offer(id);
-            }
-            _ => return false,
+    /// Queues a message that no receive has matched, and whose data is still with its sender.
+    pub(crate) fn keep_remote(&mut self, envelope: Envelope, rts: Rts) {
+        let id = self.keep(envelope, Body::Remote(rts), Charge::Nothing);
+        self.remote_messages.insert((envelope.peer, rts.send), id);
+        if rts.is_held {
+            self.budget.held.push(envelope.peer, id);
+            self.fetch_held(envelope.peer);
         }
-        true
     }
 
-    fn forget_offer(&mut self, id: u32) {
-        let message = self.messages.remove(id as usize);
-        if matches!(message.body, Body::Offered(Offer { is_held: true, .. })) {
-            self.budget.held.remove(message.envelope.peer, id);
-            // A shorter one behind it may fit where it did not.
-            self.fetch_held(message.envelope.peer);
+    /// Takes such a message off the lists for recalls and for fetching.
+    pub(crate) fn unlist_rts(&mut self, id: u32) -> Rts {
+        let Message { envelope, body: Body::Remote(rts), .. } = self.messages[id as usize] else {
+            unreachable!("the message's data is with its sender");
+        };
+        self.remote_messages.remove(&(envelope.peer, rts.send));
+        if rts.is_held {
+            self.budget.held.remove(envelope.peer, id);
         }
+        rts
+    }
+
+    /// Forgets such a message, which is out of the queue.
+    pub(crate) fn remove_remote(&mut self, id: u32) -> Rts {
+        let rts = self.unlist_rts(id);
+        let sender = self.messages.remove(id as usize).envelope.peer;
+        if rts.is_held {
+            // A shorter one behind it may fit where it did not.
+            self.fetch_held(sender);
+        }
+        rts
     }
 }

@@ -2,19 +2,11 @@
 
 use oxmpi_btl::Busy;
 
-use crate::operation::{Owner, Stage};
-use crate::{Engine, Envelope, Id};
-
-#[derive(Default)]
-pub(crate) struct Counts {
-    pub(crate) messages_received: u64,
-    /// Frames that are not envelopes.
-    pub(crate) other_frames_received: u64,
-    pub(crate) other_frames_sent: u64,
-    pub(crate) held: u64,
-    pub(crate) stalls: [u64; Busy::ALL.len()],
-    pub(crate) most_unexpected: usize,
-}
+use crate::engine::Engine;
+use crate::envelope::Envelope;
+use crate::operation::{End, Id, Owner, Stage};
+use crate::receive_state::ReceiveState;
+use crate::send_state::{SendState, Sending};
 
 /// What an operation waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +83,8 @@ pub struct Stats {
     pub most_unexpected: usize,
     /// The most bytes of the budget in use at one time.
     pub most_unexpected_bytes: usize,
+    /// The bytes that it has [lent](Engine::lend_credit) beyond its budget.
+    pub credit_lent: usize,
     /// The most sends and receives in progress at one time.
     pub most_operations: usize,
 }
@@ -102,9 +96,14 @@ impl Engine {
         let pending = state.operations.iter().map(|(id, operation)| Pending {
             id: Id(id),
             kind: match operation.stage {
-                Stage::Posted => PendingKind::Receive,
-                Stage::Offered { held: false } => PendingKind::Send,
-                Stage::Offered { held: true } => PendingKind::SendWithoutCredit,
+                Stage::Receive(ReceiveState::Posted) => PendingKind::Receive,
+                Stage::Send(Sending { state: SendState::AwaitingCts { is_held, .. }, .. }) => {
+                    if is_held {
+                        PendingKind::SendWithoutCredit
+                    } else {
+                        PendingKind::Send
+                    }
+                }
                 Stage::Ended(_) => PendingKind::Ended,
                 _ => PendingKind::InTransit,
             },
@@ -125,7 +124,10 @@ impl Engine {
     /// to come. Over a job, it sums to the messages in flight.
     pub fn message_balance(&self) -> i64 {
         let stages = self.state.operations.iter().map(|(_, operation)| operation.stage);
-        let unfinished = stages.filter(|stage| matches!(stage, Stage::Accepting | Stage::Arriving));
+        let unfinished = stages.filter(|stage| match stage {
+            Stage::Receive(state) => !matches!(state, ReceiveState::Posted),
+            stage => matches!(stage, Stage::Flushing(End::Received)),
+        });
         self.messages_sent().wrapping_sub(self.state.counts.messages_received) as i64
             + unfinished.count() as i64
     }
@@ -154,6 +156,7 @@ impl Engine {
             stalls: state.counts.stalls,
             most_unexpected: state.counts.most_unexpected,
             most_unexpected_bytes: state.budget.most_used,
+            credit_lent: state.budget.lent,
             most_operations: state.operations.high_water(),
         }
     }

@@ -1,28 +1,18 @@
-//! Starting a send.
+//! Starting a send, and sending its envelope.
 
 use oxmpi_btl::{Fault, Rank, Refusal, Taken};
 
-use crate::engine::State;
-use crate::flow::{Charge, cost};
+use crate::budget::cost;
+use crate::data::Source;
+use crate::engine::Engine;
+use crate::envelope::{Envelope, Label};
+use crate::link::{Link, Payload, write_frame};
+use crate::log::Protocol;
 use crate::message::Body;
-use crate::operation::Stage;
-use crate::outbound::write_frame;
-use crate::wire::{Frame, Offer};
-use crate::{End, Engine, Envelope, Id, Label, Source};
-
-/// The longest message to this rank itself that is buffered.
-const LONGEST_TO_SELF: usize = 256 << 10;
-
-/// When a send may end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// As soon as its data has been taken.
-    Standard,
-    /// Likewise, in an exchange. The receiver is busy sending, so short pieces would not help it.
-    Crossing,
-    /// Not before a receive has matched it.
-    Synchronous,
-}
+use crate::operation::{End, Id, Stage};
+use crate::send_state::{Mode, SendState, Sending};
+use crate::state::State;
+use crate::wire::{Frame, Rts};
 
 impl Engine {
     /// Starts a send to a rank of the job. `None` means that it has already ended.
@@ -41,12 +31,12 @@ impl Engine {
         let peer = self.state.peers.known_or_blank(to);
         if len < peer.express
             && mode != Mode::Synchronous
-            && peer.spent + cost(len) <= self.state.budget.window
+            && peer.spent + cost(len) <= self.state.budget.credit
         {
             let transport = &mut *self.transports[peer.route.transport];
-            let frame = Frame::Eager { label, len };
+            let payload = Payload { data: &source.0, offset: 0, len, may_lend: true };
             // SAFETY: the caller's promise, and a send that is buffered has not ended.
-            match unsafe { write_frame(transport, to, frame, &source.0, 0, len) } {
+            match unsafe { write_frame(transport, to, Frame::Eager { label, len }, payload) } {
                 Ok(taken) => {
                     peer.note_eager(len);
                     let is_buffered = taken == Taken::Buffered;
@@ -67,11 +57,12 @@ impl Engine {
         source: Source,
         mode: Mode,
     ) -> Result<Option<Id>, Fault> {
-        let id = self.state.operations.insert(Stage::Queued(mode), to, label, source.0);
+        let sending = Sending { state: SendState::Queued, mode, exposed: None };
+        let id = self.state.operations.insert(Stage::Send(sending), to, label, source.0);
         if to == self.state.rank {
             self.state.send_to_self(id, mode);
         } else {
-            self.state.peers.backlog(to).envelopes.push_back(id);
+            self.state.peers.enqueue(to, id);
             self.flush_peer(to)?;
         }
         Ok(self.finish(Id(id)).is_none().then_some(Id(id)))
@@ -86,24 +77,51 @@ impl State {
         Id(id)
     }
 
-    /// The protocols with no frames: an offer at once, whose data a receive copies directly.
+    /// The protocols with no frames: the message is stored, or its receive copies it directly.
     fn send_to_self(&mut self, send: u32, mode: Mode) {
         let operation = &mut self.operations[send];
-        let (envelope, data): (Envelope, _) = (operation.message, operation.data);
-        operation.stage = Stage::Offered { held: false };
-        let offer = Offer { send, is_held: false, address: 0 };
+        let (envelope, data) = (operation.message, operation.data);
+        let is_short = mode != Mode::Synchronous && envelope.len <= self.tuning.self_eager;
+        operation.sending().state = SendState::awaiting_cts(is_short);
+        let rts = Rts { send, is_held: is_short, source: None };
         if let Some(receive) = self.match_posted(&envelope) {
-            return self.accept(receive, offer);
-        }
-        let may_buffer = mode != Mode::Synchronous && envelope.len <= LONGEST_TO_SELF;
-        if may_buffer && let Some(charge) = self.charge_held(self.rank, envelope.len) {
+            self.match_rts(receive, rts);
+        } else if is_short && let Some(charge) = self.charge_held(self.rank, envelope.len) {
             let spares = &mut self.spares;
             // SAFETY: the send has not ended, so its data is readable.
             let body = Body::filled(envelope.len, spares, |out| unsafe { data.read(0, out) });
             self.keep(envelope, body, charge);
             self.operations.end(send, End::Sent);
         } else {
-            self.keep(envelope, Body::Offered(offer), Charge::Nothing);
+            self.keep_remote(envelope, rts);
         }
+    }
+}
+
+impl Link<'_> {
+    /// Sends the next frame of the oldest send in the queue of envelopes.
+    pub(crate) fn send_envelope(&mut self, send: u32) -> Result<(), Refusal> {
+        let operation = &mut self.state.operations[send];
+        let (Envelope { label, len, .. }, Sending { state, mode, .. }) =
+            (operation.message, *operation.sending());
+        let (sent, taken) = if let SendState::Eager { sent } = state {
+            self.send_piece(send, Frame::More, sent, len)?
+        } else {
+            let is_short = mode != Mode::Synchronous && len <= self.route.eager;
+            if !is_short || self.state.peers[self.to].spent + cost(len) > self.state.budget.credit {
+                return self.send_rts(send, is_short);
+            }
+            let first = self.send_piece(send, Frame::Eager { label, len }, 0, len)?;
+            self.state.peers[self.to].note_eager(len);
+            self.state.log.protocol(self.to, len, Protocol::Eager);
+            first
+        };
+        if sent < len {
+            self.state.operations[send].sending().state = SendState::Eager { sent };
+        } else {
+            self.state.peers.dequeue(self.to, send);
+            self.end(send, End::Sent, taken);
+        }
+        Ok(())
     }
 }

@@ -4,186 +4,218 @@
 //! |---|---|---|---|---|
 //! | Eager | context | signature | tag, length | the data, or its start |
 //! | More | | | | more of the last eager message |
-//! | Offer | context | signature | tag, whether held | length, send id, address or 0 |
-//! | Accept | bytes wanted | send id, receive id | whether partial | a window's key, or nothing |
+//! | RTS | context | signature | tag, whether held | length, send id, perhaps a remote key |
+//! | CTS | bytes wanted | send id, receive id | whether partial | perhaps a remote key |
 //! | Data | receive id | | | the next bytes |
-//! | Landed | receive id | | | |
+//! | Put FIN | receive id | | | |
+//! | FIN | send id | | | |
 //! | Credit | bytes | | | |
-//! | Withdraw, Withdrawn | send id | whether only the address | | |
+//! | Recall, Recall ACK | send id | whether only the key | | |
 //!
 //! The kind's high four bits are the protocol class, which is 0 for two-sided messages.
 
-use oxmpi_btl::{RawBytes, WindowKey};
+use oxmpi_btl::{FrameHead, RemoteKey};
 
-use crate::Label;
+use crate::envelope::Label;
 
-pub(crate) const HEADER: usize = 24;
+pub(crate) const HEADER: usize = size_of::<FrameHead>();
 /// The longest message whose length fits an eager header.
 pub(crate) const LONGEST_EAGER: usize = (1 << 24) - 1;
 
 const EAGER: u8 = 0;
 const MORE: u8 = 1;
-const OFFER: u8 = 2;
-const ACCEPT: u8 = 3;
+const RTS: u8 = 2;
+const CTS: u8 = 3;
 const DATA: u8 = 4;
-const LANDED: u8 = 5;
-const CREDIT: u8 = 6;
-const WITHDRAW: u8 = 7;
-const WITHDRAWN: u8 = 8;
+const PUT_FIN: u8 = 5;
+const FIN: u8 = 6;
+const CREDIT: u8 = 7;
+const RECALL: u8 = 8;
+const RECALL_ACK: u8 = 9;
 
 /// A frame, but for any message data that follows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Frame {
     /// A message whose data follows unasked.
-    Eager {
-        label: Label,
-        len: usize,
-    },
+    Eager { label: Label, len: usize },
+    /// The next piece of the last eager message.
     More,
-    /// A message whose data waits for an `Accept`.
-    Offer {
-        label: Label,
-        len: usize,
-        offer: Offer,
-    },
-    /// Asks for the first `len` bytes. The send then ends, unless this `is_partial`: then the
-    /// receiver is getting the rest itself, and accepts again when it has.
-    Accept {
-        is_partial: bool,
-        send: u32,
-        receive: u32,
-        len: usize,
-        window: Option<WindowKey>,
-    },
-    Data {
-        receive: u32,
-    },
-    /// The window has been filled.
-    Landed {
-        receive: u32,
-    },
-    Credit {
-        bytes: usize,
-    },
-    /// Asks for an offer back, or only for its address, if no receive has it yet.
-    Withdraw {
-        send: u32,
-        only_address: bool,
-    },
-    Withdrawn {
-        send: u32,
-        only_address: bool,
-    },
+    /// A message whose data stays with its sender until there is a reply.
+    Rts { label: Label, len: usize, rts: Rts },
+    /// The receiver's reply to an RTS.
+    Reply { send: u32, reply: Reply },
+    /// The next piece of what a CTS asked for.
+    Data { receive: u32 },
+    /// All that a CTS asked for has been put.
+    PutFin { receive: u32 },
+    /// Gives credit back.
+    Credit { bytes: usize },
+    /// Asks for something of an RTS back. If that is too late, the reply to the RTS is the answer.
+    Recall { send: u32, what: Recall },
+    /// Grants a recall.
+    RecallAck { send: u32, what: Recall },
 }
 
-/// How to come by the data of a message that is still with its sender.
+/// Ready to send: how to come by the data of a message that is still with its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Offer {
+pub(crate) struct Rts {
     pub(crate) send: u32,
-    /// Whether it only lacked credit.
+    /// Whether the message is short, and only lacked credit.
     pub(crate) is_held: bool,
-    /// Where the receiver may get it from, or 0.
-    pub(crate) address: u64,
+    /// Where the receiver may get the data from. A held message has none.
+    pub(crate) source: Option<RemoteKey>,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reply {
+    Cts(Cts),
+    /// The receiver has all that it wants.
+    Fin,
+}
+
+/// Clear to send: asks for the first `len` bytes of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cts {
+    pub(crate) receive: u32,
+    pub(crate) len: usize,
+    /// Where the sender may put them.
+    pub(crate) target: Option<RemoteKey>,
+    /// Whether the receiver gets the rest itself, and replies again afterwards.
+    pub(crate) is_partial: bool,
+}
+
+/// What a sender wants back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recall {
+    /// The message, to cancel the send.
+    Message,
+    /// The remote key, to move the data.
+    Key,
+}
+
+type Word = [u8; 8];
 
 /// An encoded [`Frame`].
 pub(crate) struct Encoded {
-    words: [[u8; 8]; 6],
+    words: [Word; 7],
     count: usize,
 }
 
 impl Encoded {
-    #[inline(always)]
     pub(crate) fn bytes(&self) -> &[u8] {
         self.words[..self.count].as_flattened()
+    }
+
+    fn append(&mut self, words: [u64; 2]) {
+        self.words[self.count..][..2].copy_from_slice(&words.map(u64::to_le_bytes));
+        self.count += 2;
     }
 }
 
 impl Frame {
+    /// The first three words, which for a frame with message data are all that go before it.
     #[inline(always)]
+    pub(crate) fn header(self) -> [Word; 3] {
+        let last = |kind: u8, extra: usize| u64::from(kind) << 32 | (extra as u64) << 40;
+        let plain = |kind, first: u32, flag: bool| [first.into(), flag.into(), last(kind, 0)];
+        let labelled = |kind, label: Label, extra| {
+            [label.context, label.signature, u64::from(label.tag as u32) | last(kind, extra)]
+        };
+        let words = match self {
+            Self::Eager { label, len } => labelled(EAGER, label, len),
+            Self::More => plain(MORE, 0, false),
+            Self::Rts { label, rts, .. } => labelled(RTS, label, rts.is_held.into()),
+            Self::Reply { send, reply: Reply::Cts(cts) } => {
+                let ids = u64::from(send) | u64::from(cts.receive) << 32;
+                [cts.len as u64, ids, last(CTS, cts.is_partial.into())]
+            }
+            Self::Reply { send, reply: Reply::Fin } => plain(FIN, send, false),
+            Self::Data { receive } => plain(DATA, receive, false),
+            Self::PutFin { receive } => plain(PUT_FIN, receive, false),
+            Self::Credit { bytes } => [bytes as u64, 0, last(CREDIT, 0)],
+            Self::Recall { send, what } => plain(RECALL, send, what == Recall::Key),
+            Self::RecallAck { send, what } => plain(RECALL_ACK, send, what == Recall::Key),
+        };
+        words.map(u64::to_le_bytes)
+    }
+
     pub(crate) fn encode(self) -> Encoded {
-        let plain = |kind: u8, first: u64, second: u64| [first, second, u64::from(kind) << 32];
-        let labelled = |kind: u8, label: Label, extra: usize| {
-            let last = u64::from(label.tag as u32) | u64::from(kind) << 32 | (extra as u64) << 40;
-            [label.context, label.signature, last]
+        let mut encoded = Encoded { words: Default::default(), count: 3 };
+        encoded.words[..3].copy_from_slice(&self.header());
+        let key = match self {
+            Self::Rts { len, rts, .. } => {
+                encoded.append([len as u64, rts.send.into()]);
+                rts.source
+            }
+            Self::Reply { reply: Reply::Cts(cts), .. } => cts.target,
+            _ => None,
         };
-        let ([a, b, c], tail) = match self {
-            Self::Eager { label, len } => (labelled(EAGER, label, len), None),
-            Self::More => (plain(MORE, 0, 0), None),
-            Self::Offer { label, len, offer: Offer { send, is_held, address } } => {
-                (labelled(OFFER, label, is_held.into()), Some([len as u64, send.into(), address]))
-            }
-            Self::Accept { send, receive, len, window, is_partial } => {
-                let ids = u64::from(send) | u64::from(receive) << 32;
-                let label = Label { context: len as u64, signature: ids, tag: 0 };
-                (
-                    labelled(ACCEPT, label, is_partial.into()),
-                    window.map(|WindowKey([a, b])| [a, b, 0]),
-                )
-            }
-            Self::Data { receive } => (plain(DATA, receive.into(), 0), None),
-            Self::Landed { receive } => (plain(LANDED, receive.into(), 0), None),
-            Self::Credit { bytes } => (plain(CREDIT, bytes as u64, 0), None),
-            Self::Withdraw { send, only_address } => {
-                (plain(WITHDRAW, send.into(), only_address.into()), None)
-            }
-            Self::Withdrawn { send, only_address } => {
-                (plain(WITHDRAWN, send.into(), only_address.into()), None)
-            }
-        };
-        let [d, e, f] = tail.unwrap_or_default();
-        let count = if tail.is_some() { 6 } else { 3 };
-        Encoded { words: [a, b, c, d, e, f].map(u64::to_le_bytes), count }
+        if let Some(RemoteKey(words)) = key {
+            encoded.append(words);
+        }
+        encoded
     }
 
     /// The frame and its message data, or `None` if it is malformed.
-    #[inline(always)]
-    pub(crate) fn decode(bytes: RawBytes<'_>) -> Option<(Self, RawBytes<'_>)> {
-        let ([a, b, c], data) = words(bytes)?;
-        let label = Label { context: a, signature: b, tag: c as i32 };
-        let (kind, extra) = ((c >> 32) as u8, (c >> 40) as usize);
-        if kind == EAGER {
-            return (label.tag >= 0 && data.len() <= extra)
-                .then_some((Self::Eager { label, len: extra }, data));
-        }
+    #[inline]
+    pub(crate) fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (Header { label, kind, extra }, data) = Header::decode(bytes)?;
+        let (first, second) = (label.context, label.signature);
+        let key = |bytes| words(bytes).map(|(key, _)| RemoteKey(key));
+        let what = if second == 0 { Recall::Message } else { Recall::Key };
         let frame = match kind {
+            EAGER if label.tag >= 0 && data.len() <= extra => Self::Eager { label, len: extra },
             MORE => Self::More,
-            OFFER if label.tag >= 0 => {
-                let ([len, send, address], _) = words(data)?;
-                let len = isize::try_from(len).ok()? as usize;
-                Self::Offer {
-                    label,
-                    len,
-                    offer: Offer { send: send as u32, is_held: extra != 0, address },
-                }
+            RTS if label.tag >= 0 => {
+                let (([len, send], rest), is_held) = (words(data)?, extra != 0);
+                let rts =
+                    Rts { send: send as u32, is_held, source: key(rest).filter(|_| !is_held) };
+                Self::Rts { label, len: isize::try_from(len).ok()? as usize, rts }
             }
-            ACCEPT => {
-                let window = words(data).map(|(key, _)| WindowKey(key));
-                Self::Accept {
-                    send: b as u32,
-                    receive: (b >> 32) as u32,
-                    len: a as usize,
-                    window,
-                    is_partial: extra != 0,
-                }
+            CTS => {
+                let (receive, len) = ((second >> 32) as u32, first as usize);
+                let cts = Cts { receive, len, target: key(data), is_partial: extra != 0 };
+                Self::Reply { send: second as u32, reply: Reply::Cts(cts) }
             }
-            DATA => Self::Data { receive: a as u32 },
-            LANDED => Self::Landed { receive: a as u32 },
-            CREDIT => Self::Credit { bytes: a as usize },
-            WITHDRAW => Self::Withdraw { send: a as u32, only_address: b != 0 },
-            WITHDRAWN => Self::Withdrawn { send: a as u32, only_address: b != 0 },
+            DATA => Self::Data { receive: first as u32 },
+            PUT_FIN => Self::PutFin { receive: first as u32 },
+            FIN => Self::Reply { send: first as u32, reply: Reply::Fin },
+            CREDIT => Self::Credit { bytes: first as usize },
+            RECALL => Self::Recall { send: first as u32, what },
+            RECALL_ACK => Self::RecallAck { send: first as u32, what },
             _ => return None,
         };
         Some((frame, data))
     }
 }
 
+/// The label and the data, if the frame is a whole eager message.
 #[inline(always)]
-fn words<const N: usize>(bytes: RawBytes<'_>) -> Option<([u64; N], RawBytes<'_>)> {
-    let (front, rest) = bytes.split_at(8 * N)?;
-    // SAFETY: there are `8 * N` readable bytes, and an engine writes every byte of these words.
-    let words = unsafe { front.as_ptr().cast::<[u64; N]>().read_unaligned() };
-    Some((words.map(u64::from_le), rest))
+pub(crate) fn whole_message(bytes: &[u8]) -> Option<(Label, &[u8])> {
+    let (Header { label, kind, extra }, data) = Header::decode(bytes)?;
+    (kind == EAGER && label.tag >= 0 && data.len() == extra).then_some((label, data))
+}
+
+struct Header {
+    label: Label,
+    kind: u8,
+    extra: usize,
+}
+
+impl Header {
+    #[inline(always)]
+    fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let ([context, signature, last], data) = words(bytes)?;
+        let label = Label { context, signature, tag: last as i32 };
+        Some((Self { label, kind: (last >> 32) as u8, extra: (last >> 40) as usize }, data))
+    }
+}
+
+#[inline(always)]
+fn words<const N: usize>(bytes: &[u8]) -> Option<([u64; N], &[u8])> {
+    let (front, rest) = bytes.split_at_checked(8 * N)?;
+    let words: &[Word; N] = front.as_chunks().0.try_into().ok()?;
+    Some((words.map(u64::from_le_bytes), rest))
 }
 
 #[cfg(test)]
@@ -193,30 +225,23 @@ mod tests {
     #[test]
     fn every_frame_decodes_to_itself() {
         let label = Label { context: u64::MAX - 1, tag: i32::MAX, signature: 1 << 63 };
+        let (len, key) = (5 << 32, Some(RemoteKey([4, 5])));
+        let cts = |target, is_partial| Reply::Cts(Cts { receive: 2, len, target, is_partial });
         for frame in [
             Frame::Eager { label, len: LONGEST_EAGER },
             Frame::More,
-            Frame::Offer {
-                label,
-                len: 5 << 32,
-                offer: Offer { send: u32::MAX, is_held: true, address: 6 },
-            },
-            Frame::Accept { send: 1, receive: 2, len: 5 << 32, window: None, is_partial: false },
-            Frame::Accept {
-                send: 1,
-                receive: 2,
-                len: 3,
-                window: Some(WindowKey([4, 5])),
-                is_partial: true,
-            },
+            Frame::Rts { label, len, rts: Rts { send: u32::MAX, is_held: true, source: None } },
+            Frame::Rts { label, len, rts: Rts { send: 6, is_held: false, source: key } },
+            Frame::Reply { send: 1, reply: cts(None, false) },
+            Frame::Reply { send: 1, reply: cts(key, true) },
+            Frame::Reply { send: 3, reply: Reply::Fin },
             Frame::Data { receive: 7 },
-            Frame::Landed { receive: 8 },
+            Frame::PutFin { receive: 8 },
             Frame::Credit { bytes: 9 },
-            Frame::Withdraw { send: 10, only_address: true },
-            Frame::Withdrawn { send: 11, only_address: false },
+            Frame::Recall { send: 10, what: Recall::Key },
+            Frame::RecallAck { send: 11, what: Recall::Message },
         ] {
-            let encoded = frame.encode();
-            assert_eq!(Frame::decode(encoded.bytes().into()).map(|(frame, _)| frame), Some(frame));
+            assert_eq!(Frame::decode(frame.encode().bytes()).map(|(frame, _)| frame), Some(frame));
         }
     }
 }

@@ -140,13 +140,17 @@ impl Progress {
     }
 
     /// Tells the transports of memory that stays mapped until it is [disowned](Self::disown).
-    pub fn adopt(&self, start: *mut u8, len: usize) {
-        self.lock_and_notify().engine.transports().iter_mut().for_each(|it| it.adopt(start, len));
+    ///
+    /// # Safety
+    /// The same pages stay mapped there until [`disown`](Self::disown).
+    pub unsafe fn adopt(&self, start: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.lock_and_notify().engine.adopt_memory(start, len) };
     }
 
     /// Tells the transports that adopted memory is about to be freed.
     pub fn disown(&self, start: *mut u8) {
-        self.lock_and_notify().engine.transports().iter_mut().for_each(|it| it.disown(start));
+        self.lock_and_notify().engine.disown_memory(start);
     }
 
     /// The value, unless the pml has failed, which ends the job.

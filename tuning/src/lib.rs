@@ -4,8 +4,10 @@
 //! Each area declares its parameters in a module of its own, and has a line in `policy.rs`. Nothing
 //! here communicates, so every layer may use it.
 
+pub mod copy;
 mod log;
 mod parameter;
+pub mod pml;
 mod policy;
 pub mod settings;
 mod value;

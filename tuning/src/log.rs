@@ -47,6 +47,12 @@ impl Log {
         Ok(Self { rank, topics })
     }
 
+    /// The same log, for `rank`.
+    #[must_use]
+    pub fn for_rank(self, rank: u32) -> Self {
+        Self { rank, ..self }
+    }
+
     /// Whether `topic` is printed.
     #[inline(always)]
     pub fn is_on(self, topic: Topic) -> bool {

@@ -36,6 +36,9 @@ macro_rules! areas {
 }
 
 areas! {
+    pml: crate::pml::Pml,
+    credit: crate::pml::Credit,
+    copy: crate::copy::Copying,
     wait: crate::wait::Wait,
 }
 

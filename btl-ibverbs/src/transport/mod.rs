@@ -14,8 +14,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use oxmpi_btl::{
-    Armed, Directory, Fault, Limits, Put, Rank, RawBytesMut, Receiver, Refusal, Taken, Transport,
-    WindowKey,
+    Access, Armed, Directory, Fault, Limits, OneSided, Put, Rank, RawBytesMut, Receiver, Refusal,
+    Registration, RemoteKey, Taken, Transport,
 };
 use slab::Slab;
 
@@ -50,7 +50,7 @@ pub struct Verbs {
     scratch: Box<[u8; MOST_INLINE]>,
     /// The length of the frame between `reserve` and `commit`.
     reserved: usize,
-    windows: Slab<Lease>,
+    exposed: Slab<Lease>,
     /// Links that have part of a put or a goodbye to post when there is room.
     backlog: Vec<u32>,
     /// Links that have carried frames and not yet ended in good order.
@@ -172,27 +172,6 @@ impl Transport for Verbs {
         self.progress(receiver)
     }
 
-    unsafe fn expose(&mut self, _: Rank, start: *mut u8, len: usize) -> Option<WindowKey> {
-        self.open_window(start, len)
-    }
-
-    fn withdraw(&mut self, window: WindowKey) {
-        self.close_window(window);
-    }
-
-    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
-        let link = self.open_link(peer)?;
-        Ok(self.start_put(link, put)?)
-    }
-
-    fn adopt(&mut self, start: *mut u8, len: usize) {
-        self.cache.adopt(put::span(start, len));
-    }
-
-    fn disown(&mut self, start: *mut u8) {
-        self.cache.disown(start.addr());
-    }
-
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         Some(self.adapter.wake_ups.as_fd())
     }
@@ -238,5 +217,46 @@ impl Transport for Verbs {
 
     fn own_threads(&self) -> usize {
         crate::monitor::threads()
+    }
+
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        Some(self)
+    }
+
+    fn registration(&mut self) -> Option<&mut dyn Registration> {
+        Some(self)
+    }
+}
+
+// SAFETY: a reliable connection delivers each frame whole and once, and a put's notice after its
+// writes. The put is reported only when that notice has completed.
+unsafe impl OneSided for Verbs {
+    unsafe fn expose(
+        &mut self,
+        _: Rank,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<RemoteKey> {
+        self.expose_region(start, len, access)
+    }
+
+    fn revoke(&mut self, key: RemoteKey) {
+        self.revoke_region(key);
+    }
+
+    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
+        let link = self.open_link(peer)?;
+        Ok(self.start_put(link, put)?)
+    }
+}
+
+impl Registration for Verbs {
+    unsafe fn adopt(&mut self, start: *mut u8, len: usize) {
+        self.cache.adopt(put::span(start, len));
+    }
+
+    fn disown(&mut self, start: *mut u8) {
+        self.cache.disown(start.addr());
     }
 }

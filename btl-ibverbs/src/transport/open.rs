@@ -48,7 +48,7 @@ impl Verbs {
             adapter,
             scratch: Box::new([0; MOST_INLINE]),
             reserved: 0,
-            windows: Default::default(),
+            exposed: Default::default(),
             backlog: Vec::new(),
             unfinished: 0,
             is_closing: false,

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use oxmpi_btl::{Armed, Fault, Flow, Rank, RawBytes, Receiver};
+use oxmpi_btl::{Armed, Fault, Flow, Rank, Receiver};
 
 use super::send::GOODBYE;
 use super::{Goodbye, NO_LINK, State, Verbs};
@@ -94,7 +94,9 @@ impl Verbs {
             self.counts.frames_received += 1;
             self.counts.frame_bytes_received += completion.len as u64;
             // SAFETY: the adapter has filled that much, and gets the buffer back only below.
-            let frame = unsafe { RawBytes::new(self.adapter.frames.start(buffer), completion.len) };
+            let frame = unsafe {
+                std::slice::from_raw_parts(self.adapter.frames.start(buffer), completion.len)
+            };
             receiver.frame(peer, frame)
         } else {
             self.hear_goodbye(index)?;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use oxmpi_btl::{Fault, Put, WindowKey};
+use oxmpi_btl::{Access, Fault, Put, RemoteKey};
 
 use super::{State, Verbs, registry};
 use crate::cache::{Lease, Rights, Span};
@@ -47,16 +47,24 @@ impl Verbs {
         lease
     }
 
-    /// The key is the window's address, then its index here above its region's remote key.
-    pub(super) fn open_window(&mut self, start: *mut u8, len: usize) -> Option<WindowKey> {
+    /// The key is the memory's address, then its index here above its region's remote key.
+    pub(super) fn expose_region(
+        &mut self,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<RemoteKey> {
+        if access != Access::Write {
+            return None;
+        }
         let lease = self.acquire(span(start, len), Rights::RemoteWrite)?;
         let remote_key = self.cache.region(&lease).remote_key();
-        let index = self.windows.insert(lease) as u64;
-        Some(WindowKey([start.addr() as u64, index << 32 | u64::from(remote_key)]))
+        let index = self.exposed.insert(lease) as u64;
+        Some(RemoteKey([start.addr() as u64, index << 32 | u64::from(remote_key)]))
     }
 
-    pub(super) fn close_window(&mut self, WindowKey([_, keys]): WindowKey) {
-        if let Some(lease) = self.windows.try_remove((keys >> 32) as usize) {
+    pub(super) fn revoke_region(&mut self, RemoteKey([_, keys]): RemoteKey) {
+        if let Some(lease) = self.exposed.try_remove((keys >> 32) as usize) {
             self.cache.release(lease);
         }
     }
@@ -71,7 +79,8 @@ impl Verbs {
         let Some(lease) = self.acquire(rest.clone(), Rights::Read) else { return Ok(false) };
         let mut notice = ([0; 32], put.notice.len());
         notice.0[..notice.1].copy_from_slice(put.notice);
-        let WindowKey([target, keys]) = put.window;
+        let RemoteKey([target, keys]) = put.key;
+        let target = target.wrapping_add(put.offset as u64);
         let outgoing =
             Outgoing { rest, target, remote_key: keys as u32, lease, notice, token: put.token };
         self.links[link as usize].puts.puts.push_back(outgoing);

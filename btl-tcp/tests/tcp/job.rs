@@ -64,21 +64,20 @@ pub struct Inbox {
 }
 
 impl Receiver for Inbox {
-    fn frame(&mut self, _: Rank, frame: RawBytes<'_>) -> Flow {
-        // SAFETY: the bytes came from a socket.
-        self.frames.push(unsafe { frame.assume_init() }.to_vec());
+    fn frame(&mut self, _: Rank, frame: &[u8]) -> Flow {
+        self.frames.push(frame.to_vec());
         if self.pauses { Flow::Pause } else { Flow::Continue }
     }
 
     fn put_done(&mut self, _: u64) {}
 
-    fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
+    unsafe fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
         let frame = self.landings.entry(from).or_insert([&head[..], &vec![0; len]].concat());
         // SAFETY: the vector is left alone until `landed`.
         Some(unsafe { Landing::new(frame[head.len()..].as_mut_ptr()) })
     }
 
-    fn landed(&mut self, from: Rank, _: &FrameHead, _: usize) -> Flow {
+    unsafe fn landed(&mut self, from: Rank, _: &FrameHead, _: usize) -> Flow {
         self.frames.extend(self.landings.remove(&from));
         Flow::Continue
     }

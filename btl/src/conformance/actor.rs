@@ -1,22 +1,15 @@
 //! One rank, which sends what it is told to and sleeps whenever it may.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::hint::black_box;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::ensure;
+use super::ensure::ensure;
 use super::inbox::Inbox;
-use super::pattern::contents;
-use crate::{Armed, Fault, Rank, Refusal, Taken, Transport};
-
-/// Overwrites a buffer that the transport should have finished with.
-pub fn spoil(mut buffer: Vec<u8>) {
-    buffer.fill(0xee);
-    black_box(buffer);
-}
+use super::pattern::{contents, spoil};
+use crate::{Armed, Fault, OwnedTransport, Rank, Receiver, Refusal, Taken, Transport};
 
 /// Waits up to `limit` for one of `descriptors` to be readable, and says whether one is.
 pub fn any_readable<'a>(
@@ -46,7 +39,7 @@ enum Sleep {
 
 pub struct Actor {
     /// First, so that it ends before the memory that it borrows. `None` once it has closed.
-    transport: Option<Box<dyn Transport>>,
+    transport: Option<OwnedTransport>,
     pub rank: Rank,
     pub inbox: Inbox,
     outboxes: BTreeMap<Rank, Outbox>,
@@ -54,6 +47,8 @@ pub struct Actor {
     may_retry: bool,
     /// Whether it closes once all its frames are taken and all that it expects has come.
     pub leaving: bool,
+    /// Whether it polls only when a peek finds nothing.
+    pub peeks: bool,
     sleep: Sleep,
 }
 
@@ -63,19 +58,20 @@ impl Actor {
             ensure!(transport.reaches(peer)?, "rank {rank} does not reach rank {peer}");
         }
         Ok(Self {
-            transport: Some(transport),
+            transport: Some(OwnedTransport::new(transport)),
             rank,
             inbox: Inbox::new(rank),
             outboxes: BTreeMap::new(),
             may_retry: true,
             leaving: false,
+            peeks: false,
             sleep: Sleep::Awake,
         })
     }
 
     /// Wakes it, as a call from its application would, and lends its transport.
-    pub fn transport(&mut self) -> &mut dyn Transport {
-        let transport = self.transport.as_deref_mut().expect("the rank has not left");
+    pub fn transport(&mut self) -> &mut OwnedTransport {
+        let transport = self.transport.as_mut().expect("the rank has not left");
         if std::mem::replace(&mut self.sleep, Sleep::Awake) != Sleep::Awake {
             transport.disarm();
         }
@@ -135,6 +131,9 @@ impl Actor {
 
     fn work(&mut self) -> Result<bool, Fault> {
         self.transport();
+        if self.peeks && self.peek()? {
+            return Ok(true);
+        }
         let Some(transport) = self.transport.as_deref_mut() else { return Ok(false) };
         let mut sent = false;
         if std::mem::take(&mut self.may_retry) {
@@ -160,6 +159,29 @@ impl Actor {
             return Ok(true);
         }
         Ok(sent || moved || !self.fall_asleep()?)
+    }
+
+    /// Takes the next frame of each sender that has one at hand, and says whether any had.
+    fn peek(&mut self) -> Result<bool, Fault> {
+        let Some(transport) = self.transport.as_mut().and_then(OwnedTransport::in_memory) else {
+            return Ok(false);
+        };
+        let calls = self.inbox.calls;
+        for from in self.inbox.senders() {
+            let Some(first_look) = transport.peek(from, false).map(<[u8]>::to_vec) else {
+                continue;
+            };
+            // Some frames are left for a poll, and must still be there.
+            if first_look[0].is_multiple_of(8) {
+                continue;
+            }
+            if let Some(frame) = transport.peek(from, true) {
+                ensure!(frame == first_look, "a peek took a frame of rank {from}");
+                self.inbox.frame(from, frame);
+                transport.consume()?;
+            }
+        }
+        self.inbox.failure.take().map_or(Ok(self.inbox.calls > calls), Err)
     }
 
     fn fall_asleep(&mut self) -> Result<bool, Fault> {

@@ -3,8 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::actor::{Actor, any_readable};
-use super::ensure;
-use crate::Fault;
+use super::ensure::ensure;
+use crate::{Fault, Rank};
+
+/// Has one rank send frames of these lengths to another.
+pub fn plan(actors: &mut [Actor], from: Rank, to: Rank, lens: &[usize]) {
+    actors[from as usize].queue(to, lens);
+    actors[to as usize].inbox.expect(from, lens);
+}
 
 /// Runs `actors` on this thread until `done`. Others make no call meanwhile.
 pub fn run_until(

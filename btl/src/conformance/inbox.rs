@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::ensure;
-use super::pattern::{Guarded, NOTICE, contents};
-use crate::{Fault, Flow, FrameHead, Landing, Rank, RawBytes, Receiver};
+use super::ensure::ensure;
+use super::pattern::{Guarded, NOTICE, contents, spoil};
+use crate::{Fault, Flow, FrameHead, Landing, Rank, Receiver};
 
 #[derive(Default)]
 struct Stream {
@@ -18,8 +18,14 @@ pub struct Inbox {
     rank: Rank,
     streams: BTreeMap<Rank, Stream>,
     /// By the number in their notice: the writer, the length and the memory.
-    windows: BTreeMap<u8, (Rank, usize, Guarded)>,
+    puts: BTreeMap<u8, (Rank, usize, Guarded)>,
+    /// By token: what should come, and the memory.
+    gets: BTreeMap<u64, (Vec<u8>, Guarded)>,
+    /// Memory that may still be exposed.
     filled: Vec<Guarded>,
+    readable: Vec<Vec<u8>>,
+    /// Whether it asks for a pause after every frame.
+    pub always_pauses: bool,
     /// The sources of puts that are not yet done, by token.
     pub sources: BTreeMap<u64, Vec<u8>>,
     pub calls: usize,
@@ -35,19 +41,49 @@ impl Inbox {
         self.streams.entry(from).or_default().expected.extend(lens);
     }
 
-    /// Makes a window for put `number`, and returns its start.
+    /// Makes room for put `number`, and returns its start.
     pub fn expect_put(&mut self, from: Rank, number: u8, len: usize) -> *mut u8 {
-        self.windows.entry(number).or_insert((from, len, Guarded::new(len))).2.start()
+        self.puts.entry(number).or_insert((from, len, Guarded::new(len))).2.start()
     }
 
     pub fn forget_put(&mut self, number: u8) {
-        self.windows.remove(&number);
+        self.filled.extend(self.puts.remove(&number).map(|(_, _, memory)| memory));
     }
 
-    /// The frames, notices and ends of puts that are still to come.
+    /// Keeps `bytes` for peers to read, and returns their start.
+    pub fn keep(&mut self, bytes: Vec<u8>) -> *mut u8 {
+        self.readable.push_mut(bytes).as_mut_ptr()
+    }
+
+    /// Makes room for a get, and returns its start.
+    pub fn expect_get(&mut self, token: u64, wanted: Vec<u8>) -> *mut u8 {
+        let memory = Guarded::new(wanted.len());
+        self.gets.entry(token).or_insert((wanted, memory)).1.start()
+    }
+
+    pub fn forget_get(&mut self, token: u64) {
+        self.filled.extend(self.gets.remove(&token).map(|(_, memory)| memory));
+    }
+
+    pub fn check_get(&mut self, token: u64) -> Result<(), Fault> {
+        let Some((wanted, memory)) = self.gets.get(&token) else {
+            return Err(Fault::new(format!("no get has the token {token}")));
+        };
+        ensure!(memory.contents() == Some(wanted), "a get had not exactly filled its target");
+        self.forget_get(token);
+        Ok(())
+    }
+
+    /// The ranks from which frames are still to come.
+    pub fn senders(&self) -> Vec<Rank> {
+        let awaited = self.streams.iter().filter(|(_, stream)| !stream.expected.is_empty());
+        awaited.map(|(&from, _)| from).collect()
+    }
+
+    /// The frames, notices and ends of transfers that are still to come.
     pub fn missing(&self) -> usize {
         let frames: usize = self.streams.values().map(|stream| stream.expected.len()).sum();
-        frames + self.windows.len() + self.sources.len()
+        frames + self.puts.len() + self.gets.len() + self.sources.len()
     }
 
     fn check_frame(&mut self, from: Rank, frame: &[u8]) -> Result<(), Fault> {
@@ -68,14 +104,13 @@ impl Inbox {
 
     fn check_put(&mut self, from: Rank, number: u8) -> Result<(), Fault> {
         let what = format_args!("put {number} from rank {from}");
-        let Some((writer, len, memory)) = self.windows.get(&number) else {
+        let Some((writer, len, memory)) = self.puts.get(&number) else {
             return Err(Fault::new(format!("the notice of {what} was not expected")));
         };
         ensure!(*writer == from, "{what} was sent by rank {writer}");
         let wanted = contents(from, self.rank, number.into(), *len);
-        ensure!(memory.contents() == Some(&wanted), "{what} had not exactly filled its window");
-        // The memory must outlast its window, which the check withdraws later.
-        self.filled.extend(self.windows.remove(&number).map(|(_, _, memory)| memory));
+        ensure!(memory.contents() == Some(&wanted), "{what} had not exactly filled its range");
+        self.forget_put(number);
         Ok(())
     }
 
@@ -91,36 +126,44 @@ impl Inbox {
     fn record(&mut self, outcome: Result<(), Fault>) -> Flow {
         self.failure = self.failure.take().or(outcome.err());
         self.calls += 1;
-        if self.calls.is_multiple_of(7) { Flow::Pause } else { Flow::Continue }
+        if self.always_pauses || self.calls.is_multiple_of(7) {
+            Flow::Pause
+        } else {
+            Flow::Continue
+        }
     }
 }
 
 impl Receiver for Inbox {
-    fn frame(&mut self, from: Rank, frame: RawBytes<'_>) -> Flow {
-        // SAFETY: the suite sends only initialised bytes.
-        let outcome = self.check_frame(from, unsafe { frame.assume_init() });
+    fn frame(&mut self, from: Rank, frame: &[u8]) -> Flow {
+        let outcome = self.check_frame(from, frame);
         self.record(outcome)
     }
 
     fn put_done(&mut self, token: u64) {
-        let outcome = self.sources.remove(&token).map(super::actor::spoil);
+        let outcome = self.sources.remove(&token).map(spoil);
         self.record(outcome.ok_or_else(|| Fault::new(format!("no put has the token {token}"))));
     }
 
-    fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
+    fn get_done(&mut self, token: u64) {
+        let outcome = self.check_get(token);
+        self.record(outcome);
+    }
+
+    unsafe fn place(&mut self, from: Rank, head: &FrameHead, len: usize) -> Option<Landing> {
         let stream = self.streams.entry(from).or_default();
         if head[0] == NOTICE || head[1].is_multiple_of(4) {
             return None;
         }
         if stream.landing.is_some() || stream.expected.front() != Some(&(head.len() + len)) {
-            self.record(Err(Fault::new(format!("a frame from rank {from} was offered early"))));
+            self.record(Err(Fault::new(format!("a frame from rank {from} was placed early"))));
             return None;
         }
         // SAFETY: the buffer is untouched until `landed`, and the transport is dropped before it.
         Some(unsafe { Landing::new(stream.landing.insert(Guarded::new(len)).start()) })
     }
 
-    fn landed(&mut self, from: Rank, head: &FrameHead, len: usize) -> Flow {
+    unsafe fn landed(&mut self, from: Rank, head: &FrameHead, len: usize) -> Flow {
         let outcome = self.check_landed(from, head, len);
         self.record(outcome)
     }

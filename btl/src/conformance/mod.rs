@@ -14,53 +14,39 @@
 mod actor;
 mod checks;
 mod driver;
+mod ensure;
 mod inbox;
+mod one_sided;
 mod pattern;
-mod puts;
+mod setup;
 
 use std::time::Duration;
 
+use self::setup::Setup;
 use crate::{Fault, Transport};
 
-/// Says that a check failed.
-macro_rules! ensure {
-    ($holds:expr, $($message:tt)+) => {
-        if !$holds {
-            return Err($crate::Fault::new(format!($($message)+)).into());
-        }
-    };
-}
-use ensure;
-
-type Maker<'a> = dyn FnMut(u32) -> Vec<Box<dyn Transport>> + 'a;
-
 /// The conformance suite, set up for one kind of transport.
-pub struct Suite<'a> {
-    make: Box<Maker<'a>>,
-    ranks: u32,
-    frames: usize,
-    bytes: usize,
-    patience: Duration,
-}
+pub struct Suite<'a>(Setup<'a>);
 
 impl<'a> Suite<'a> {
     /// A suite that calls `make(n)` for each check, to get the transports of a new job of `n`
     /// ranks that all reach each other, in order of rank.
     pub fn new(make: impl FnMut(u32) -> Vec<Box<dyn Transport>> + 'a) -> Self {
         let patience = Duration::from_secs(30);
-        Self { make: Box::new(make), ranks: 5, frames: 2000, bytes: 16 << 20, patience }
+        Self(Setup { make: Box::new(make), ranks: 5, frames: 2000, bytes: 16 << 20, patience })
     }
 
-    /// Uses 3 ranks, 100 frames and 1 MiB in a check, in place of 5, 2,000 and 16 MiB.
+    /// Uses 3 ranks, 100 frames and 1 MiB in a check, in place of 5, 2,000 and 16 MiB. The
+    /// check of a crowd always has 12 ranks.
     #[must_use]
     pub fn light(self) -> Self {
-        Self { ranks: 3, frames: 100, bytes: 1 << 20, ..self }
+        Self(Setup { ranks: 3, frames: 100, bytes: 1 << 20, ..self.0 })
     }
 
     /// Sets how long nothing may move before that is a failure. The default is 30 s.
     #[must_use]
     pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+        Self(Setup { patience, ..self.0 })
     }
 
     /// The names of the checks.
@@ -79,12 +65,6 @@ impl<'a> Suite<'a> {
             .iter()
             .find(|(known, _)| *known == name)
             .ok_or_else(|| Fault::new(format!("there is no check named {name}")))?;
-        check(self).map_err(|fault| Fault::new(format!("{name}: {fault}")))
-    }
-
-    fn start(&mut self, ranks: u32) -> Result<Vec<actor::Actor>, Fault> {
-        let transports = (self.make)(ranks);
-        ensure!(transports.len() == ranks as usize, "{ranks} transports were asked for");
-        (0..).zip(transports).map(|(rank, it)| actor::Actor::new(rank, ranks, it)).collect()
+        check(&mut self.0).map_err(|fault| Fault::new(format!("{name}: {fault}")))
     }
 }

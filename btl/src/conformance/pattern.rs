@@ -21,6 +21,12 @@ pub fn contents(from: Rank, to: Rank, number: usize, len: usize) -> Vec<u8> {
     bytes
 }
 
+/// Overwrites a buffer that the transport should have finished with.
+pub fn spoil(mut buffer: Vec<u8>) {
+    buffer.fill(0xee);
+    std::hint::black_box(buffer);
+}
+
 /// A buffer with a margin on each side, which must stay untouched.
 pub struct Guarded(Vec<u8>);
 

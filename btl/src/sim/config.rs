@@ -1,6 +1,6 @@
 //! How awkward a simulated network is.
 
-use super::Random;
+use super::random::Random;
 use crate::Limits;
 
 /// The sizes and odds of a [`Network`](super::Network). Start from a constructor and set fields.
@@ -11,7 +11,7 @@ use crate::Limits;
 pub struct Config {
     /// Decides every choice.
     pub seed: u64,
-    /// What each endpoint reports. Windows are refused if `put_from` is `None`.
+    /// What each endpoint reports. It has no one-sided access if `put_from` is `None`.
     pub limits: Limits,
     /// The most polls by which any step is put off.
     pub max_delay: usize,
@@ -26,8 +26,13 @@ pub struct Config {
     pub buffered: u8,
     /// The odds that a frame is offered to [`Receiver::place`](crate::Receiver::place).
     pub placed: u8,
-    /// The odds that a window or a put is declined.
+    /// The odds that exposing memory, a put or a get is declined.
     pub declined: u8,
+    /// Whether one-sided access includes gets. Some end at once, and some in a later poll.
+    pub has_get: bool,
+    /// Whether endpoints are [`InMemory`](crate::InMemory), unless frames can be `buffered`. A peek
+    /// sometimes misses a frame, as one does while shared memory hands a ring over.
+    pub in_memory: bool,
 }
 
 impl Config {
@@ -43,12 +48,15 @@ impl Config {
             buffered: 0,
             placed: 0,
             declined: 0,
+            has_get: false,
+            in_memory: false,
         }
     }
 
     /// Tiny frames and queues, with each trouble absent, rare or common as `seed` decides.
     pub fn harsh(seed: u64) -> Self {
         let mut random = Random::new(!seed);
+        let in_memory = random.chance(30);
         Self {
             seed,
             limits: Limits {
@@ -61,9 +69,11 @@ impl Config {
             queue: random.pick(&[1, 2, 3, 16]),
             connecting: random.pick(&[0, 10, 40]),
             no_buffers: random.pick(&[0, 5, 30]),
-            buffered: random.pick(&[0, 10, 60]),
+            buffered: if in_memory { 0 } else { random.pick(&[0, 10, 60, 60]) },
             placed: random.pick(&[0, 50, 100]),
             declined: random.pick(&[0, 30]),
+            has_get: random.chance(50),
+            in_memory,
         }
     }
 }

@@ -4,20 +4,20 @@ use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
-use super::Network;
-use super::fabric::{Delivery, Frame, Loan, append};
+use super::fabric::{Delivery, Frame, Loan, SharedFabric};
 use crate::{
-    Armed, Fault, Flow, FrameHead, Limits, Put, Rank, RawBytes, RawBytesMut, Receiver, Refusal,
-    Taken, Transport, WindowKey,
+    Access, Armed, Fault, Flow, FrameHead, Get, GetStatus, InMemory, Limits, OneSided, Put, Rank,
+    RawBytes, RawBytesMut, Receiver, Refusal, RemoteKey, Rendezvous, Taken, Transport,
 };
 
-/// One rank's [`Transport`] on a [`Network`]. It refuses misuse that a real one might let pass.
+/// One rank's [`Transport`] on a [`Network`](super::Network). It refuses misuse that a real one might let pass.
 pub struct Endpoint {
-    network: Network,
+    fabric: SharedFabric,
     rank: Rank,
     reach: Range<Rank>,
     reserved_for: Option<Rank>,
-    frame: Frame,
+    reserved: Vec<MaybeUninit<u8>>,
+    peeked: Option<(Rank, Frame)>,
     counts: Counts,
 }
 
@@ -27,20 +27,26 @@ struct Counts {
     buffered: u64,
     placed: u64,
     puts: u64,
+    gets: u64,
+    late_gets: u64,
+    consumed: u64,
+    /// Those that it was asked about, and has not heard the end of.
+    open_rendezvous: u64,
     /// By reason.
     busy: [u64; 3],
 }
 
 impl Endpoint {
-    pub(super) fn new(network: Network, rank: Rank) -> Self {
-        let reach = 0..network.fabric().ranks();
+    pub(super) fn new(fabric: SharedFabric, rank: Rank) -> Self {
+        let reach = 0..fabric.lock().ranks();
         assert!(reach.contains(&rank), "the network has no rank {rank}");
         Self {
-            network,
+            fabric,
             rank,
             reach,
             reserved_for: None,
-            frame: Vec::new(),
+            reserved: Vec::new(),
+            peeked: None,
             counts: Counts::default(),
         }
     }
@@ -54,7 +60,7 @@ impl Endpoint {
 
     fn admit(&mut self, peer: Rank, len: usize) -> Result<(), Refusal> {
         assert!(self.reserved_for.is_none(), "a reserved frame was not committed");
-        let verdict = self.network.fabric().admit(self.rank, peer, len);
+        let verdict = self.fabric.lock().admit(self.rank, peer, len);
         if let Err(Refusal::Busy(reason)) = verdict {
             self.counts.busy[reason as usize] += 1;
         }
@@ -65,7 +71,7 @@ impl Endpoint {
     /// `tail` lasts as the payload of [`Transport::lend`] does.
     unsafe fn take(&mut self, peer: Rank, frame: Frame, tail: Loan) -> Taken {
         // SAFETY: the caller's promise.
-        let taken = unsafe { self.network.fabric().take(self.rank, peer, frame, tail) };
+        let taken = unsafe { self.fabric.lock().take(self.rank, peer, frame, tail) };
         self.counts.frames += 1;
         self.counts.buffered += u64::from(taken == Taken::Buffered);
         taken
@@ -73,21 +79,28 @@ impl Endpoint {
 
     fn deliver(&mut self, delivery: Delivery, receiver: &mut dyn Receiver) -> Flow {
         match delivery {
-            Delivery::Frame { from, frame } => receiver.frame(from, frame[..].into()),
-            Delivery::Offer { from, frame } => {
-                let offer = |(head, rest): (_, &[_])| receiver.place(from, &head, rest.len());
-                let Some(landing) = split(&frame).and_then(offer) else {
-                    return receiver.frame(from, frame[..].into());
+            Delivery::Frame { from, frame } => receiver.frame(from, &frame),
+            Delivery::Place { from, frame } => {
+                // SAFETY: only the rest of the frame is written there, just before `landed`.
+                let place =
+                    |(head, rest): (_, &[_])| unsafe { receiver.place(from, head, rest.len()) };
+                let Some(landing) = split(&frame).and_then(place) else {
+                    return receiver.frame(from, &frame);
                 };
                 self.counts.placed += 1;
-                self.network.fabric().defer(from, self.rank, frame, landing);
+                self.fabric.lock().defer(from, self.rank, frame, landing);
                 Flow::Continue
             }
             Delivery::Land { from, frame, landing } => {
-                let (head, rest) = split(&frame).expect("it was split when it was offered");
+                let (head, rest) = split(&frame).expect("it was split when it was placed");
                 // SAFETY: the receiver made the landing for this many bytes.
                 unsafe { RawBytesMut::new(landing.start(), rest.len()) }.put(rest.into());
-                receiver.landed(from, &head, rest.len())
+                // SAFETY: they have just been written.
+                unsafe { receiver.landed(from, head, rest.len()) }
+            }
+            Delivery::GetDone { token } => {
+                receiver.get_done(token);
+                Flow::Continue
             }
             Delivery::PutDone { token } => {
                 receiver.put_done(token);
@@ -98,10 +111,8 @@ impl Endpoint {
 }
 
 /// The head and the rest of a frame that has both.
-fn split(frame: &Frame) -> Option<(FrameHead, &[MaybeUninit<u8>])> {
-    let (head, rest) = frame.split_first_chunk().filter(|(_, rest)| !rest.is_empty())?;
-    // SAFETY: senders initialise a frame's head, as `FrameHead` requires.
-    Some((head.map(|byte| unsafe { byte.assume_init() }), rest))
+fn split(frame: &[u8]) -> Option<(&FrameHead, &[u8])> {
+    frame.split_first_chunk().filter(|(_, rest)| !rest.is_empty())
 }
 
 impl Transport for Endpoint {
@@ -110,7 +121,7 @@ impl Transport for Endpoint {
     }
 
     fn limits(&self) -> Limits {
-        self.network.fabric().config.limits
+        self.fabric.lock().config.limits
     }
 
     fn reaches(&mut self, peer: Rank) -> Result<bool, Fault> {
@@ -121,13 +132,14 @@ impl Transport for Endpoint {
         self.admit(peer, len)?;
         self.reserved_for = Some(peer);
         // Bytes that the caller fails to fill stand out, and are the same on every run.
-        self.frame = vec![MaybeUninit::new(0xdb); len];
-        Ok(self.frame.as_mut_slice().into())
+        self.reserved = vec![MaybeUninit::new(0xdb); len];
+        Ok(self.reserved.as_mut_slice().into())
     }
 
     fn commit(&mut self, peer: Rank) -> Result<Taken, Fault> {
         assert_eq!(self.reserved_for.take(), Some(peer), "the frame was not reserved");
-        let frame = mem::take(&mut self.frame);
+        let mut frame = Vec::new();
+        RawBytes::from(&mem::take(&mut self.reserved)[..]).append_to(&mut frame);
         // SAFETY: nothing is lent.
         Ok(unsafe { self.take(peer, frame, Loan::NONE) })
     }
@@ -141,7 +153,7 @@ impl Transport for Endpoint {
         let len = header.len() + payload.len();
         self.admit(peer, len)?;
         let mut frame = Vec::with_capacity(len);
-        append(&mut frame, header.into());
+        frame.extend_from_slice(header);
         let tail = Loan { start: payload.as_ptr().cast_mut(), len: payload.len() };
         // SAFETY: the caller's promise.
         Ok(unsafe { self.take(peer, frame, tail) })
@@ -149,37 +161,23 @@ impl Transport for Endpoint {
 
     fn poll(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         assert!(self.reserved_for.is_none(), "a reserved frame was not committed");
-        if !self.network.fabric().begin_poll(self.rank) {
+        self.peeked = None;
+        if !self.fabric.lock().begin_poll(self.rank) {
             return Ok(false);
         }
         loop {
-            let Some(delivery) = self.network.fabric().next_delivery(self.rank)? else {
+            let Some(delivery) = self.fabric.lock().next_delivery(self.rank)? else {
                 return Ok(true);
             };
             let flow = self.deliver(delivery, receiver);
-            if flow == Flow::Pause && self.network.fabric().heeds_pause() {
+            if flow == Flow::Pause && self.fabric.lock().random.chance(50) {
                 return Ok(true);
             }
         }
     }
 
     fn is_flushed(&self, peer: Rank) -> bool {
-        self.network.fabric().is_flushed(self.rank, peer)
-    }
-
-    unsafe fn expose(&mut self, peer: Rank, start: *mut u8, len: usize) -> Option<WindowKey> {
-        self.network.fabric().expose(self.rank, peer, Loan { start, len })
-    }
-
-    fn withdraw(&mut self, window: WindowKey) {
-        self.network.fabric().withdraw(window);
-    }
-
-    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
-        // SAFETY: the caller's promise.
-        let started = unsafe { self.network.fabric().put(self.rank, peer, put) }?;
-        self.counts.puts += u64::from(started);
-        Ok(started)
+        self.fabric.lock().is_flushed(self.rank, peer)
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
@@ -187,31 +185,106 @@ impl Transport for Endpoint {
     }
 
     fn arm(&mut self) -> Result<Armed, Fault> {
-        Ok(if self.network.fabric().has_events(self.rank) { Armed::Ready } else { Armed::Idle })
+        Ok(if self.fabric.lock().has_events(self.rank) { Armed::Ready } else { Armed::Idle })
     }
 
     fn disarm(&mut self) {}
 
     fn close(&mut self) -> Result<bool, Fault> {
-        Ok(!self.network.fabric().holds_frames(self.rank))
+        Ok(!self.fabric.lock().holds_frames(self.rank))
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        let Counts { frames, buffered, placed, puts, busy } = self.counts;
+        let counts = &self.counts;
         vec![
-            ("frames_sent", frames),
-            ("frames_buffered", buffered),
-            ("frames_placed", placed),
-            ("puts", puts),
-            ("busy_connecting", busy[0]),
-            ("busy_queue_full", busy[1]),
-            ("busy_no_buffers", busy[2]),
+            ("frames_sent", counts.frames),
+            ("frames_buffered", counts.buffered),
+            ("frames_placed", counts.placed),
+            ("frames_consumed", counts.consumed),
+            ("puts", counts.puts),
+            ("gets", counts.gets),
+            ("late_gets", counts.late_gets),
+            ("open_rendezvous", counts.open_rendezvous),
+            ("busy_connecting", counts.busy[0]),
+            ("busy_queue_full", counts.busy[1]),
+            ("busy_no_buffers", counts.busy[2]),
         ]
+    }
+
+    fn in_memory(&mut self) -> Option<&mut dyn InMemory> {
+        let config = self.fabric.lock().config;
+        (config.in_memory && config.buffered == 0).then_some(self)
+    }
+
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        self.limits().put_from.is_some().then_some(self)
+    }
+}
+
+impl InMemory for Endpoint {
+    fn linger(&mut self) {}
+
+    fn peek(&mut self, peer: Rank, _: bool) -> Option<&[u8]> {
+        self.peeked = self.fabric.lock().peek(peer, self.rank).map(|frame| (peer, frame));
+        self.peeked.as_ref().map(|(_, frame)| &frame[..])
+    }
+
+    fn consume(&mut self) -> Result<(), Fault> {
+        let (peer, _) = self.peeked.take().expect("no frame was peeked at");
+        self.fabric.lock().consume(peer, self.rank);
+        self.counts.consumed += 1;
+        Ok(())
+    }
+}
+
+// SAFETY: the fabric copies frames whole, and checks each transfer against the exposed regions.
+unsafe impl OneSided for Endpoint {
+    unsafe fn expose(
+        &mut self,
+        peer: Rank,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<RemoteKey> {
+        self.fabric.lock().expose(self.rank, peer, Loan { start, len }, access)
+    }
+
+    fn revoke(&mut self, key: RemoteKey) {
+        self.fabric.lock().revoke(key);
+    }
+
+    unsafe fn put(&mut self, peer: Rank, put: Put<'_>) -> Result<bool, Refusal> {
+        // SAFETY: the caller's promise.
+        let is_started = unsafe { self.fabric.lock().put(self.rank, peer, put) }?;
+        self.counts.puts += u64::from(is_started);
+        Ok(is_started)
+    }
+
+    fn has_get(&self) -> bool {
+        self.fabric.lock().config.has_get
+    }
+
+    unsafe fn get(&mut self, peer: Rank, get: Get) -> Result<GetStatus, Fault> {
+        // SAFETY: the caller's promise.
+        let status = unsafe { self.fabric.lock().get(self.rank, peer, get) }?;
+        self.counts.gets += u64::from(status != GetStatus::Declined);
+        self.counts.late_gets += u64::from(status == GetStatus::Started);
+        Ok(status)
+    }
+
+    fn share_to_get(&mut self, _: Rank, Rendezvous { len, .. }: Rendezvous) -> Option<usize> {
+        self.counts.open_rendezvous += 1;
+        self.fabric.lock().random.pick(&[None, Some(0), Some(len / 2), Some(len - 1), Some(len)])
+    }
+
+    fn rendezvous_ended(&mut self, _: Rank) {
+        let open = self.counts.open_rendezvous.checked_sub(1);
+        self.counts.open_rendezvous = open.expect("only a rendezvous that it was asked about ends");
     }
 }
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.network.fabric().end(self.rank);
+        self.fabric.lock().end(self.rank);
     }
 }

@@ -1,13 +1,15 @@
-//! The state that all endpoints share: links, windows, and what happens next to each.
+//! The state that all endpoints share: links, exposed memory, and what happens next to each.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::schedule::Schedule;
 use super::{Config, Random};
-use crate::{Busy, Fault, Landing, Put, Rank, RawBytes, Refusal, Taken, WindowKey};
+use crate::{
+    Access, Busy, Fault, Get, GetStatus, Landing, Put, Rank, RawBytes, Refusal, RemoteKey, Taken,
+};
 
-pub(super) type Frame = Vec<MaybeUninit<u8>>;
+pub(super) type Frame = Vec<u8>;
 
 /// Memory that a rank has promised to keep for the network.
 #[derive(Clone, Copy)]
@@ -26,15 +28,7 @@ impl Loan {
     /// The loan has not ended.
     unsafe fn append_to(self, frame: &mut Frame) {
         // SAFETY: the caller's promise.
-        append(frame, unsafe { RawBytes::new(self.start, self.len) });
-    }
-}
-
-pub(super) fn append(frame: &mut Frame, bytes: RawBytes<'_>) {
-    if !bytes.is_empty() {
-        // SAFETY: `bytes` is readable, and `MaybeUninit` asks no more.
-        let bytes = unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) };
-        frame.extend_from_slice(bytes);
+        unsafe { RawBytes::new(self.start, self.len) }.append_to(frame);
     }
 }
 
@@ -50,9 +44,21 @@ struct Link {
     sender_waits: bool,
 }
 
-struct Window {
-    writer: Rank,
+/// Exposed memory.
+struct Region {
+    user: Rank,
+    access: Access,
     memory: Loan,
+}
+
+/// A put or a get.
+#[derive(Clone, Copy)]
+struct Transfer {
+    peer: Rank,
+    key: RemoteKey,
+    offset: usize,
+    local: Loan,
+    token: u64,
 }
 
 enum Event {
@@ -60,16 +66,18 @@ enum Event {
     Connect { to: Rank },
     Release { to: Rank },
     Arrive { from: Rank },
-    Write { to: Rank, window: WindowKey, source: Loan, notice: Frame, token: u64 },
+    Write { transfer: Transfer, notice: Frame },
+    Read(Transfer),
     Tell(Delivery),
 }
 
 /// What an endpoint passes to its receiver, with the fabric unlocked.
 pub(super) enum Delivery {
     Frame { from: Rank, frame: Frame },
-    Offer { from: Rank, frame: Frame },
+    Place { from: Rank, frame: Frame },
     Land { from: Rank, frame: Frame, landing: Landing },
     PutDone { token: u64 },
+    GetDone { token: u64 },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,26 +89,40 @@ enum Life {
 
 pub(super) struct Fabric {
     pub config: Config,
-    random: Random,
+    pub random: Random,
     lives: Vec<Life>,
     schedule: Schedule<Event>,
     /// By sender and receiver.
     links: BTreeMap<(Rank, Rank), Link>,
     /// By owner and serial number, which is also the key.
-    windows: BTreeMap<[u64; 2], Window>,
-    windows_opened: u64,
+    regions: BTreeMap<[u64; 2], Region>,
+    regions_exposed: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct SharedFabric(Arc<Mutex<Fabric>>);
+
+impl SharedFabric {
+    pub fn new(ranks: u32, config: Config) -> Self {
+        Self(Arc::new(Mutex::new(Fabric::new(ranks, config))))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Fabric> {
+        // Endpoints are dropped while a failed test unwinds.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Fabric {
-    pub fn new(ranks: u32, config: Config) -> Self {
+    fn new(ranks: u32, config: Config) -> Self {
         Self {
             config,
             random: Random::new(config.seed),
             lives: vec![Life::Running; ranks as usize],
             schedule: Schedule::new(ranks),
             links: BTreeMap::new(),
-            windows: BTreeMap::new(),
-            windows_opened: 0,
+            regions: BTreeMap::new(),
+            regions_exposed: 0,
         }
     }
 
@@ -109,7 +131,7 @@ impl Fabric {
     }
 
     pub fn in_use(&self) -> usize {
-        self.links.len() + self.windows.len()
+        self.links.len() + self.regions.len()
     }
 
     pub fn pick_ready(&mut self) -> Option<Rank> {
@@ -131,7 +153,7 @@ impl Fabric {
         }
         self.schedule.clear(rank);
         let owner = u64::from(rank);
-        self.windows.extract_if([owner, 0]..=[owner, u64::MAX], |_, _| true).for_each(drop);
+        self.regions.extract_if([owner, 0]..=[owner, u64::MAX], |_, _| true).for_each(drop);
     }
 
     fn later(&mut self, rank: Rank, event: Event) {
@@ -212,49 +234,81 @@ impl Fabric {
     }
 
     fn declines(&mut self) -> bool {
-        self.config.limits.put_from.is_none() || self.random.chance(self.config.declined)
+        self.random.chance(self.config.declined)
     }
 
-    pub fn expose(&mut self, owner: Rank, writer: Rank, memory: Loan) -> Option<WindowKey> {
+    pub fn expose(
+        &mut self,
+        owner: Rank,
+        user: Rank,
+        memory: Loan,
+        access: Access,
+    ) -> Option<RemoteKey> {
         if self.declines() {
             return None;
         }
-        self.windows_opened += 1;
-        let key = [owner.into(), self.windows_opened];
-        self.windows.insert(key, Window { writer, memory });
-        Some(WindowKey(key))
+        self.regions_exposed += 1;
+        let key = [owner.into(), self.regions_exposed];
+        self.regions.insert(key, Region { user, access, memory });
+        Some(RemoteKey(key))
     }
 
-    pub fn withdraw(&mut self, window: WindowKey) {
-        assert!(self.windows.remove(&window.0).is_some(), "{window:?} is not open");
+    pub fn revoke(&mut self, key: RemoteKey) {
+        assert!(self.regions.remove(&key.0).is_some(), "{key:?} is not exposed");
     }
 
     /// # Safety
-    /// As for [`Transport::put`](crate::Transport::put).
+    /// As for [`OneSided::put`](crate::OneSided::put).
     pub unsafe fn put(&mut self, from: Rank, to: Rank, put: Put<'_>) -> Result<bool, Refusal> {
-        if put.len == 0 || !(1..=32).contains(&put.notice.len()) {
+        let Put { key, offset, source, len, notice, token } = put;
+        if len == 0 || !(1..=32).contains(&notice.len()) {
             return Err(Fault::new("a put needs data, and a notice of 1 to 32 bytes").into());
         }
         self.check_route(from, to)?;
         if self.declines() {
             return Ok(false);
         }
-        let source = Loan { start: put.source.cast_mut(), len: put.len };
-        let notice = put.notice.iter().copied().map(MaybeUninit::new).collect();
-        self.later(from, Event::Write { to, window: put.window, source, notice, token: put.token });
+        let local = Loan { start: source.cast_mut(), len };
+        let transfer = Transfer { peer: to, key, offset, local, token };
+        self.later(from, Event::Write { transfer, notice: notice.into() });
         Ok(true)
     }
 
-    fn write(&mut self, from: Rank, to: Rank, key: WindowKey, source: Loan) -> Result<(), Fault> {
-        let fits = |window: &&Window| {
-            key.0[0] == u64::from(to) && window.writer == from && window.memory.len == source.len
+    /// # Safety
+    /// As for [`OneSided::get`](crate::OneSided::get).
+    pub unsafe fn get(&mut self, rank: Rank, peer: Rank, get: Get) -> Result<GetStatus, Fault> {
+        let Get { key, offset, target, len, token } = get;
+        let transfer = Transfer { peer, key, offset, local: Loan { start: target, len }, token };
+        if len == 0 {
+            Err(Fault::new("a get needs data"))
+        } else if self.declines() {
+            Ok(GetStatus::Declined)
+        } else if self.random.chance(50) {
+            self.copy(rank, transfer, Access::Read).map(|()| GetStatus::Done)
+        } else {
+            self.later(rank, Event::Read(transfer));
+            Ok(GetStatus::Started)
+        }
+    }
+
+    /// Moves the data of a transfer of `rank` that has not been reported done.
+    fn copy(&mut self, rank: Rank, transfer: Transfer, access: Access) -> Result<(), Fault> {
+        let Transfer { peer, key, offset, local: Loan { start: local, len }, .. } = transfer;
+        let allows = |region: &&Region| {
+            (key.0[0], region.user, region.access) == (peer.into(), rank, access)
+                && offset.checked_add(len).is_some_and(|end| end <= region.memory.len)
         };
-        let window = self.windows.get(&key.0).filter(fits).ok_or_else(|| {
-            let len = source.len;
-            Fault::new(format!("rank {to} has no window of {len} bytes open for rank {from}"))
+        let region = self.regions.get(&key.0).filter(allows).ok_or_else(|| {
+            Fault::new(format!("rank {peer} has not exposed these {len} bytes to rank {rank}"))
         })?;
-        // SAFETY: the window is open and of this length, and the put is not yet reported done.
-        unsafe { source.start.copy_to_nonoverlapping(window.memory.start, source.len) };
+        // SAFETY: the range is exposed for this, and the transfer's own memory is still lent.
+        unsafe {
+            let remote = region.memory.start.add(offset);
+            match access {
+                Access::Read => remote.copy_to_nonoverlapping(local, len),
+                Access::Write => local.copy_to_nonoverlapping(remote, len),
+            }
+        }
         Ok(())
     }
 
@@ -283,16 +337,34 @@ impl Fabric {
                     unsafe { tail.append_to(&mut frame) };
                     self.launch(rank, to, frame);
                 }
-                Event::Write { to, window, source, notice, token } => {
-                    self.write(rank, to, window, source)?;
-                    self.later(to, Event::Tell(Delivery::Frame { from: rank, frame: notice }));
-                    self.later(rank, Event::Tell(Delivery::PutDone { token }));
+                Event::Write { transfer, notice } => {
+                    self.copy(rank, transfer, Access::Write)?;
+                    let notice = Delivery::Frame { from: rank, frame: notice };
+                    self.later(transfer.peer, Event::Tell(notice));
+                    self.later(rank, Event::Tell(Delivery::PutDone { token: transfer.token }));
+                }
+                Event::Read(transfer) => {
+                    self.copy(rank, transfer, Access::Read)?;
+                    self.later(rank, Event::Tell(Delivery::GetDone { token: transfer.token }));
                 }
                 Event::Arrive { from } => return Ok(Some(self.arrive(from, rank))),
                 Event::Tell(delivery) => return Ok(Some(delivery)),
             }
         }
         Ok(None)
+    }
+
+    /// A copy of the next frame on a link, if that can be seen now.
+    pub fn peek(&mut self, from: Rank, to: Rank) -> Option<Frame> {
+        let link = self.links.get(&(from, to)).filter(|link| link.landing.is_none())?;
+        link.sent.front().filter(|_| self.random.chance(80)).cloned()
+    }
+
+    /// Takes the frame that was just peeked at.
+    pub fn consume(&mut self, from: Rank, to: Rank) {
+        self.schedule
+            .cancel(to, |event| matches!(event, Event::Arrive { from: it } if *it == from));
+        self.arrive(from, to);
     }
 
     fn arrive(&mut self, from: Rank, to: Rank) -> Delivery {
@@ -308,21 +380,16 @@ impl Fabric {
         }
         match landing {
             Some(landing) => Delivery::Land { from, frame, landing },
-            None if self.random.chance(self.config.placed) => Delivery::Offer { from, frame },
+            None if self.random.chance(self.config.placed) => Delivery::Place { from, frame },
             None => Delivery::Frame { from, frame },
         }
     }
 
-    /// Puts back an offered frame that the receiver has placed, to land in a later step.
+    /// Puts back a frame that the receiver has placed, to land in a later step.
     pub fn defer(&mut self, from: Rank, to: Rank, frame: Frame, landing: Landing) {
         let link = self.link(from, to);
         link.sent.push_front(frame);
         link.landing = Some(landing);
         self.later(to, Event::Arrive { from });
-    }
-
-    /// Whether to heed a receiver's hint to pause.
-    pub fn heeds_pause(&mut self) -> bool {
-        self.random.chance(50)
     }
 }

@@ -20,54 +20,47 @@ mod fabric;
 mod random;
 mod schedule;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
 pub use config::Config;
 pub use endpoint::Endpoint;
-use fabric::Fabric;
+use fabric::SharedFabric;
 pub use random::Random;
 
 use crate::{Rank, Transport};
 
 /// A handle on one simulated network.
 #[derive(Clone)]
-pub struct Network(Arc<Mutex<Fabric>>);
+pub struct Network(SharedFabric);
 
 impl Network {
     /// A network of `ranks` ranks.
     pub fn new(ranks: u32, config: Config) -> Self {
-        Self(Arc::new(Mutex::new(Fabric::new(ranks, config))))
+        Self(SharedFabric::new(ranks, config))
     }
 
     /// The transport of `rank`. Take each rank's once.
     pub fn endpoint(&self, rank: Rank) -> Endpoint {
-        Endpoint::new(self.clone(), rank)
+        Endpoint::new(self.0.clone(), rank)
     }
 
     /// Every rank's transport, in order.
     pub fn transports(&self) -> Vec<Box<dyn Transport>> {
-        let ranks = self.fabric().ranks();
+        let ranks = self.0.lock().ranks();
         (0..ranks).map(|rank| Box::new(self.endpoint(rank)) as _).collect()
     }
 
     /// A seeded choice among the ranks whose poll would move something, in constant time. `None`
     /// means that nothing is under way, so any rank that still waits does so for ever.
     pub fn pick_ready(&self) -> Option<Rank> {
-        self.fabric().pick_ready()
+        self.0.lock().pick_ready()
     }
 
     /// Makes every later frame or put to `rank` a fault that names it.
     pub fn lose(&self, rank: Rank) {
-        self.fabric().lose(rank);
+        self.0.lock().lose(rank);
     }
 
-    /// The links and windows that now hold memory: 0 once all traffic has ended.
+    /// The links and exposed regions that now hold memory: 0 once all traffic has ended.
     pub fn in_use(&self) -> usize {
-        self.fabric().in_use()
-    }
-
-    fn fabric(&self) -> MutexGuard<'_, Fabric> {
-        // Endpoints are dropped while a failed test unwinds.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().in_use()
     }
 }

@@ -53,6 +53,14 @@ impl<E> Schedule<E> {
         Some(event)
     }
 
+    /// Removes the earliest event that is `wanted`, due or not.
+    pub fn cancel(&mut self, rank: Rank, wanted: impl Fn(&E) -> bool) {
+        let events = &mut self.agendas[rank as usize].events;
+        if events.extract_if(.., |_, event| wanted(event)).next().is_some() && events.is_empty() {
+            self.retire(rank);
+        }
+    }
+
     pub fn clear(&mut self, rank: Rank) {
         if self.has_events(rank) {
             self.agendas[rank as usize].events.clear();

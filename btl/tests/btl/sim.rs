@@ -8,12 +8,10 @@ use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, Transport};
 struct Senders(Vec<Rank>);
 
 impl Receiver for Senders {
-    fn frame(&mut self, from: Rank, _: RawBytes<'_>) -> Flow {
+    fn frame(&mut self, from: Rank, _: &[u8]) -> Flow {
         self.0.push(from);
         Flow::Continue
     }
-
-    fn put_done(&mut self, _: u64) {}
 }
 
 /// Has every rank send `frames` to rank 0, running only ranks that the network picks. Returns the

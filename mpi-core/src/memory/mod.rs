@@ -53,7 +53,8 @@ impl Memory {
         let start = start.ok_or_else(lack)?;
         lock(&self.live).insert(start.addr().get(), layout);
         if len >= PAGE {
-            progress.adopt(start.as_ptr(), len);
+            // SAFETY: the memory is disowned before it is freed.
+            unsafe { progress.adopt(start.as_ptr(), len) };
         }
         Ok(start)
     }

@@ -97,6 +97,7 @@ impl Simulation {
         let flow = oxmpi_pml::Config {
             budget: random.pick(&[0, 4 << 10, 64 << 10, 64 << 20]),
             pair_minimum: random.pick(&[256, 1 << 10, 16 << 10]),
+            ..Default::default()
         };
         Self { network: sim::Config::harsh(seed), flow, step_limit: 1 << 26, ..Self::calm(ranks) }
     }

@@ -132,6 +132,7 @@ impl Local {
         settings: &Settings,
         launcher: &Launcher,
     ) -> Result<Option<Box<dyn Transport>>, Fault> {
+        oxmpi_btl::tune_copies(&oxmpi_tuning::Tuning::from_settings(settings)?.copy);
         let shm = match self {
             Self::Unused => return Ok(None),
             Self::Host(host) => Shm::host(host, node, settings)?,

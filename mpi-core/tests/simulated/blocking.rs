@@ -49,7 +49,8 @@ impl Transport for Mirror {
     fn poll(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         let mut at = 0;
         while let Some((peer, len)) = self.frames.pop_front() {
-            receiver.frame(peer, self.bytes[at..at + len].into());
+            // SAFETY: these calls send no padding, and the engine fills all that it reserves.
+            receiver.frame(peer, unsafe { self.bytes[at..at + len].assume_init_ref() });
             at += len;
         }
         self.bytes.clear();

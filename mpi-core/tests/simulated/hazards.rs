@@ -6,8 +6,7 @@ use std::os::fd::BorrowedFd;
 
 use oxmpi_btl::sim::Endpoint;
 use oxmpi_btl::{
-    Armed, Busy, Fault, Flow, Limits, Rank, RawBytes, RawBytesMut, Receiver, Refusal, Taken,
-    Transport,
+    Armed, Busy, Fault, Flow, Limits, Rank, RawBytesMut, Receiver, Refusal, Taken, Transport,
 };
 use oxmpi_core::simulation::{Cause, Failure, Simulation};
 
@@ -58,7 +57,7 @@ impl State {
 struct Tampering<'a>(&'a mut State, &'a mut dyn Receiver);
 
 impl Receiver for Tampering<'_> {
-    fn frame(&mut self, from: Rank, frame: RawBytes<'_>) -> Flow {
+    fn frame(&mut self, from: Rank, frame: &[u8]) -> Flow {
         let Self(state, receiver) = self;
         state.delivered += 1;
         match (state.plant, state.known.contains(&from)) {
@@ -131,7 +130,7 @@ impl Transport for Faulty {
 struct Nowhere;
 
 impl Receiver for Nowhere {
-    fn frame(&mut self, _: Rank, _: RawBytes<'_>) -> Flow {
+    fn frame(&mut self, _: Rank, _: &[u8]) -> Flow {
         Flow::Continue
     }
 

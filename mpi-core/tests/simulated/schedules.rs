@@ -47,7 +47,8 @@ fn a_seed_replays_its_schedule() {
 #[test]
 fn a_flood_is_held_at_its_senders_once_the_budget_is_spent() {
     for seed in 0..12 {
-        let flow = oxmpi_pml::Config { budget: 64 << 10, pair_minimum: 2 << 10 };
+        let flow =
+            oxmpi_pml::Config { budget: 64 << 10, pair_minimum: 2 << 10, ..Default::default() };
         let mut simulation = Simulation { flow, ..Simulation::harsh(5, seed) };
         simulation.network.limits.eager = 1024;
         let outcomes =

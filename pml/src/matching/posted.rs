@@ -1,6 +1,7 @@
 //! Receives that wait for a message.
 
-use super::{Chains, Fresh, Key, SCAN, SHAPES, scan};
+use super::chains::Chains;
+use super::key::{Fresh, Key, SCAN, SHAPES, scan};
 
 /// Every chained receive is older than every fresh one.
 #[derive(Default)]

@@ -3,7 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::*;
+use super::key::{Key, SHAPES};
+use super::posted::Posted;
+use super::unexpected::Unexpected;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -90,7 +92,7 @@ proptest! {
                     found.into_iter().for_each(|found| queue.remove(found));
                 }
                 Step::Remove(place) if !model.is_empty() => {
-                    queue.remove(queue.locate(model.remove(place % model.len()).1));
+                    queue.remove_id(model.remove(place % model.len()).1);
                 }
                 Step::Remove(_) => {}
             }

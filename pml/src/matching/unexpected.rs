@@ -1,6 +1,7 @@
 //! Messages that wait for a receive.
 
-use super::{Chains, Fresh, Key, SCAN, SHAPES, scan};
+use super::chains::Chains;
+use super::key::{Fresh, Key, SCAN, SHAPES, scan};
 
 /// The shape with both wildcards. Its chains hold each context's messages in order of arrival.
 const BY_CONTEXT: usize = SHAPES - 1;
@@ -46,9 +47,13 @@ impl Unexpected {
         if self.len == 0 { None } else { self.search(pattern) }
     }
 
-    /// Where a message that is in the queue is.
-    pub(crate) fn locate(&self, id: u32) -> Found {
-        Found { id, fresh_place: self.fresh.iter().position(|&(_, other)| other == id) }
+    /// Removes a message that is in the queue.
+    pub(crate) fn remove_id(&mut self, id: u32) {
+        let fresh_place = scan(&self.fresh, |_, other| other == id);
+        if fresh_place.is_none() {
+            self.chain_all();
+        }
+        self.remove(Found { id, fresh_place });
     }
 
     #[inline]
@@ -74,9 +79,13 @@ impl Unexpected {
         if self.fresh.len() <= SCAN {
             return None;
         }
+        self.chain_all().oldest(pattern).map(chained)
+    }
+
+    fn chain_all(&mut self) -> &mut Chained {
         let all = self.chained.get_or_insert_default();
         self.fresh.drain(..).for_each(|(message, id)| all.push(message, id));
-        all.oldest(pattern).map(chained)
+        all
     }
 }
 

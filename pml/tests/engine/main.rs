@@ -1,7 +1,5 @@
 //! Engines over the simulated network.
 
-mod getting;
-
 use oxmpi_btl::sim::{self, Network, Random};
 use oxmpi_btl::{Rank, RawBytes, Transport};
 use oxmpi_pml::{Config, Effort, End, Engine, Id, Label, Mode, Outcome, PendingKind, Sink, Source};
@@ -28,15 +26,7 @@ impl Job {
     /// Every seed's pair of ranks, with every length, to the other rank and to itself.
     fn each(mut test: impl FnMut(&mut Self, Rank, usize)) {
         for seed in 0..60 {
-            let mut job = if seed % 2 == 0 {
-                Self::new(2, sim::Config::harsh(seed), Config::default())
-            } else {
-                Self(Vec::from_iter(
-                    (0..)
-                        .zip(getting::pair(seed))
-                        .map(|(rank, end)| Engine::new(rank, 2, vec![end], Config::default())),
-                ))
-            };
+            let mut job = Self::new(2, sim::Config::harsh(seed), Config::default());
             for (to, len) in LENS.into_iter().flat_map(|len| [(1, len), (0, len)]) {
                 test(&mut job, to, len);
                 job.settle();
@@ -215,7 +205,7 @@ fn an_abandoned_send_still_delivers_what_it_was_given() {
 
 #[test]
 fn one_senders_flood_keeps_to_the_budget_and_leaves_another_its_minimum() {
-    let config = Config { budget: 64 << 10, pair_minimum: 8 << 10 };
+    let config = Config { budget: 64 << 10, pair_minimum: 8 << 10, ..Config::default() };
     for seed in 0..20 {
         let mut job = Job::new(3, sim::Config::harsh(seed), config);
         let flood = Vec::from_iter(
@@ -254,7 +244,7 @@ fn no_frame_from_a_peer_causes_a_panic_or_a_stray_write() {
         for _ in 0..6 {
             // Small values in every field, so that frames are often nearly right.
             let mut word = |most| random.below(most) as u64;
-            let last = word(10) << 32 | (word(3) * word(60)) << 40;
+            let last = word(11) << 32 | (word(3) * word(60)) << 40;
             let words = [word(3) * word(2), word(2), last, word(80), word(2), 0, 0, 0];
             let frame = &words.map(u64::to_le_bytes).concat()[..16 + word(49) as usize];
             liar.send(0, frame, RawBytes::EMPTY).unwrap();

@@ -1,7 +1,7 @@
 //! Failures name the peer, the device and the status.
 
 use oxmpi::Communicator;
-use oxmpi_btl::{Fault, Put, Transport};
+use oxmpi_btl::{Access, Fault, OneSided, Put};
 use rustix::process::{Signal, getpid, kill_process};
 
 use crate::guest::shell;
@@ -51,14 +51,16 @@ fn a_peer_that_vanishes_is_noticed_with_nothing_being_sent_to_it() {
 }
 
 #[test]
-fn a_write_to_a_closed_window_fails_by_name_and_changes_nothing() {
+fn a_write_with_a_revoked_key_fails_by_name_and_changes_nothing() {
     let (source, mut target) = (vec![1_u8; 4096], vec![0_u8; 4096]);
     let [mut sender, mut receiver] = connected(&[("OXMPI_IB_CACHE", "off")]);
     // SAFETY: the buffer outlives the transport.
-    let window = unsafe { receiver.expose(0, target.as_mut_ptr(), target.len()) }.unwrap();
-    receiver.withdraw(window);
-    let put = Put { window, source: source.as_ptr(), len: source.len(), notice: &[1], token: 0 };
-    // SAFETY: so does the source. That the window is closed is for the device to find.
+    let key =
+        unsafe { receiver.expose(0, target.as_mut_ptr(), target.len(), Access::Write) }.unwrap();
+    receiver.revoke(key);
+    let put =
+        Put { key, offset: 0, source: source.as_ptr(), len: source.len(), notice: &[1], token: 0 };
+    // SAFETY: so does the source. That the key is revoked is for the device to find.
     let fault = match unsafe { sender.put(1, put) } {
         Err(oxmpi_btl::Refusal::Fault(fault)) => fault,
         _ => await_fault(&mut sender),

@@ -47,7 +47,7 @@ pub fn open(size: u32, settings: &[(&str, &str)]) -> Vec<Verbs> {
 struct Tally(usize);
 
 impl Receiver for Tally {
-    fn frame(&mut self, _: Rank, _: RawBytes<'_>) -> Flow {
+    fn frame(&mut self, _: Rank, _: &[u8]) -> Flow {
         self.0 += 1;
         Flow::Continue
     }
