@@ -31,6 +31,8 @@ pub use oxmpi_progress::{
 pub use p2p::{ANY_TAG, Address, MAX_TAG, Message, Mode};
 pub use runtime::Runtime;
 pub use send_buffer::{AttachedBuffer, BSEND_OVERHEAD, SendBuffer};
-pub use startup::{all_settings, check_settings, describe_transports, unknown_settings};
+pub use startup::{
+    all_settings, check_settings, describe_transports, register_transport, unknown_settings,
+};
 pub use thread_level::ThreadLevel;
 pub use topology::{Cartesian, DistGraph, Graph, Neighbors, Topology, TopologyKind, dims_create};

@@ -32,6 +32,7 @@
 //! | What can be sent | [`Element`], [`Buffer`], [`Datatype`], [`Blocks`] |
 //! | Reductions | [`op`] |
 //! | Threads | [`init_with_threads`], [`Threads`] |
+//! | A transport of your own | [`transport`] |
 //! | Tests on several ranks | [`testing`] |
 //!
 //! # Features
@@ -53,6 +54,7 @@ pub mod op;
 mod request;
 pub mod testing;
 mod threads;
+pub mod transport;
 mod universe;
 
 pub use address::{Any, Envelope, Root, Source, Status, Tag};

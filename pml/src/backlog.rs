@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use oxmpi_btl::Busy;
+
 use crate::list::List;
 use crate::wire::{Frame, Recall};
 
@@ -36,8 +38,8 @@ pub(crate) struct Backlog {
     pub(crate) unflushed: Vec<u32>,
     /// The frames that have gone since the oldest of them.
     pub(crate) behind_flush: u32,
-    /// Whether the last frame was refused, so that one stall is counted once.
-    pub(crate) is_stalled: bool,
+    /// Why the last frame was refused, if it was.
+    pub(crate) stall: Option<Busy>,
 }
 
 impl Backlog {

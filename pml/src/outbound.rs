@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use oxmpi_btl::{Fault, Rank, Refusal};
+use oxmpi_btl::{Busy, Fault, Rank, Refusal};
 
 use crate::backlog::{Control, Turn};
 use crate::engine::Engine;
@@ -44,6 +44,10 @@ impl Engine {
 
     /// Sends what can go of one backlog, in a time that does not depend on the others.
     pub(crate) fn flush_peer(&mut self, to: Rank) -> Result<(), Fault> {
+        // It waits for its turn at the buffers that all peers share.
+        if self.state.peers[to].backlog.stall == Some(Busy::NoBuffers) {
+            return Ok(());
+        }
         self.drain(to)?;
         let peers = &mut self.state.peers;
         if peers.busy.last() == Some(&to) && peers.retire(to) {
@@ -68,8 +72,7 @@ impl Engine {
                 Err(Refusal::Fault(fault)) => return Err(fault),
             }
         };
-        let was_stalled =
-            mem::replace(&mut self.state.peers[to].backlog.is_stalled, stall.is_some());
+        let was_stalled = mem::replace(&mut self.state.peers[to].backlog.stall, stall).is_some();
         if let Some(reason) = stall.filter(|_| moved || !was_stalled) {
             self.state.counts.stalls[reason as usize] += 1;
         }

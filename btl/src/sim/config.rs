@@ -17,6 +17,8 @@ pub struct Config {
     pub max_delay: usize,
     /// The frames that may be under way from one rank to another. At least 1.
     pub queue: usize,
+    /// The frames that may be under way from one rank to all others, if they share buffers.
+    pub buffers: Option<usize>,
     /// The odds that a frame on an idle link meets [`Busy::Connecting`](crate::Busy).
     pub connecting: u8,
     /// The odds that a frame or a put meets [`Busy::NoBuffers`](crate::Busy).
@@ -43,6 +45,7 @@ impl Config {
             limits: Limits { max_frame: 8192, eager: 16384, put_from: None, poll_is_costly: false },
             max_delay: 0,
             queue: usize::MAX,
+            buffers: None,
             connecting: 0,
             no_buffers: 0,
             buffered: 0,
@@ -67,6 +70,7 @@ impl Config {
             },
             max_delay: random.pick(&[0, 2, 6, 20]),
             queue: random.pick(&[1, 2, 3, 16]),
+            buffers: None,
             connecting: random.pick(&[0, 10, 40]),
             no_buffers: random.pick(&[0, 5, 30]),
             buffered: if in_memory { 0 } else { random.pick(&[0, 10, 60, 60]) },

@@ -204,6 +204,7 @@ impl Transport for Endpoint {
             ("puts", counts.puts),
             ("gets", counts.gets),
             ("late_gets", counts.late_gets),
+            ("exposed", self.fabric.lock().exposed_by(self.rank) as u64),
             ("open_rendezvous", counts.open_rendezvous),
             ("busy_connecting", counts.busy[0]),
             ("busy_queue_full", counts.busy[1]),

@@ -186,6 +186,10 @@ impl Fabric {
             return Err(Fault::new(format!("a frame holds 1 to {most} bytes, not {len}")).into());
         }
         self.check_route(from, to)?;
+        let under_way = || self.links_of(from).map(|it| it.held.len() + it.sent.len()).sum();
+        if self.config.buffers.is_some_and(|buffers| buffers <= under_way()) {
+            return Err(Busy::NoBuffers.into());
+        }
         match self.links.get_mut(&(from, to)) {
             None if self.random.chance(self.config.connecting) => {
                 self.link(from, to).connecting = true;
@@ -230,7 +234,15 @@ impl Fabric {
     }
 
     pub fn holds_frames(&self, from: Rank) -> bool {
-        self.links.range((from, 0)..=(from, Rank::MAX)).any(|(_, link)| !link.held.is_empty())
+        self.links_of(from).any(|link| !link.held.is_empty())
+    }
+
+    fn links_of(&self, from: Rank) -> impl Iterator<Item = &Link> {
+        self.links.range((from, 0)..=(from, Rank::MAX)).map(|(_, link)| link)
+    }
+
+    pub fn exposed_by(&self, owner: Rank) -> usize {
+        self.regions.range([owner.into(), 0]..=[owner.into(), u64::MAX]).count()
     }
 
     fn declines(&mut self) -> bool {
@@ -375,7 +387,7 @@ impl Fabric {
         if link.sent.is_empty() && link.held.is_empty() {
             self.links.remove(&(from, to));
         }
-        if sender_waits {
+        if sender_waits || self.config.buffers.is_some() {
             self.later(from, Event::Wake);
         }
         match landing {

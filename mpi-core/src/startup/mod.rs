@@ -1,5 +1,6 @@
 //! Joining a job. This is the only place that names the concrete transports.
 
+mod components;
 mod crowding;
 mod transports;
 
@@ -13,6 +14,7 @@ use oxmpi_btl_shm::Node;
 use oxmpi_pml::Config;
 use oxmpi_tuning::{Log, Tuning};
 
+pub use components::register_transport;
 pub use transports::describe_transports;
 
 use self::transports::{Allowed, Local};
@@ -23,8 +25,7 @@ use crate::thread_level::ThreadLevel;
 
 /// Every setting of the library.
 pub fn all_settings() -> Vec<Setting> {
-    [transports::SETTINGS, &[oxmpi_pml::SETTINGS, diagnosis::SETTINGS, oxmpi_tuning::SETTINGS]]
-        .concat()
+    [&transports::settings(), oxmpi_pml::SETTINGS, diagnosis::SETTINGS, oxmpi_tuning::SETTINGS]
         .concat()
 }
 
@@ -75,8 +76,10 @@ impl Runtime {
 /// # Safety
 /// As for [`Runtime::start`].
 unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, Fault> {
+    components::close_registry();
     let settings = Settings::from_env();
     let (allowed, flow, tuning, diagnosis) = read_settings(&settings)?;
+    oxmpi_btl::tune_copies(&tuning.copy);
     let (rank, size) = (launcher.rank(), launcher.size());
     let nodes: Arc<[u32]> = launcher.nodes()?.into();
     let neighbours: Vec<_> =
@@ -86,7 +89,7 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
     let mut job = JobConfig {
         secret: [0; 16],
         is_crowded: crowding.is_surely_crowded(),
-        common: common_settings(allowed, &flow, &tuning),
+        common: common_settings(&allowed, &flow, &tuning),
     };
     if rank == 0 {
         warn_of_unknown_names(&settings, launcher);
@@ -95,7 +98,7 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
         launcher.publish(JobConfig::TOPIC, &job.encode())?;
     }
     let node = Node { ranks: &neighbours, me: rank, is_crowded: crowding.is_surely_crowded() };
-    let local = Local::prepare(allowed, node, launcher)?;
+    let local = Local::prepare(&allowed, node, launcher)?;
     launcher.barrier()?;
     if rank != 0 {
         job = job.adopt(launcher.card(JobConfig::TOPIC, 0)?)?;
@@ -104,7 +107,7 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
     let mut transports = Vec::from_iter(local.open(node, &settings, launcher)?);
     if size > 1 && (neighbours.len() < size as usize || !allowed.has_shm()) {
         let identity = Identity { rank, size, secret: job.secret };
-        transports.extend(transports::open_network(allowed, identity, &settings, launcher)?);
+        transports.extend(transports::open_network(&allowed, identity, &settings, launcher)?);
         launcher.publish_host()?;
         launcher.barrier()?;
     }
@@ -125,9 +128,9 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
 }
 
 /// A digest of what every rank must have alike.
-fn common_settings(allowed: Allowed, flow: &Config, tuning: &Tuning) -> [u8; 8] {
+fn common_settings(allowed: &Allowed, flow: &Config, tuning: &Tuning) -> [u8; 8] {
     let tuning: Vec<_> = tuning.overrides().into_iter().map(|it| (it.name, it.value)).collect();
-    let text = format!("{:?}", (env!("CARGO_PKG_VERSION"), allowed.bits(), flow.budget, tuning));
+    let text = format!("{:?}", (env!("CARGO_PKG_VERSION"), allowed, flow.budget, tuning));
     digest(text.bytes().map(u64::from)).to_le_bytes()
 }
 

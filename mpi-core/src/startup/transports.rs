@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use oxmpi_btl::settings::{Setting, Settings};
-use oxmpi_btl::{Directory, Fault, Identity, Transport};
-use oxmpi_btl_ibverbs::Verbs;
+use oxmpi_btl::{Directory, Fault, Identity, Opened, Rank, Transport};
 use oxmpi_btl_shm::{Host, Node, Shm};
-use oxmpi_btl_tcp::Tcp;
+use oxmpi_tuning::{Setting, Settings};
 
+use super::components::networks;
 use crate::launcher::Launcher;
 
 const BTL: Setting = Setting {
@@ -16,90 +15,78 @@ const BTL: Setting = Setting {
     help: "The transports that may be used. The best that reaches a peer is, in any order here.",
 };
 
-pub(super) const SETTINGS: &[&[Setting]] =
-    &[&[BTL], oxmpi_btl_shm::SETTINGS, oxmpi_btl_ibverbs::SETTINGS, oxmpi_btl_tcp::SETTINGS];
-
-const NAMES: [&str; 3] = ["shm", "ibverbs", "tcp"];
-
-type Describe = fn(&Settings) -> Result<Vec<String>, Fault>;
-type Open = fn(Identity, &Settings, Arc<dyn Directory>) -> Result<Opened, Fault>;
-/// A transport and its card.
-type Opened = (Box<dyn Transport>, Vec<u8>);
-
-/// A transport between nodes.
-struct Network {
-    name: &'static str,
-    check_settings: fn(&Settings) -> Result<(), Fault>,
-    describe: Describe,
-    /// Whether a failure to open deserves a warning when another network takes over.
-    is_expected: fn(&Settings) -> bool,
-    open: Open,
+/// The settings of every transport.
+pub(super) fn settings() -> Vec<Setting> {
+    let networks = networks().into_iter().flat_map(|network| network.settings());
+    [&BTL].into_iter().chain(oxmpi_btl_shm::SETTINGS).chain(networks).copied().collect()
 }
 
-/// In order of preference.
-const NETWORKS: &[Network] = &[
-    Network {
-        name: Verbs::NAME,
-        check_settings: oxmpi_btl_ibverbs::check_settings,
-        describe: oxmpi_btl_ibverbs::describe,
-        is_expected: oxmpi_btl_ibverbs::is_expected,
-        open: |identity, settings, directory| {
-            let verbs = Verbs::open(identity, settings, directory)?;
-            let card = verbs.card();
-            Ok((Box::new(verbs), card))
-        },
-    },
-    Network {
-        name: Tcp::NAME,
-        check_settings: oxmpi_btl_tcp::check_settings,
-        describe: oxmpi_btl_tcp::describe,
-        is_expected: |_| false,
-        open: |identity, settings, directory| {
-            let tcp = Tcp::open(identity, settings, directory)?;
-            let card = tcp.card();
-            Ok((Box::new(tcp), card))
-        },
-    },
-];
-
-/// A set of [`NAMES`].
-#[derive(Clone, Copy)]
-pub(super) struct Allowed(u8);
+/// The names in `OXMPI_BTL`, in order of preference.
+#[derive(Clone, Debug)]
+pub(super) struct Allowed(Vec<&'static str>);
 
 impl Allowed {
     /// Also checks the transports' own settings, used or not.
     pub(super) fn from_settings(settings: &Settings) -> Result<Self, Fault> {
+        let networks = networks();
         oxmpi_btl_shm::check_settings(settings)?;
-        NETWORKS.iter().try_for_each(|network| (network.check_settings)(settings))?;
-        let bit = |name: &str| NAMES.iter().position(|it| it.eq_ignore_ascii_case(name.trim()));
-        Ok(settings.parsed(&BTL, "some of shm, ibverbs and tcp, with commas between", |list| {
-            list.split(',').try_fold(0, |bits, name| Some(bits | 1 << bit(name)?)).map(Self)
+        networks.iter().try_for_each(|network| network.check_settings(settings))?;
+        let known =
+            Vec::from_iter([Shm::NAME].into_iter().chain(networks.iter().map(|it| it.name())));
+        let (others, last) = known.split_at(known.len() - 1);
+        let expected =
+            format!("some of {} and {}, with commas between", others.join(", "), last[0]);
+        Ok(settings.parsed(&BTL, &expected, |list| {
+            let find = |word: &str| known.iter().find(|it| it.eq_ignore_ascii_case(word.trim()));
+            let named: Vec<_> = list.split(',').map(find).collect::<Option<_>>()?;
+            Some(Self(known.iter().filter(|name| named.contains(name)).copied().collect()))
         })?)
     }
 
-    pub(super) fn bits(self) -> u8 {
-        self.0
-    }
-
-    pub(super) fn has_shm(self) -> bool {
+    pub(super) fn has_shm(&self) -> bool {
         self.has(Shm::NAME)
     }
 
-    fn has(self, name: &str) -> bool {
-        NAMES.iter().position(|&it| it == name).is_some_and(|bit| self.0 >> bit & 1 != 0)
+    fn has(&self, name: &str) -> bool {
+        self.0.contains(&name)
     }
 }
 
 /// Each transport, with facts about it on this machine or the reason why it cannot be used.
 pub fn describe_transports(settings: &Settings) -> Vec<(&'static str, Result<Vec<String>, Fault>)> {
     let allowed = Allowed::from_settings(settings);
-    let describe = |name, describe: Describe| match allowed.clone() {
-        Ok(allowed) if allowed.has(name) => (name, describe(settings)),
-        Ok(_) => (name, Err(Fault::new("OXMPI_BTL leaves it out"))),
-        Err(fault) => (name, Err(fault)),
+    let check = |name| match &allowed {
+        Ok(allowed) if allowed.has(name) => Ok(()),
+        Ok(_) => Err(Fault::new("OXMPI_BTL leaves it out")),
+        Err(fault) => Err(fault.clone()),
     };
-    let networks = NETWORKS.iter().map(|network| describe(network.name, network.describe));
-    [describe(Shm::NAME, oxmpi_btl_shm::describe)].into_iter().chain(networks).collect()
+    let shm = (Shm::NAME, check(Shm::NAME).and_then(|()| oxmpi_btl_shm::describe(settings)));
+    let networks = (networks().into_iter())
+        .map(|it| (it.name(), check(it.name()).and_then(|()| it.describe(settings))));
+    [shm].into_iter().chain(networks).collect()
+}
+
+/// The launcher as transports see it. Their cards have topics of their own, so that any name will do.
+struct Cards(Arc<Launcher>);
+
+impl Cards {
+    fn topic(transport: &str) -> String {
+        format!("btl.{transport}")
+    }
+}
+
+impl Directory for Cards {
+    fn card(&self, transport: &str, peer: Rank) -> Result<Option<Vec<u8>>, Fault> {
+        self.0.card(&Self::topic(transport), peer)
+    }
+
+    fn host(&self, peer: Rank) -> String {
+        self.0.host(peer)
+    }
+
+    fn warn(&self, message: &str) {
+        self.0.warn(message);
+    }
 }
 
 /// Shared memory, before the barrier after which the node's other ranks can find it.
@@ -111,7 +98,7 @@ pub(super) enum Local {
 
 impl Local {
     pub(super) fn prepare(
-        allowed: Allowed,
+        allowed: &Allowed,
         node: Node<'_>,
         launcher: &Launcher,
     ) -> Result<Self, Fault> {
@@ -132,7 +119,6 @@ impl Local {
         settings: &Settings,
         launcher: &Launcher,
     ) -> Result<Option<Box<dyn Transport>>, Fault> {
-        oxmpi_btl::tune_copies(&oxmpi_tuning::Tuning::from_settings(settings)?.copy);
         let shm = match self {
             Self::Unused => return Ok(None),
             Self::Host(host) => Shm::host(host, node, settings)?,
@@ -151,25 +137,25 @@ impl Local {
 
 /// Opens every allowed network that this host has, and publishes its card. A barrier must follow.
 pub(super) fn open_network(
-    allowed: Allowed,
+    allowed: &Allowed,
     identity: Identity,
     settings: &Settings,
     launcher: &Arc<Launcher>,
 ) -> Result<Vec<Box<dyn Transport>>, Fault> {
     let (mut opened, mut failures) = (Vec::new(), Vec::new());
-    for network in NETWORKS.iter().filter(|network| allowed.has(network.name)) {
-        match (network.open)(identity, settings, launcher.clone()) {
-            Ok((transport, card)) => {
-                launcher.publish(network.name, &card)?;
+    let cards = Arc::new(Cards(launcher.clone()));
+    for network in networks().into_iter().filter(|network| allowed.has(network.name())) {
+        let name = network.name();
+        match network.open(identity, settings, cards.clone()) {
+            Ok(Opened { transport, card }) => {
+                launcher.publish(&Cards::topic(name), &card)?;
                 opened.push(transport);
             }
-            Err(fault) => {
-                failures.push((network, format!("{} cannot be used: {fault}", network.name)))
-            }
+            Err(fault) => failures.push((network, format!("{name} cannot be used: {fault}"))),
         }
     }
     if let Some(instead) = opened.first() {
-        for (_, reason) in failures.iter().filter(|(network, _)| (network.is_expected)(settings)) {
+        for (_, reason) in failures.iter().filter(|(network, _)| network.is_expected(settings)) {
             launcher.warn(&format!("using {}, since {reason}", instead.name()));
         }
         return Ok(opened);

@@ -1,0 +1,125 @@
+//! The transports between nodes that `OXMPI_BTL` can name: oxmpi's own, and those of other crates.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use oxmpi_base::{Error, ErrorKind, Result};
+use oxmpi_btl::{Component, Directory, Fault, Identity, Opened};
+use oxmpi_btl_ibverbs::Verbs;
+use oxmpi_btl_shm::Shm;
+use oxmpi_btl_tcp::Tcp;
+use oxmpi_tuning::{Setting, Settings};
+
+struct Registry {
+    /// By name, so that the order of registration need not be the same on every rank.
+    components: Vec<&'static dyn Component>,
+    is_closed: bool,
+}
+
+fn registry() -> MutexGuard<'static, Registry> {
+    static REGISTRY: Mutex<Registry> =
+        Mutex::new(Registry { components: Vec::new(), is_closed: false });
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds a transport, which a job uses if `OXMPI_BTL` names it. Call this before the library starts.
+///
+/// For each peer, it is preferred to verbs and TCP, but not to shared memory.
+pub fn register_transport(component: &'static dyn Component) -> Result<()> {
+    let name = component.name();
+    let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    let mut registry = registry();
+    let mut known =
+        registry.components.iter().chain(BUILT_IN).map(|it| it.name()).chain([Shm::NAME]);
+    let flaw = if !(1..=32).contains(&name.len()) || !name.bytes().all(is_plain) {
+        "give it a name of 1 to 32 lower-case letters, digits and underscores"
+    } else if known.any(|it| it == name) {
+        "that name is taken"
+    } else if registry.is_closed {
+        "the library has started, so register it earlier"
+    } else {
+        let place = registry.components.partition_point(|it| it.name() < name);
+        registry.components.insert(place, component);
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Startup, format!("cannot register the transport {name:?}: {flaw}")))
+}
+
+/// Refuses later registrations, which could have no effect.
+pub(super) fn close_registry() {
+    registry().is_closed = true;
+}
+
+/// All of them, in order of preference.
+pub(super) fn networks() -> Vec<&'static dyn Component> {
+    [&registry().components, BUILT_IN].concat()
+}
+
+const BUILT_IN: &[&dyn Component] = &[&VerbsComponent, &TcpComponent];
+
+struct VerbsComponent;
+
+impl Component for VerbsComponent {
+    fn name(&self) -> &'static str {
+        Verbs::NAME
+    }
+
+    fn open(
+        &self,
+        identity: Identity,
+        settings: &Settings,
+        directory: Arc<dyn Directory>,
+    ) -> Result<Opened, Fault> {
+        let verbs = Verbs::open(identity, settings, directory)?;
+        Ok(Opened { card: verbs.card(), transport: Box::new(verbs) })
+    }
+
+    fn settings(&self) -> &'static [Setting] {
+        oxmpi_btl_ibverbs::SETTINGS
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<(), Fault> {
+        oxmpi_btl_ibverbs::check_settings(settings)
+    }
+
+    fn describe(&self, settings: &Settings) -> Result<Vec<String>, Fault> {
+        oxmpi_btl_ibverbs::describe(settings)
+    }
+
+    fn is_expected(&self, settings: &Settings) -> bool {
+        oxmpi_btl_ibverbs::is_expected(settings)
+    }
+}
+
+struct TcpComponent;
+
+impl Component for TcpComponent {
+    fn name(&self) -> &'static str {
+        Tcp::NAME
+    }
+
+    fn open(
+        &self,
+        identity: Identity,
+        settings: &Settings,
+        directory: Arc<dyn Directory>,
+    ) -> Result<Opened, Fault> {
+        let tcp = Tcp::open(identity, settings, directory)?;
+        Ok(Opened { card: tcp.card(), transport: Box::new(tcp) })
+    }
+
+    fn settings(&self) -> &'static [Setting] {
+        oxmpi_btl_tcp::SETTINGS
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<(), Fault> {
+        oxmpi_btl_tcp::check_settings(settings)
+    }
+
+    fn describe(&self, settings: &Settings) -> Result<Vec<String>, Fault> {
+        oxmpi_btl_tcp::describe(settings)
+    }
+
+    fn is_expected(&self, _: &Settings) -> bool {
+        false
+    }
+}
