@@ -20,7 +20,7 @@ pub enum Command {
 /// A message from a rank.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Report {
-    /// It has been blocked for a while, and nothing has moved. Sent once for each such spell.
+    /// It has been blocked for a while, and nothing has moved. Sent once for each such wait.
     Stalled,
     /// The answer to a [`Command::Query`].
     State {

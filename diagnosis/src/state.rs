@@ -8,7 +8,7 @@ pub struct State {
     /// Whether it has sent [`Stalled`](crate::Report::Stalled), and nothing has changed since.
     pub is_stalled: bool,
     /// Changes whenever one of its waits begins, moves on or ends.
-    pub spell: u64,
+    pub epoch: u64,
     /// The frames that it has sent, of every kind.
     pub frames_sent: u64,
     /// The frames that it has received.

@@ -19,7 +19,7 @@ pub const LOGIN_END: &str = "(oxmpi daemon)\n";
 /// Both ends must have the same. The last number counts changes to the types below.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 /// How many bytes of one [`Flow`] a daemon may send before the head has taken them.
-pub const WINDOW: usize = 256 << 10;
+pub const CREDIT: usize = 256 << 10;
 
 /// Names and values, of which a later one wins.
 pub type Variables = Vec<(OsString, OsString)>;

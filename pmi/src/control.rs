@@ -38,7 +38,7 @@ pub enum FromRank {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToRank {
     /// Bytes from `mpirun` itself.
-    Query(Vec<u8>),
+    Command(Vec<u8>),
 }
 
 impl FromRank {

@@ -12,7 +12,6 @@ mod error;
 pub mod frame;
 pub mod mapping;
 pub mod mark;
-pub mod report;
 mod socket;
 pub mod wire;
 

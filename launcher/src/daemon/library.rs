@@ -31,9 +31,10 @@ const OPEN_MPI: [&str; 5] =
 const BUILT_FOR_OPEN_MPI: &str = "was built for Open MPI, whose binary interface oxmpi lacks: \
     rebuild it with oxmpi's mpicc, or start it with Open MPI's mpirun";
 /// Open MPI does not speak PMI-1, so each process would run as a job of its own. Asked for this
-/// component, it fails in `MPI_Init` and prints the name, however the program was started.
+/// component, it fails in `MPI_Init` and prints the name, however the program was started. Versions 4
+/// and 5 open this framework there, and scripts have no reason to set it.
 const OPEN_MPI_GUARD: (&str, &str) =
-    ("OMPI_MCA_pml", "oxmpi's mpirun cannot run a program that was built for Open MPI");
+    ("OMPI_MCA_allocator", "oxmpi's mpirun cannot run a program that was built for Open MPI");
 
 pub struct Library {
     /// Whether ranks must run on oxmpi.

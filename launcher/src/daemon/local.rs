@@ -9,7 +9,7 @@ use super::exchange::Exchange;
 use super::rank::Rank;
 use super::spawn::{FileLimit, Refusal, Spawner};
 use super::token::{Source, Token};
-use crate::protocol::{Event, Flow, Job, Node, Order, RankEvent, Up, WINDOW};
+use crate::protocol::{CREDIT, Event, Flow, Job, Node, Order, RankEvent, Up};
 use crate::sys::children::Exit;
 use crate::sys::poller::Poller;
 
@@ -121,7 +121,7 @@ impl Local {
     }
 
     fn has_credit(&self, flow: Flow) -> bool {
-        self.untaken[flow as usize] < WINDOW
+        self.untaken[flow as usize] < CREDIT
     }
 
     fn may_read(&self, source: Source) -> bool {

@@ -111,7 +111,7 @@ impl Rank {
     pub fn command(&mut self, bytes: &[u8]) {
         if self.control.outbox.len() < COMMAND_BACKLOG {
             let mut frame = Vec::new();
-            ToRank::Query(bytes.to_vec()).encode(&mut frame);
+            ToRank::Command(bytes.to_vec()).encode(&mut frame);
             self.control.push(&frame);
         }
     }

@@ -29,7 +29,7 @@ struct Fingerprint([u64; 3], [bool; 2]);
 
 impl Fingerprint {
     fn of(state: &State) -> Self {
-        let counts = [state.spell, state.frames_sent, state.frames_received];
+        let counts = [state.epoch, state.frames_sent, state.frames_received];
         Self(counts, [state.is_busy, state.doubt.is_some()])
     }
 }
@@ -158,7 +158,7 @@ impl Survey {
 
     /// Whether a debugger, or a thread outside MPI, could yet bring a job at rest to a good end.
     fn might_go_on(&self) -> bool {
-        let has_doubt = |state: &State| state.doubt.is_some() && !state.is_finalizing();
+        let has_doubt = |state: &State| state.doubt.is_some();
         let mut waits = self.states().flat_map(|state| &state.waits);
         self.states().any(|state| state.is_traced)
             || self.states().any(has_doubt) && !waits.any(|wait| self.needs_finalized_rank(wait))
@@ -233,7 +233,7 @@ mod tests {
             assert_eq!(two_rounds(alive.clone(), alive), Finding::Nothing);
         }
         assert_eq!(two_rounds(blocked(2, 3), blocked(3, 4)), Finding::Ask);
-        assert_eq!(two_rounds(blocked(2, 3), State { spell: 1, ..blocked(2, 3) }), Finding::Ask);
+        assert_eq!(two_rounds(blocked(2, 3), State { epoch: 1, ..blocked(2, 3) }), Finding::Ask);
     }
 
     #[test]

@@ -127,7 +127,9 @@ fn a_program_built_for_open_mpi_is_refused_by_name_even_behind_a_wrapper() {
     build_hello(&scratch, "mpicc.openmpi");
     run(&mut scratch.mpirun("-n 2 ./hello")).failed(126, &["hello\" was built for Open MPI"]);
     // With this, Open MPI starts no daemon and opens no port.
-    let ended = run(scratch.shell("-n 2", "./hello").env("OMPI_MCA_ess_singleton_isolated", "1"));
+    let ended = run(scratch
+        .shell("-n 2", "OMPI_MCA_pml=ob1 ./hello")
+        .env("OMPI_MCA_ess_singleton_isolated", "1"));
     assert!(!ended.status.success() && ended.err.contains("built for Open MPI"), "{ended:?}");
     assert!(!text(ended.out).contains("ran\n"));
 }

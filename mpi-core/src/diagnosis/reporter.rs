@@ -67,7 +67,10 @@ impl Reporter {
         let mut kinds = self.tolerated.lock().unwrap_or_else(PoisonError::into_inner);
         if !kinds.contains(&kind) {
             kinds.push(kind);
-            self.warn(&format!("{}. `mpirun --strict` makes this an error", mistake()));
+            let message = format!("{}. `mpirun --strict` makes this an error", mistake());
+            if !self.send(&Report::Tolerated { kind: kind.into(), message: message.clone() }) {
+                self.warn(&message);
+            }
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ impl StallDetector {
         let Some(channel) = reporter.channel() else { return };
         let mut query = None;
         let lost = |cause: oxmpi_pmi::Error| progress.abort(1, &cause.to_string());
-        while let Some(ToRank::Query(bytes)) = channel.try_receive().unwrap_or_else(lost) {
+        while let Some(ToRank::Command(bytes)) = channel.try_receive().unwrap_or_else(lost) {
             if let Some(Command::Query { round }) = Command::decode(&bytes) {
                 query = Some(round);
             }
@@ -92,7 +92,7 @@ impl StallDetector {
         timing.inspect(|timing| timing.send_spans(reporter));
         let state = state::current(reporter, progress);
         let is_stalled = (self.wait.as_ref())
-            .is_some_and(|wait| wait.reported != Reported::Nothing && wait.epoch == state.spell);
+            .is_some_and(|wait| wait.reported != Reported::Nothing && wait.epoch == state.epoch);
         reporter.send(&Report::State { round, state: State { is_stalled, ..state } });
     }
 }
@@ -136,7 +136,7 @@ impl Wait {
             return;
         }
         let state = state::current(reporter, progress);
-        if state.spell == self.epoch && state.is_blocked() && state.doubt.is_none() {
+        if state.epoch == self.epoch && state.is_blocked() && state.doubt.is_none() {
             progress.abort(1, &format!("deadlock: the only rank {}", state.describe_alone()));
         }
     }

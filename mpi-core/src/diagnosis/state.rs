@@ -71,7 +71,7 @@ pub(super) fn current(reporter: &Reporter, progress: &Progress) -> State {
     let mut state = State {
         waits: waits.collect(),
         is_stalled: false,
-        spell: blocked.epoch,
+        epoch: blocked.epoch,
         frames_sent: snapshot.frames_sent,
         frames_received: snapshot.frames_received,
         is_busy: snapshot.is_busy,

@@ -94,3 +94,13 @@ fn a_rank_that_dies_inside_a_wrapper_ends_the_job() {
     );
     assert!(errors.contains("rank 1") && errors.contains("MPI process ended"), "{errors}");
 }
+
+#[test]
+fn a_rank_that_replaces_its_program_does_not_run_alone() {
+    let output = job(2, Transport::SharedMemory)
+        .output(|_| panic!("{}", Command::new(PROBE).arg("pairs").exec()));
+    let output = output.expect("it is the test's only job");
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(!output.status.success() && !printed.contains("ok 1"), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("PMI_FD"), "{output:?}");
+}
