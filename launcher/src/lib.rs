@@ -14,7 +14,9 @@ mod error;
 mod fuzz;
 mod head;
 mod hosts;
+mod limits;
 mod link;
+mod output_files;
 mod placement;
 mod plan;
 mod protocol;
@@ -57,6 +59,8 @@ fn run(name: &'static str, arguments: Vec<OsString>) -> Result<u8> {
             if !options.dry_run {
                 return head::run(name, &options, plan);
             }
+            let notices = plan.notices.iter().map(|notice| format!("{name}: {notice}\n"));
+            let _ = std::io::stderr().write_all(notices.collect::<String>().as_bytes());
             plan.describe()
         }
     };

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::binding;
+use crate::hosts::HostOptions;
 use crate::sys::children::Exit;
 
 /// Starts the line with which a daemon announces itself. [`VERSION`] and a newline follow.
@@ -28,7 +29,8 @@ pub type Variables = Vec<(OsString, OsString)>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub size: u32,
-    pub universe_size: u32,
+    /// Unset if it is infinite.
+    pub universe_size: Option<u32>,
     /// The name of the PMI key-value space.
     pub space: String,
     /// The value of `PMI_process_mapping`.
@@ -45,6 +47,8 @@ pub struct Job {
     pub stdin_rank: Option<u32>,
     /// Whether a rank's standard output should be a terminal.
     pub terminal: bool,
+    /// Whether a rank's standard error is its standard output.
+    pub merges_stderr: bool,
     /// Whether ranks must run on oxmpi, whatever library they were built for.
     pub own_library: bool,
     pub tree: Tree,
@@ -83,7 +87,9 @@ pub enum Agent {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
+    /// Empty only for node 0, and for a signal relay: see [`Event::StepSignal`].
     pub seats: Vec<Seat>,
+    pub options: HostOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +161,8 @@ pub enum Event {
     },
     /// The daemon was asked to end, by this signal.
     Signalled(i32),
+    /// Slurm sent this to the relay's job step, which stands in for the ranks of node 0.
+    StepSignal(i32),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

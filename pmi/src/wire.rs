@@ -145,7 +145,8 @@ pub enum Reply<'a> {
     Init,
     Maxes,
     Appnum(u32),
-    UniverseSize(u32),
+    /// None if it is infinite.
+    UniverseSize(Option<u32>),
     SpaceName(&'a str),
     Put,
     Get(Option<&'a str>),
@@ -165,7 +166,9 @@ impl fmt::Display for Reply<'_> {
                 )
             }
             Self::Appnum(number) => writeln!(out, "cmd=appnum appnum={number}"),
-            Self::UniverseSize(size) => writeln!(out, "cmd=universe_size size={size}"),
+            Self::UniverseSize(size) => {
+                writeln!(out, "cmd=universe_size size={}", size.map_or(-1, i64::from))
+            }
             Self::SpaceName(name) => writeln!(out, "cmd=my_kvsname kvsname={name}"),
             Self::Put => writeln!(out, "cmd=put_result rc=0 msg=success"),
             Self::Get(Some(value)) => {

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use hwlocality::Topology;
 use hwlocality::object::types::ObjectType;
 
-use super::{Cpus, Unit};
-use crate::Result;
+use super::cpus::Cpus;
+use super::policy::Unit;
+use crate::error::Result;
 
 /// hwloc's name for each [`Unit`], in order.
 const TYPES: [ObjectType; 6] = [
@@ -63,9 +64,18 @@ impl Machine {
         &self.0[unit as usize]
     }
 
+    /// The part of this host that lies in `cpus`, of which there is at least one.
+    pub(super) fn restricted_to(&self, cpus: &[usize]) -> Self {
+        Self(self.0.each_ref().map(|units| parts(units, cpus)))
+    }
+
     /// The parts of `domain` that lie in each `unit`.
     pub(super) fn within(&self, unit: Unit, domain: &[usize]) -> Vec<Cpus> {
-        let part = |cpus: &Cpus| cpus.iter().copied().filter(|c| domain.contains(c)).collect();
-        self.units(unit).iter().map(part).filter(|part: &Cpus| !part.is_empty()).collect()
+        parts(self.units(unit), domain)
     }
+}
+
+fn parts(units: &[Cpus], domain: &[usize]) -> Vec<Cpus> {
+    let part = |cpus: &Cpus| cpus.iter().copied().filter(|c| domain.contains(c)).collect();
+    units.iter().map(part).filter(|part: &Cpus| !part.is_empty()).collect()
 }

@@ -2,8 +2,13 @@
 
 use std::fmt::Write;
 
-use super::{Launcher, Parser, Request, Stdin, values};
-use crate::{Result, hosts};
+use super::options::{Request, Stdin};
+use super::parser::Parser;
+use super::{mca, values};
+use crate::error::Result;
+use crate::hosts;
+use crate::output_files::Layout;
+use crate::text_file::quoted;
 
 pub struct Flag {
     /// Each also works with the other number of dashes. The help shows the first.
@@ -38,8 +43,13 @@ const PROGRAM: &[Flag] = flags! {
         let variable = p.variable()?;
         p.section.variables.push(variable)
     };
-    "-wdir -wd" "DIR" "Start in DIR" |p| p.section.directory = p.path()?;
-    "-configfile --app" "FILE" "Read the programs from FILE, one a line" |p| p.include()?;
+    "-wdir -wd" "DIR" "Start in DIR" |p| p.section.directory = Some(p.path()?);
+    "-configfile --app" "FILE" "Read the programs from FILE, one a line" |p| {
+        let path = p.path()?;
+        if p.config_file.replace(path).is_some() {
+            return Err("only one file of programs can be given".into());
+        }
+    };
 };
 
 const PLACEMENT: &[Flag] = flags! {
@@ -47,15 +57,16 @@ const PLACEMENT: &[Flag] = flags! {
         let hosts = hosts::parse_list(&p.text()?)?;
         p.options.hosts.extend(hosts)
     };
-    "--hostfile -f -machinefile --default-hostfile" "FILE" "Read hosts from FILE"
-        |p| p.options.hostfile = p.path()?;
+    "--hostfile -f -machinefile --default-hostfile" "FILE" "Read hosts from FILE" |p| hostfile(p)?;
+    "--rankfile -rf" "FILE" "Read each rank's host and cores from FILE"
+        |p| p.options.rankfile = Some(p.path()?);
     "-ppn -N -npernode -perhost" "N" "Put N ranks on each host"
         |p| p.options.rules.per_host = p.count()?;
-    "--map-by" "HOW[:PE=N]" "Deal ranks by slot, node, core, numa, package or ppr:N:UNIT" |p| {
+    "--map-by" "HOW[:PE=N]" "Map ranks by slot, node, core, numa, package or ppr:N:UNIT" |p| {
         let text = p.text()?;
         values::map_by(&mut p.options, &text)?
     };
-    "--rank-by" "slot|node" "Number the placed ranks host by host, or across hosts" |p| {
+    "--rank-by" "HOW" "Number the mapped ranks by slot, node, span, UNIT or UNIT:span" |p| {
         let text = p.text()?;
         values::rank_by(&mut p.options, &text)?
     };
@@ -63,13 +74,33 @@ const PLACEMENT: &[Flag] = flags! {
         let text = p.text()?;
         values::bind_to(&mut p.options, &text)?
     };
+    "--cpu-list" "0,2-5" "Bind ranks to these cores of each host" |p| {
+        let text = p.text()?;
+        values::cpu_list(&mut p.options, &text)?
+    };
+    "--cpu-set" "0,2-5" "Use only these cores of each host" |p| {
+        let text = p.text()?;
+        values::cpu_list(&mut p.options, &text)?;
+        p.options.binding.binds_to_list = false
+    };
+    "--nolocal -skip-launch-node" "" "Put no rank on this host" |p| p.options.rules.no_local = true;
+    "-usize" "N|SYSTEM|INFINITE" "Set MPI_UNIVERSE_SIZE (default: SYSTEM, the number of slots)"
+        |p| p.options.universe_size = values::universe_size(&p.text()?)?;
     "--use-hwthread-cpus" "" "Count hardware threads as cores"
         |p| p.options.binding.threads_are_cores = true;
     "--nooversubscribe" "" "Refuse more ranks than slots"
         |p| p.options.rules.no_oversubscription = true;
     "--report-bindings" "" "Print the CPUs of each rank" |p| p.options.report_bindings = true;
-    "--display-map -print-rank-map" "" "Print the host of each rank"
+    "--display-map --display-devel-map -print-rank-map" "" "Print the host of each rank"
         |p| p.options.display_map = true;
+    "--display-allocation" "" "Print the slots, and how each host is reached"
+        |p| p.options.display_allocation = true;
+    "--verbose -v" "" "Print all three of these"
+        |p| values::display(&mut p.options, "allocation,map,bindings")?;
+    "--display" "WHAT" "" |p| {
+        let text = p.text()?;
+        values::display(&mut p.options, &text)?
+    };
     "--dry-run" "" "Print the host of each rank, and start nothing" |p| p.options.dry_run = true;
     "-pernode" "" "" |p| p.options.rules.per_host = Some(1);
     "-npersocket" "N" "" |p| {
@@ -97,7 +128,7 @@ const ENVIRONMENT: &[Flag] = flags! {
         p.options.inherited.get_or_insert_default().extend(names.split(',').map(Into::into))
     };
     "-genvnone -envnone" "" "Pass on no variables" |p| p.options.inherited = Some(Vec::new());
-    "-gwdir" "DIR" "As -wdir, for every program" |p| p.options.directory = p.path()?;
+    "-gwdir" "DIR" "As -wdir, for every program" |p| p.options.directory = Some(p.path()?);
     "--keep-libmpi" "" "Let programs load the libmpi that they would without mpirun"
         |p| p.options.keep_libmpi = true;
     "-iface" "NAME" "" |p| {
@@ -105,8 +136,8 @@ const ENVIRONMENT: &[Flag] = flags! {
         p.options.variables.push(("OXMPI_TCP_IF".into(), name))
     };
     "--mca --gmca --omca --pmixmca --prtemca" "NAME VALUE" "" |p| {
-        let (name, _) = p.variable()?;
-        p.options.ignored.push(name.to_string_lossy().into_owned())
+        let (name, value) = p.variable()?;
+        mca::apply(&mut p.options, &name.to_string_lossy(), value)?
     };
     "--oversubscribe --allow-run-as-root -genvall -envall -q --quiet" "" "" |_| {};
 };
@@ -114,8 +145,24 @@ const ENVIRONMENT: &[Flag] = flags! {
 const STREAMS: &[Flag] = flags! {
     "--tag-output -l -prepend-rank" "" "Start each line with its rank"
         |p| p.options.tag_output = true;
-    "--output-dir --output-filename" "DIR" "Write output to DIR/rank.N.out and DIR/rank.N.err"
-        |p| p.options.output_dir = p.path()?;
+    "--output-dir --output-filename" "DIR" "Write output to DIR/rank.N.out and DIR/rank.N.err" |p| {
+        let layout = Some(Layout::Flat(p.path()?));
+        (p.options.files.layouts, p.options.files.is_copied) = ([layout.clone(), layout], false)
+    };
+    "--output-directory" "DIR" "Copy output to DIR/1/rank.N/stdout and stderr" |p| {
+        let path = p.path()?;
+        values::output_directory(&mut p.options, path.as_ref())
+    };
+    "-outfile-pattern -outfile" "FILE" "Write standard output to FILE, where %r is the rank"
+        |p| p.options.files.layouts[0] = Some(Layout::Pattern(p.path()?.into()));
+    "-errfile-pattern -errfile" "FILE" "The same for standard error"
+        |p| p.options.files.layouts[1] = Some(Layout::Pattern(p.path()?.into()));
+    "--merge-stderr-to-stdout" "" "Join each rank's standard error to its standard output"
+        |p| p.options.merges_stderr = true;
+    "--output" "HOW" "" |p| {
+        let text = p.text()?;
+        values::output(&mut p.options, &text)?
+    };
     "--stdin" "RANK|none" "Give standard input to RANK (default: 0)" |p| {
         p.options.stdin = match p.text()?.as_str() {
             "none" => Stdin(None),
@@ -133,23 +180,19 @@ const WATCHING: &[Flag] = flags! {
         |p| p.options.variables.push(("OXMPI_STRICT".into(), "1".into()));
     "--no-deadlock-check" "" "Leave a deadlocked job running"
         |p| p.options.watch.deadlock_check = false;
+    "-print-all-exitcodes" "" "Print every rank's exit status at the end"
+        |p| p.options.print_exit_codes = true;
     "--stats" "" "Print waiting times and traffic at the end" |p| p.options.watch.stats = true;
-    "--trace" "FILE" "Write a timeline that Perfetto opens" |p| p.options.watch.trace = p.path()?;
+    "--trace" "FILE" "Write a timeline that Perfetto opens" |p| p.options.watch.trace = Some(p.path()?);
 };
 
 const LAUNCHING: &[Flag] = flags! {
-    "--launcher -bootstrap" "HOW" "Reach hosts by ssh, slurm or fork (default: slurm in an allocation)" |p| {
-        p.options.launcher = Some(match p.text()?.as_str() {
-            "ssh" => Launcher::Ssh,
-            "slurm" => Launcher::Slurm,
-            "fork" => Launcher::Fork,
-            other => return Err(format!("{other:?} is not ssh, slurm or fork: see --launch-agent")),
-        })
-    };
+    "--launcher -bootstrap" "HOW" "Reach hosts by ssh, slurm, lsf, sge or fork (default: slurm under Slurm)"
+        |p| p.options.launcher = Some(values::launcher(&p.text()?)?);
     "--launch-agent -launcher-exec -bootstrap-exec" "COMMAND" "Run COMMAND in place of ssh or srun"
         |p| p.options.launch_agent = Some(p.value()?);
     "--prefix" "DIR" "Run DIR/bin/mpirun on other hosts (default: this program's path)"
-        |p| p.options.prefix = p.path()?;
+        |p| p.options.prefix = Some(p.path()?);
     "--fanout" "N" "Let one host start at most N others (default: 64)"
         |p| p.options.fanout = p.count()?;
     "--host-timeout" "SECONDS" "Give up on a silent host after this long (default: 30; 0: never)"
@@ -183,6 +226,18 @@ fn export(parser: &mut Parser) -> Result<()> {
     Ok(())
 }
 
+/// The first is the job's. Another, after a `:`, is that program's.
+fn hostfile(parser: &mut Parser) -> Result<()> {
+    let path = Some(parser.path()?);
+    let Parser { options, section, .. } = parser;
+    if options.sections.is_empty() || options.hostfile.is_none() {
+        options.hostfile = path;
+    } else if options.hostfile != path {
+        section.hostfile = path;
+    }
+    Ok(())
+}
+
 pub fn spellings() -> impl Iterator<Item = (&'static str, &'static Flag)> {
     let flags = GROUPS.iter().flat_map(|(_, flags)| *flags);
     flags.flat_map(|flag| flag.spellings.split(' ').map(move |spelling| (spelling, flag)))
@@ -197,25 +252,12 @@ pub fn find(given: &str) -> Result<&'static Flag> {
     if let Some((_, flag)) = spellings().find(|(known, _)| undashed(known) == name) {
         return Ok(flag);
     }
-    let near = spellings().map(|(known, _)| (distance(name, undashed(known)), known)).min();
+    let edits = |known| strsim::levenshtein(name, undashed(known));
+    let (given, near) = (quoted(given), spellings().map(|(known, _)| (edits(known), known)).min());
     Err(match near.filter(|&(edits, _)| edits <= 2 && 3 * edits <= name.len()) {
-        Some((_, known)) => format!("{given:?} is not a flag: did you mean {known}?"),
-        None => format!("{given:?} is not a flag: see --help"),
+        Some((_, known)) => format!("{given} is not a flag: did you mean {known}?"),
+        None => format!("{given} is not a flag: see --help"),
     })
-}
-
-/// How many bytes must be added, dropped or changed to turn one into the other.
-fn distance(from: &str, to: &str) -> usize {
-    let mut row: Vec<usize> = (0..=to.len()).collect();
-    for old in from.bytes() {
-        let mut diagonal = row[0];
-        row[0] += 1;
-        for (at, new) in to.bytes().enumerate() {
-            let edits = (diagonal + usize::from(old != new)).min(row[at].min(row[at + 1]) + 1);
-            diagonal = std::mem::replace(&mut row[at + 1], edits);
-        }
-    }
-    row[to.len()]
 }
 
 pub fn help(name: &str) -> String {
@@ -227,7 +269,7 @@ pub fn help(name: &str) -> String {
         let _ = writeln!(text, "\n{title}:");
         for flag in flags.iter().filter(|flag| !flag.help.is_empty()) {
             let spelling = flag.spellings.split(' ').next().unwrap_or_default();
-            let _ = writeln!(text, "  {:<24}{}", format!("{spelling} {}", flag.value), flag.help);
+            let _ = writeln!(text, "  {:<26}{}", format!("{spelling} {}", flag.value), flag.help);
         }
     }
     text + "\nA flag takes one dash or two. The usual Open MPI and Hydra spellings also work.\n"

@@ -3,194 +3,106 @@
 //! Job scripts hold long flags with one dash, flags with two values, and several programs with
 //! flags of their own. No general parser takes all three, so [`flags`] is a table of our own.
 
+mod config_file;
 mod flags;
+mod mca;
+mod options;
+mod parser;
 mod values;
 
-use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::Path;
 
 pub use flags::help;
+pub use options::{Launcher, Options, Request, Section, UniverseSize};
 pub use values::seconds;
 
-use crate::hosts::Host;
-use crate::protocol::Variables;
-use crate::{Result, binding, placement, text_file, watch};
+use self::parser::Parser;
+use crate::error::Result;
+use crate::limits::MAX_PROGRAMS;
+use crate::text_file::at_line;
 
-#[derive(Debug)]
-pub enum Request {
-    Help,
-    Version,
-    Run(Box<Options>),
-}
-
-/// What holds for the whole job.
-#[derive(Debug, Default)]
-pub struct Options {
-    /// There is at least one.
-    pub sections: Vec<Section>,
-    pub hosts: Vec<Host>,
-    pub hostfile: Option<PathBuf>,
-    pub rules: placement::Rules,
-    pub binding: binding::Policy,
-    pub variables: Variables,
-    pub inherited: Option<Vec<OsString>>,
-    pub directory: Option<PathBuf>,
-    pub launcher: Option<Launcher>,
-    pub launch_agent: Option<OsString>,
-    pub prefix: Option<PathBuf>,
-    pub fanout: Option<u32>,
-    pub host_timeout: Option<Duration>,
-    pub timeout: Option<Duration>,
-    pub kill_after: Option<Duration>,
-    pub stdin: Stdin,
-    pub output_dir: Option<PathBuf>,
-    pub tag_output: bool,
-    pub report_bindings: bool,
-    pub display_map: bool,
-    pub dry_run: bool,
-    pub keep_libmpi: bool,
-    pub watch: watch::Options,
-    /// The names of Open MPI's parameters, which mean nothing here.
-    pub ignored: Vec<String>,
-}
-
-/// One program, and what holds for it alone.
-#[derive(Debug, Default)]
-pub struct Section {
-    pub count: Option<u32>,
-    pub hosts: Vec<Host>,
-    pub variables: Variables,
-    pub directory: Option<PathBuf>,
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Launcher {
-    Ssh,
-    Slurm,
-    /// Every host is this one.
-    Fork,
-}
-
-/// Who reads standard input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stdin(pub Option<u32>);
-
-impl Default for Stdin {
-    fn default() -> Self {
-        Self(Some(0))
-    }
-}
-
-#[derive(Default)]
-struct Parser {
-    words: VecDeque<OsString>,
-    /// What followed the `=` in the flag that is being read.
-    attached: Option<OsString>,
-    options: Options,
-    section: Section,
-    /// A request that makes the rest of the line needless.
-    answer: Option<Request>,
-    has_included: bool,
-}
+const NO_PROGRAM: &str = "no program to run: see --help";
+/// Where Open MPI's range of TCP ports starts.
+const FIRST_TCP_PORT: u16 = 1024;
 
 pub fn parse(words: Vec<OsString>) -> Result<Request> {
     let mut parser = Parser { words: words.into(), ..Parser::default() };
+    let mut has_program = read_programs(&mut parser)?;
+    if let Some(path) = parser.config_file.clone().filter(|_| parser.answer.is_none()) {
+        if has_program {
+            return Err(format!("{path:?} gives the programs, so none can follow it"));
+        }
+        read_file(&mut parser, &path).map_err(|why| format!("{path:?} {why}"))?;
+        has_program = true;
+    }
+    let Parser { answer, mut options, .. } = parser;
+    if let Some(answer) = answer {
+        return Ok(answer);
+    }
+    if !has_program {
+        return Err(NO_PROGRAM.into());
+    }
+    if options.first_tcp_port.or(options.tcp_port_count).is_some() {
+        let first = options.first_tcp_port.unwrap_or(FIRST_TCP_PORT);
+        let last = first.saturating_add(options.tcp_port_count.unwrap_or(u16::MAX) - 1);
+        options.variables.push(("OXMPI_TCP_PORTS".into(), format!("{first}-{last}").into()));
+    }
+    Ok(Request::Run(Box::new(options)))
+}
+
+/// Reads all the words, and says whether they end with a program and not with flags.
+fn read_programs(parser: &mut Parser) -> Result<bool> {
     loop {
         while let Some(flag) = parser.words.pop_front_if(|word| word.as_bytes().starts_with(b"-")) {
             if flag == "--" {
                 break;
             }
-            parser.flag(&flag)?;
-            if let Some(answer) = parser.answer {
-                return Ok(answer);
+            read_flag(parser, &flag)?;
+            if parser.answer.is_some() {
+                return Ok(false);
             }
         }
-        parser.command()?;
+        if parser.words.is_empty() {
+            return Ok(false);
+        }
+        let mut word = || parser.words.pop_front_if(|word| word != ":");
+        parser.section.program = word().ok_or(NO_PROGRAM)?;
+        parser.section.arguments = std::iter::from_fn(word).collect();
+        parser.options.sections.push(std::mem::take(&mut parser.section));
+        if parser.options.sections.len() > MAX_PROGRAMS {
+            return Err(format!("the job is over the limit of {MAX_PROGRAMS} programs"));
+        }
         if parser.words.pop_front().is_none() {
-            return Ok(Request::Run(Box::new(parser.options)));
+            return Ok(true);
         }
     }
 }
 
-impl Parser {
-    fn flag(&mut self, word: &OsStr) -> Result<()> {
-        let (spelling, attached) = values::split_assignment(word);
-        self.attached = attached.map(OsStr::to_owned);
-        let spelling = spelling.to_string_lossy();
-        let flag = flags::find(&spelling)?;
-        (flag.apply)(self).map_err(|problem| format!("{spelling}: {problem}"))?;
-        match self.attached.take() {
-            Some(_) => Err(format!("{spelling} takes no value")),
-            None => Ok(()),
-        }
+fn read_flag(parser: &mut Parser, word: &OsStr) -> Result<()> {
+    let (spelling, attached) = values::split_assignment(word);
+    parser.attached = attached.map(OsStr::to_owned);
+    let spelling = spelling.to_string_lossy();
+    let flag = flags::find(&spelling)?;
+    (flag.apply)(parser).map_err(|problem| format!("{spelling}: {problem}"))?;
+    match parser.attached.take() {
+        Some(_) => Err(format!("{spelling} takes no value")),
+        None => Ok(()),
     }
+}
 
-    /// Reads a program and its arguments, up to a `:` or the end.
-    fn command(&mut self) -> Result<()> {
-        let mut word = || self.words.pop_front_if(|word| word != ":");
-        self.section.program = word().ok_or("no program to run: see --help")?;
-        self.section.arguments = std::iter::from_fn(word).collect();
-        self.options.sections.push(std::mem::take(&mut self.section));
+/// The flags of a line with no program belong to the next line.
+fn read_file(parser: &mut Parser, path: &Path) -> Result<()> {
+    let mut has_program = false;
+    for (number, words) in config_file::read(path)? {
+        parser.words = words.into();
+        has_program = read_programs(parser).map_err(|why| at_line(number, why))?;
+    }
+    if has_program || parser.answer.is_some() {
         Ok(())
-    }
-
-    /// Puts the lines of a file next on the command line, with a `:` between them.
-    fn include(&mut self) -> Result<()> {
-        let path = self.path()?.unwrap_or_default();
-        if std::mem::replace(&mut self.has_included, true) {
-            return Err("only one file of programs can be given".into());
-        }
-        let text = text_file::read(&path).map_err(|why| format!("{path:?} {why}"))?;
-        let mut programs = Vec::new();
-        for (line, number) in text.lines().zip(1..) {
-            let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
-            let words: Vec<OsString> = words.map(Into::into).collect();
-            if words.iter().any(|word| word.as_bytes().iter().any(|byte| b"'\"\\".contains(byte))) {
-                return Err(format!(
-                    "{path:?} has quoting at line {number}: use a script for that"
-                ));
-            }
-            if words.iter().any(|word| word.to_string_lossy().contains(char::REPLACEMENT_CHARACTER))
-            {
-                return Err(format!("{path:?} is not UTF-8 at line {number}"));
-            }
-            programs.extend((!words.is_empty()).then_some(words));
-        }
-        let rest = std::mem::replace(&mut self.words, programs.join(&OsString::from(":")).into());
-        if rest.is_empty() { Ok(()) } else { Err("it must come last".into()) }
-    }
-
-    fn value(&mut self) -> Result<OsString> {
-        self.attached.take().or_else(|| self.words.pop_front()).ok_or("a value must follow".into())
-    }
-
-    fn text(&mut self) -> Result<String> {
-        Ok(self.value()?.to_string_lossy().trim().to_owned())
-    }
-
-    fn path(&mut self) -> Result<Option<PathBuf>> {
-        let path = self.value()?;
-        if path.is_empty() { Err("the path is empty".into()) } else { Ok(Some(path.into())) }
-    }
-
-    fn count(&mut self) -> Result<Option<u32>> {
-        values::count(&self.text()?).map(Some)
-    }
-
-    fn seconds(&mut self) -> Result<Option<Duration>> {
-        values::seconds(&self.text()?).map(Some)
-    }
-
-    /// Reads `NAME=VALUE`, or `NAME` and then `VALUE`.
-    fn variable(&mut self) -> Result<(OsString, OsString)> {
-        let word = self.value()?;
-        let (name, value) = values::variable(&word)?;
-        Ok((name, value.map_or_else(|| self.value(), Ok)?))
+    } else {
+        Err("does not end with a program".into())
     }
 }
 
@@ -252,6 +164,11 @@ mod tests {
             ("--map-by core:PE=0 a", "\"0\""),
             ("--bind-to cores a", "is not none, hwthread"),
             ("-x -n 2 a", "does not name a variable"),
+            ("--map-by rankfile a", "rankfile:file=FILE"),
+            ("--cpu-list 0-99999 a", "not a number below 16384"),
+            ("-bind-to user:0x9999999999 a", "not a whole number"),
+            ("-usize many a", "SYSTEM or INFINITE"),
+            ("--output xml a", "\"xml\" is not"),
         ];
         for (line, expected) in cases {
             let problem = parsed(line).unwrap_err();
@@ -273,7 +190,7 @@ mod tests {
         #[test]
         fn any_line_is_read_or_refused_in_one_line(
             flag in prop::sample::select(Vec::from_iter(flags::spellings().map(|(name, _)| name))),
-            value in fuzz::text(&["ppr", ":", ",", "=", "pe=", "2", "1e99", "-", "core", "node", " "]),
+            value in fuzz::text(&["ppr", ":", ",", "=", "pe=", "2", "1e99", "-", "core", "node", " ", "user:", "x", "+", "file=", "pe-list=", "span", "é"]),
         ) {
             match parsed(&format!("{flag} {value} a b")) {
                 Ok(Request::Run(options)) => prop_assert!(!options.sections.is_empty()),

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::process::Command;
 
-use crate::protocol::{Agent, Job};
+use crate::protocol::{Agent, Job, Node};
 
 /// The first argument of a daemon.
 pub const FLAG: &str = "--oxmpi-daemon";
@@ -39,7 +39,10 @@ const SRUN_INPUTS: &[&str] = &[
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
     "SLURM_TRES_PER_TASK",
-    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPUS",
+    "SLURM_GPU_BIND",
+    "SLURM_CPUS_PER_GPU",
+    "SLURM_TRES_BIND",
     "SLURM_THREADS_PER_CORE",
     "SLURM_HINT",
     "SLURM_CPU_BIND",
@@ -58,11 +61,24 @@ const SRUN_INPUTS: &[&str] = &[
     "SRUN_ERROR",
 ];
 
+/// Tells srun, from Slurm 23.11 on, to give the step all that the job has on its node.
+pub const EXTERNAL_LAUNCHER: &str = "SLURM_EXTERNAL_LAUNCHER";
+
+/// Puts off the signal relay's step, so that short jobs cost the controller nothing.
+const RELAY_DELAY: [&str; 4] = ["/bin/sh", "-c", r#"sleep 1 && exec "$@""#, "sh"];
+
 /// It holds nothing of the job, which follows over the channel.
-pub fn command(job: &Job, host: &str) -> Command {
+pub fn command(job: &Job, node: &Node) -> Command {
+    let host = node.name.as_str();
     let (Agent::Ssh(words) | Agent::Srun(words) | Agent::Other(words)) = &job.tree.agent;
-    let mut command = Command::new(words.first().map_or(OsStr::new(""), |program| program));
-    command.args(words.iter().skip(1));
+    let delay = RELAY_DELAY.iter().filter(|_| node.seats.is_empty()).map(OsStr::new);
+    let mut words = delay.chain(words.iter().map(OsString::as_os_str));
+    let mut command = Command::new(words.next().unwrap_or_default());
+    if let (Agent::Ssh(_), Some(port)) = (&job.tree.agent, node.options.ssh_port) {
+        // ssh keeps the first port that it is given.
+        command.arg(format!("-p{port}"));
+    }
+    command.args(words);
     let executable = &job.tree.executable;
     let patience = job.tree.patience.map(|patience| patience.as_secs_f64().to_string());
     let arguments: Vec<_> = [FLAG].into_iter().chain(patience.as_deref()).collect();
@@ -76,9 +92,10 @@ pub fn command(job: &Job, host: &str) -> Command {
             };
             // The head's, since this daemon's own describes the step that it is in.
             let variables = job.environment.iter().filter(|(name, _)| !is_input(name));
-            command.env_clear().envs(variables.cloned());
+            command.env_clear().envs(variables.cloned()).env(EXTERNAL_LAUNCHER, "1");
             command
                 .args(SRUN_OPTIONS)
+                .args(&node.options.srun_arguments)
                 .arg(format!("--nodelist={host}"))
                 .arg(executable)
                 .args(arguments)

@@ -12,7 +12,7 @@ use super::greeting::Chatter;
 use super::spawn::{self, FileLimit};
 use super::{Token, agent};
 use crate::link::Link;
-use crate::protocol::{Assignment, Down, Event, Up};
+use crate::protocol::{Agent, Assignment, Down, Event, Up};
 use crate::sys::children::Exit;
 use crate::sys::poller::Poller;
 use crate::sys::stream;
@@ -41,6 +41,10 @@ pub struct Branch {
     banner: Chatter,
     complaints: Chatter,
     has_greeted: bool,
+    /// Whether Slurm starts it, which may first run a Prolog for any time, and reports its own failures.
+    is_step: bool,
+    /// Whether it is the signal relay, which the job can do without.
+    is_relay: bool,
     silence: Duration,
     /// Set once the link has closed.
     parting: Option<Parting>,
@@ -54,8 +58,9 @@ struct Parting {
 
 impl Branch {
     pub fn start(assignment: &Assignment, limit: FileLimit) -> Result<Self> {
-        let host = assignment.nodes[0].name.clone();
-        let mut command = agent::command(&assignment.job, &host);
+        let node = &assignment.nodes[0];
+        let host = node.name.clone();
+        let mut command = agent::command(&assignment.job, node);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         spawn::as_if_from_a_shell(&mut command, limit);
         let program = Path::new(command.get_program()).to_owned();
@@ -81,6 +86,8 @@ impl Branch {
             banner: Chatter::default(),
             complaints: Chatter::default(),
             has_greeted: false,
+            is_step: matches!(assignment.job.tree.agent, Agent::Srun(_)),
+            is_relay: node.seats.is_empty(),
             silence: Duration::ZERO,
             parting: None,
         })
@@ -161,7 +168,15 @@ impl Branch {
         if let Some(patience) = patience.filter(|&patience| self.silence > patience) {
             let words = self.last_words().map_or_else(String::new, |words| format!(" ({words})"));
             let seconds = patience.as_secs_f64();
-            self.fail(&format!("no answer for {seconds} s{words}; see --host-timeout"), up);
+            if self.has_greeted || !self.is_step {
+                self.fail(&format!("no answer for {seconds} s{words}; see --host-timeout"), up);
+            } else if self.silence - period <= patience && !self.is_relay {
+                let host = &self.host;
+                let notice = format!(
+                    "still waiting for Slurm to start a step on {host} after {seconds} s{words}"
+                );
+                up.push(Up::Node(self.nodes.start, Event::Notice(notice)));
+            }
         }
     }
 
@@ -188,7 +203,7 @@ impl Branch {
             let ending = self.exit.map_or("closed its output".into(), |exit| exit.to_string());
             let words = self.last_words().map_or_else(String::new, |words| format!(": {words}"));
             let hint = match self.exit {
-                Some(Exit::Status(126 | 127)) if !self.has_greeted => {
+                Some(Exit::Status(126 | 127)) if !self.has_greeted && !self.is_relay => {
                     "; install oxmpi at the same path there, or give --prefix"
                 }
                 _ => "",
@@ -204,8 +219,13 @@ impl Branch {
 
     fn fail(&mut self, why: &str, up: &mut Vec<Up>) {
         let what = if self.has_greeted { "lost the daemon" } else { "cannot start" };
-        let message = format!("{what} on {}: {why}", self.host);
-        up.push(Up::Node(self.nodes.start, Event::Failed { status: 1, message }));
+        let host = &self.host;
+        let event = if self.is_relay {
+            Event::Notice(format!("sbatch --signal will not reach the ranks on {host}: {why}"))
+        } else {
+            Event::Failed { status: 1, message: format!("{what} on {host}: {why}") }
+        };
+        up.push(Up::Node(self.nodes.start, event));
         self.abandon();
     }
 

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::net::ToSocketAddrs;
 
+use super::agent::EXTERNAL_LAUNCHER;
+use crate::error::Result;
 use crate::protocol::{Agent, Job, Program};
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -49,7 +52,8 @@ pub fn of_program(job: &Job, program: &Program, is_heads_host: bool) -> Environm
 
     let mut variables = Environment::new();
     if !is_heads_host {
-        variables.extend(std::env::vars_os());
+        // It would change the meaning of an srun that a rank runs.
+        variables.extend(std::env::vars_os().filter(|(name, _)| name != EXTERNAL_LAUNCHER));
     }
     let given = job.environment.iter().filter(|(name, _)| is_heads_host || !stays(name));
     variables.extend(given.cloned());
@@ -61,4 +65,12 @@ pub fn of_program(job: &Job, program: &Program, is_heads_host: bool) -> Environm
     // An outer launcher's, which another MPI would prefer to ours.
     variables.retain(|name, _| !is_listed(&["PMI_PORT", "PMI_ID", "PMIX_RANK"], name));
     variables
+}
+
+/// The variable that keeps TCP to the addresses of `name`, which is a hostfile's `ifhn=`.
+pub fn tcp_interface(name: &str) -> Result<(OsString, OsString)> {
+    let addresses = (name, 0).to_socket_addrs();
+    let addresses = addresses.map_err(|error| format!("cannot resolve ifhn={name}: {error}"))?;
+    let addresses: Vec<_> = addresses.map(|address| address.ip().to_string()).collect();
+    Ok(("OXMPI_TCP_IF".into(), addresses.join(",").into()))
 }

@@ -24,7 +24,7 @@ pub struct Exchange {
     seats: Vec<Seat>,
     /// With every rank here, the head need not be asked anything.
     is_whole_job: bool,
-    universe_size: u32,
+    universe_size: Option<u32>,
     space: String,
     /// What this node's ranks have put, and what the launcher offers.
     own: HashMap<String, Option<String>>,

@@ -18,6 +18,8 @@ use crate::{Result, cli, sys};
 
 /// How long a daemon has to end by itself once its channel has closed. A stopped one cannot.
 const WIND_UP: Duration = Duration::from_secs(5);
+/// Lets a signal that Slurm is sending to every process of the step reach the daemon before ours.
+const RELAY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves the parent daemon at the other end of standard input and output.
 ///
@@ -78,6 +80,10 @@ fn wait_for(daemon: Pid, signals: &Signals) -> Exit {
             deadline = Some(Instant::now() + WIND_UP);
         }
         while let Some(signal) = signals.next() {
+            if signals::OF_STEPS.contains(&signal) {
+                std::thread::sleep(RELAY_PAUSE);
+                signals::relay(signal, daemon);
+            }
             if let Some(signal) =
                 Signal::from_named_raw(signal).filter(|_| signals::ENDING.contains(&signal))
             {

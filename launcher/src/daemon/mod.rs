@@ -16,6 +16,7 @@ mod rank;
 mod spawn;
 mod token;
 
+use std::collections::HashSet;
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
@@ -60,6 +61,10 @@ struct Daemon<'a> {
     local: Local,
     stage: Stage,
     has_failed: bool,
+    /// Whether it is there only to pass on the signals of its job step.
+    is_relay: bool,
+    /// Signals that have come straight here, and so to the ranks, but not yet by way of the keeper.
+    direct_signals: HashSet<c_int>,
     patience: Option<Duration>,
     next_beat: Instant,
 }
@@ -101,6 +106,8 @@ impl<'a> Daemon<'a> {
             branches,
             stage: Stage::Running,
             has_failed: false,
+            is_relay: first > 0 && node.seats.is_empty(),
+            direct_signals: HashSet::new(),
             patience: job.tree.patience,
             next_beat: Instant::now(),
             local: Local::new(job, first, node, limit),
@@ -234,10 +241,25 @@ impl<'a> Daemon<'a> {
             if signals::ENDING.contains(&signal) {
                 self.local.tell(Event::Signalled(signal));
             }
+            if signals::OF_STEPS.contains(&signal) {
+                self.direct_signals.insert(signal);
+            }
+            let relayed = signals::OF_STEPS.into_iter().find(|&s| signals::relayed(s) == signal);
+            relayed.into_iter().for_each(|signal| self.on_step_signal(signal));
         }
         while let Some((pid, exit)) = children::reap() {
             self.local.reaped(pid, exit);
             self.branches.iter_mut().for_each(|branch| branch.reaped(pid, exit));
+        }
+    }
+
+    /// Slurm signals only the keeper, or under proctrack/linuxproc every process of the step. The
+    /// ranks get the signal once either way.
+    fn on_step_signal(&mut self, signal: c_int) {
+        if self.is_relay {
+            self.local.tell(Event::StepSignal(signal));
+        } else if !self.direct_signals.remove(&signal) {
+            self.local.obey(Order::Signal(signal));
         }
     }
 

@@ -82,11 +82,14 @@ impl Spawner {
     /// Checks all that can be checked before the first rank starts.
     pub fn new(job: Job, node: Node, is_root: bool, limit: FileLimit) -> Result<Self, Refusal> {
         let library = Rc::new(Library::find(job.own_library)?);
+        let interface = node.options.interface_host.as_deref().filter(|_| !node.seats.is_empty());
+        let interface = interface.map(environment::tcp_interface).transpose()?;
         let mut programs = HashMap::new();
         for seat in &node.seats {
             let Entry::Vacant(entry) = programs.entry(seat.program) else { continue };
             let program = &job.programs[seat.program as usize];
             let mut variables = environment::of_program(&job, program, is_root);
+            variables.extend(interface.clone());
             let file = locate(program, &variables, job.directory.as_ref())?;
             library
                 .select(&file, &mut variables)
@@ -94,8 +97,8 @@ impl Spawner {
             entry.insert((file, variables));
         }
         let allowed = affinity::allowed()?;
-        let bindings =
-            job.binding.assign(node.seats.len(), &allowed, || Machine::load(&allowed))?;
+        let policy = node.options.binding.as_ref().unwrap_or(&job.binding);
+        let bindings = policy.assign(node.seats.len(), &allowed, || Machine::load(&allowed))?;
         let in_use = bindings.iter().flatten().collect::<BTreeSet<_>>().len();
         // This counts the quota of the cgroup, in either version.
         let quota = std::thread::available_parallelism().map_or(in_use, usize::from);
@@ -149,6 +152,7 @@ impl Spawner {
         let (out, their_out) =
             self.job.terminal.then(terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
         let (err, their_err) = pipe()?;
+        let their_err = if self.job.merges_stderr { their_out.try_clone()? } else { their_err };
         let (their_input, input) =
             (self.job.stdin_rank == Some(seat.rank)).then(pipe).transpose()?.unzip();
         command.stdin(their_input.map_or_else(Stdio::null, Stdio::from));

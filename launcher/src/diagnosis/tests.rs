@@ -15,7 +15,7 @@ struct Blocked {
 impl Blocked {
     fn new(is_strict: bool) -> Self {
         let seats = (0..3).map(|rank| Seat { rank, program: 0 }).collect();
-        let roster = Roster::new(&[Node { name: "a".into(), seats }]);
+        let roster = Roster::new(&[Node { name: "a".into(), seats, options: Default::default() }]);
         let diagnosis = Diagnosis::new(&Options::default(), 3, is_strict).unwrap();
         Self { diagnosis, roster, frames: 5, is_stalled: true }
     }

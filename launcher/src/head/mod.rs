@@ -1,5 +1,6 @@
 //! The process that the user started: it owns the terminal, and decides how the job ends.
 
+mod exit_codes;
 mod input;
 mod output;
 mod screen;
@@ -13,12 +14,14 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use self::exit_codes::ExitCodes;
 use self::input::Input;
 use self::output::Output;
 use self::store::Store;
 use crate::cli::{self, Options};
 use crate::diagnosis::{self, Diagnosis};
 use crate::link::Link;
+use crate::output_files::OutputFiles;
 use crate::plan::Plan;
 use crate::protocol::{Assignment, Down, Event, Flow, Order, RankEvent, Stream, Up};
 use crate::roster::Roster;
@@ -55,6 +58,7 @@ struct Head {
     last_heard: Instant,
     roster: Roster,
     store: Store,
+    exit_codes: Option<ExitCodes>,
     diagnosis: Diagnosis,
     input: Input,
     output: Output,
@@ -74,15 +78,9 @@ pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> 
     let size = plan.job.size;
     let diagnosis = Diagnosis::new(&options.watch, size, diagnosis::is_strict(&plan.job))?;
     plan.job.programs.iter_mut().for_each(|each| each.variables.extend(diagnosis.environment()));
-    options.output_dir.iter().try_for_each(|directory| output::prepare(directory, size))?;
+    let files = OutputFiles::create(&options.files, &plan.nodes)?;
     let mut roster = Roster::new(&plan.nodes);
-    if !options.ignored.is_empty() {
-        let names = options.ignored.join(", ");
-        roster.say(format!("ignoring --mca {names}: oxmpi-info lists the settings of oxmpi"));
-    }
-    if options.display_map {
-        plan.describe().lines().for_each(|line| roster.say(line));
-    }
+    roster.messages.append(&mut plan.notices);
     let store = Store::new(&plan.nodes);
 
     let signals = Signals::take()?;
@@ -92,7 +90,7 @@ pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> 
     let (daemon, link) = start_daemon(plan, &signals)?;
     let now = Instant::now();
     let mut head = Head {
-        output: Output::start(name, options, size).map_err(cannot_start)?,
+        output: Output::start(name, options, size, files).map_err(cannot_start)?,
         input: Input::new(options.stdin.0.map(|rank| roster.node_of(rank))),
         signals,
         daemon,
@@ -102,6 +100,7 @@ pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> 
         last_heard: now,
         roster,
         store,
+        exit_codes: options.print_exit_codes.then(|| ExitCodes::new(size)),
         diagnosis,
         owed: BTreeMap::new(),
         timeout,
@@ -132,7 +131,7 @@ fn cannot_start(error: std::io::Error) -> String {
     format!("cannot start the job: {}", sys::cause(error))
 }
 
-fn start_daemon(Plan { job, nodes }: Plan, signals: &Signals) -> Result<(Pid, Link)> {
+fn start_daemon(Plan { job, nodes, .. }: Plan, signals: &Signals) -> Result<(Pid, Link)> {
     let (ours, theirs) = UnixStream::pair().map_err(cannot_start)?;
     let (ours, theirs) =
         Link::over(ours).and_then(|ours| Ok((ours, Link::over(theirs)?))).map_err(cannot_start)?;
@@ -272,6 +271,9 @@ impl Head {
             }
             Event::Notice(text) => self.roster.say(text),
             Event::Failed { status, message } => self.roster.end(status, message),
+            Event::StepSignal(signal) => {
+                self.roster.orders.push(Down::To(0, Order::Signal(signal)))
+            }
             Event::Signalled(signal) => {
                 let whom = format!("the daemon on {}", self.roster.host(node));
                 self.roster.interrupt(signal, &whom, self.kill_after);
@@ -295,7 +297,10 @@ impl Head {
             RankEvent::Report(bytes) => {
                 self.diagnosis.report(&mut self.roster, rank, bytes.into_vec())
             }
-            RankEvent::Exited(exit) => self.roster.exited(rank, exit),
+            RankEvent::Exited(exit) => {
+                self.exit_codes.iter_mut().for_each(|codes| codes.record(rank, exit));
+                self.roster.exited(rank, exit);
+            }
         }
     }
 
@@ -368,6 +373,8 @@ impl Head {
         if let Err(message) = self.diagnosis.finish(&mut self.roster) {
             self.roster.end(1, message);
         }
+        let exit_codes = self.exit_codes.as_ref().map(|codes| codes.line(&self.roster));
+        self.roster.messages.extend(exit_codes);
         // The verdict comes last if the reader keeps up, and does not wait for one that does not.
         self.flush_output(Some(Instant::now()), |head| head.output.is_written());
         let has_printed_verdict = self.print_verdict();

@@ -1,15 +1,13 @@
 //! Where the output of ranks and the messages of `mpirun` go.
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::screen::Screen;
 use super::writer::{Failure, Target, Writer};
 use crate::cli::Options;
+use crate::output_files::OutputFiles;
 use crate::protocol::{Flow, Stream};
 use crate::sys::poller::{Poller, earliest};
-use crate::{Result, sys};
 
 /// Daemons get no credit while this much output waits to be written.
 const BACKLOG: usize = 1 << 20;
@@ -18,7 +16,9 @@ pub struct Output {
     name: &'static str,
     /// For standard output and standard error, or one for both if they are the same file.
     sinks: Vec<Sink>,
-    directory: Option<PathBuf>,
+    files: OutputFiles,
+    /// Whether each stream is shown, whether or not it has files.
+    is_shown: [bool; 2],
 }
 
 /// One file of ours. Each has its own writer, so that a reader that stalls holds up no other.
@@ -30,22 +30,13 @@ struct Sink {
     stalled_for: Duration,
 }
 
-/// Makes an empty file for each stream of each rank.
-pub fn prepare(directory: &Path, size: u32) -> Result<()> {
-    let files = (0..size).flat_map(|rank| [Stream::Out, Stream::Err].map(|s| (rank, s)));
-    let mut files = files.map(|(rank, stream)| file(directory, rank, stream));
-    fs::create_dir_all(directory)
-        .and_then(|()| files.try_for_each(|file| fs::File::create(file).map(drop)))
-        .map_err(|error| format!("cannot write output in {directory:?}: {}", sys::cause(error)))
-}
-
-fn file(directory: &Path, rank: u32, stream: Stream) -> PathBuf {
-    let extension = if stream == Stream::Out { "out" } else { "err" };
-    directory.join(format!("rank.{rank}.{extension}"))
-}
-
 impl Output {
-    pub fn start(name: &'static str, options: &Options, size: u32) -> std::io::Result<Self> {
+    pub fn start(
+        name: &'static str,
+        options: &Options,
+        size: u32,
+        files: OutputFiles,
+    ) -> std::io::Result<Self> {
         let identity = |fd| rustix::fs::fstat(fd).ok().map(|file| (file.st_dev, file.st_ino));
         let is_one_file = identity(rustix::stdio::stdout()) == identity(rustix::stdio::stderr());
         let sink = |_| {
@@ -57,7 +48,8 @@ impl Output {
         Ok(Self {
             name,
             sinks: sinks.collect::<std::io::Result<_>>()?,
-            directory: options.output_dir.clone(),
+            files,
+            is_shown: [Stream::Out, Stream::Err].map(|stream| options.files.shows(stream)),
         })
     }
 
@@ -65,12 +57,11 @@ impl Output {
     pub fn push(&mut self, rank: u32, stream: Stream, bytes: Vec<u8>) {
         let index = self.index(stream);
         let sink = &mut self.sinks[index];
-        match &self.directory {
-            Some(_) if bytes.is_empty() => {}
-            Some(directory) => {
-                sink.writer.write(Target::File(file(directory, rank, stream)), bytes)
-            }
-            None => sink.screen.push((rank, stream), &bytes, sink.screen_time(Instant::now())),
+        if self.is_shown[stream as usize] {
+            sink.screen.push((rank, stream), &bytes, sink.screen_time(Instant::now()));
+        }
+        if let Some(path) = self.files.path(rank, stream).filter(|_| !bytes.is_empty()) {
+            sink.writer.write(Target::File(path.clone()), bytes);
         }
     }
 

@@ -2,68 +2,67 @@
 
 use std::path::Path;
 
-use super::{Host, quoted, slot_count};
-use crate::{Result, text_file};
+use super::host::Host;
+use crate::binding::Policy;
+use crate::error::Result;
+use crate::limits::slot_count;
+use crate::text_file::{self, HOST_LIST_MIB, quoted};
 
 pub fn read(path: &Path) -> Result<Vec<Host>> {
-    let hosts = text_file::read(path).and_then(|text| parse(&text));
+    let hosts = text_file::read(path, HOST_LIST_MIB).and_then(|text| parse(&text));
     hosts.map_err(|problem| format!("the hostfile {path:?} {problem}"))
 }
 
 fn parse(text: &str) -> Result<Vec<Host>> {
-    let mut hosts = Vec::new();
-    for (line, number) in text.lines().zip(1..) {
-        let host = parse_line(line).map_err(|why| format!("is wrong at line {number}: {why}"))?;
-        hosts.extend(host);
-    }
+    let hosts = text_file::parse_lines(text, parse_line)?;
     if hosts.is_empty() { Err("names no host".into()) } else { Ok(hosts) }
 }
 
-fn parse_line(line: &str) -> Result<Option<Host>> {
-    let words = words(line.split('#').next().unwrap_or_default());
-    let Some((first, fields)) = words.split_first() else { return Ok(None) };
-    let mut host = Host::parse(first)?;
-    for field in fields {
-        let (name, value) = field.split_once('=').unwrap_or_default();
-        let count = match name.to_ascii_lowercase().as_str() {
-            "slots" | "cpu" | "count" => &mut host.slots,
-            "max_slots" | "max-slots" => &mut host.most,
-            "user" | "username" => {
-                host.name = Host::named(&format!("{value}@{}", host.name))?.name;
-                continue;
-            }
-            _ => {
-                return Err(format!(
-                    "{} is not understood: write one host a line, as HOST, HOST:N or HOST slots=N",
-                    quoted(field)
-                ));
-            }
-        };
-        if count.replace(slot_count(value)?).is_some() {
-            return Err(format!("{} gives a count for the second time", quoted(field)));
+fn parse_line(line: &str) -> Result<Host> {
+    let mut fields = text_file::fields(line, &['=', ':']).into_iter();
+    let mut host = Host::parse(&fields.next().unwrap_or_default())?;
+    fields.try_for_each(|field| apply(&field, &mut host))?;
+    match (host.slots, host.max_slots) {
+        (Some(slots), Some(max)) if slots > max => {
+            Err(format!("slots={slots} is more than max_slots={max}"))
         }
-    }
-    match (host.slots, host.most) {
-        (Some(slots), Some(most)) if slots > most => {
-            Err(format!("slots={slots} is more than max_slots={most}"))
-        }
-        _ => Ok(Some(Host { slots: host.slots.or(host.most), ..host })),
+        _ => Ok(Host { slots: host.slots.or(host.max_slots), ..host }),
     }
 }
 
-/// Splits at spaces, but not at those around `=` and `:`.
-fn words(line: &str) -> Vec<String> {
-    let mut words: Vec<String> = Vec::new();
-    for piece in line.split_whitespace() {
-        let continues = |word: &str| {
-            piece.starts_with(['=', ':']) || word.ends_with(['=', ':']) && !word.ends_with("::")
-        };
-        match words.last_mut() {
-            Some(word) if continues(word) => word.push_str(piece),
-            _ => words.push(piece.to_owned()),
+fn apply(field: &str, host: &mut Host) -> Result<()> {
+    let (name, value) = field.split_once('=').unwrap_or_default();
+    let is_repeated = match name.to_ascii_lowercase().replace('-', "_").as_str() {
+        "slots" | "cpu" | "count" | "ncpus" => host.slots.replace(slot_count(value)?).is_some(),
+        "max_slots" | "slots_max" | "max_cpu" | "cpu_max" | "max_count" | "count_max" => {
+            host.max_slots.replace(slot_count(value)?).is_some()
         }
-    }
-    words
+        "user" | "username" | "user_name" => {
+            host.name = Host::named(&format!("{value}@{}", host.name))?.name;
+            false
+        }
+        "port" => {
+            let port = value.parse().ok().filter(|&port| port > 0);
+            let port = port.ok_or_else(|| format!("{} is not a port", quoted(value)))?;
+            host.options.get_or_insert_default().ssh_port.replace(port).is_some()
+        }
+        "ifhn" => {
+            let name = Host::named(value)?.name;
+            host.options.get_or_insert_default().interface_host.replace(name).is_some()
+        }
+        "binding" => {
+            let mut policy = Policy::default();
+            policy.bind_to(value)?;
+            host.options.get_or_insert_default().binding.replace(policy).is_some()
+        }
+        _ => {
+            return Err(format!(
+                "{} is not understood: write one host a line, as HOST, HOST:N or HOST slots=N",
+                quoted(field)
+            ));
+        }
+    };
+    if is_repeated { Err(format!("{} gives a second value", quoted(field))) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -72,7 +71,7 @@ mod tests {
 
     use super::*;
     use crate::fuzz;
-    use crate::hosts::tests::shown;
+    use crate::hosts::host::tests::shown;
 
     fn parse(bytes: &[u8]) -> Result<Vec<Host>> {
         super::parse(&text_file::decode(bytes))
@@ -100,9 +99,19 @@ mod tests {
 
     #[test]
     fn a_wrong_line_is_named() {
-        for line in
-            ["b 4", "b slots=x", "b:2 slots=3", "b slots=3 max_slots=2", "-b", "b:-1", "b,c"]
-        {
+        for line in [
+            "b 4",
+            "b slots=x",
+            "b:2 slots=3",
+            "b slots=3 max_slots=2",
+            "-b",
+            "b:-1",
+            "b,c",
+            "b port=0",
+            "b port=65536",
+            "b ifhn=-x",
+            "b binding=user:",
+        ] {
             let problem = parse(format!("a\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();
             assert!(problem.contains("line 3"), "{line}: {problem}");
         }
@@ -120,7 +129,7 @@ mod tests {
         #[test]
         fn any_file_gives_safe_names_or_one_line(text in fuzz::text(&[
             "a", "-", ":", "::", "[", "]", "@", "%", " ", "\n", "\r", "#", "4", "99999999999", " slots=",
-            " max_slots=", " user=", "=",
+            " max_slots=", " user=", "=", " port=", " ifhn=", " binding=user:",
         ])) {
             match parse(text.as_bytes()) {
                 Ok(hosts) => for Host { name, .. } in hosts {

@@ -6,6 +6,7 @@ fn running() -> Roster {
     let node = |name: &str, ranks: &[u32]| Node {
         name: name.into(),
         seats: ranks.iter().map(|&rank| Seat { rank, program: 0 }).collect(),
+        options: Default::default(),
     };
     let mut roster = Roster::new(&[node("a", &[0]), node("b", &[1, 2])]);
     (0..3).for_each(|rank| roster.initialized(rank));

@@ -5,7 +5,7 @@ use std::io;
 
 const BITS: usize = c_ulong::BITS as usize;
 /// Twice the most that Linux can be built for.
-const MOST_CPUS: usize = 16_384;
+pub const MOST_CPUS: usize = 16_384;
 
 /// A set of CPUs as the kernel takes it.
 pub struct Mask(Vec<c_ulong>);

@@ -13,6 +13,8 @@ use libc::{SIGURG, SIGUSR1, SIGUSR2};
 pub const ENDING: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
 /// Those that mean whatever the ranks make of them.
 pub const PASSED_ON: [c_int; 5] = [SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGCONT];
+/// Those that a batch system may send a job step for its ranks to act on.
+pub const OF_STEPS: [c_int; 4] = [SIGUSR1, SIGUSR2, SIGALRM, SIGURG];
 /// Those that the launcher acts on. With `SIGTTIN` blocked, a read in the background just fails.
 const OWN: [c_int; 4] = [SIGCHLD, SIGQUIT, SIGTSTP, SIGTTIN];
 
@@ -22,7 +24,7 @@ pub struct Signals(OwnedFd);
 impl Signals {
     /// Takes over every signal listed above, but for a `SIGHUP` that `nohup` has turned off.
     pub fn take() -> crate::Result<Self> {
-        let all = ENDING.into_iter().chain(PASSED_ON).chain(OWN);
+        let all = ENDING.into_iter().chain(PASSED_ON).chain(OWN).chain(OF_STEPS.map(relayed));
         let taken: Vec<_> = all.filter(|&signal| signal != SIGHUP || !is_ignored(signal)).collect();
         let set = set_of(&taken);
         mask(libc::SIG_BLOCK, &set);
@@ -52,6 +54,17 @@ impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// The real-time signal by which one process tells another that it got `signal`, of [`OF_STEPS`].
+pub fn relayed(signal: c_int) -> c_int {
+    libc::SIGRTMIN() + signal
+}
+
+/// Sends [`relayed`]`(signal)` to `process`.
+pub fn relay(signal: c_int, process: rustix::process::Pid) {
+    // SAFETY: it takes only numbers.
+    unsafe { libc::kill(process.as_raw_pid(), relayed(signal)) };
 }
 
 /// Lets every signal through again. It is safe between `fork` and `exec`.

@@ -1,6 +1,7 @@
 //! `mpirun` from outside, with programs that need no MPI. Other "hosts" are this machine.
 
 mod endings;
+mod flags;
 mod harness;
 mod hosts;
 mod library;

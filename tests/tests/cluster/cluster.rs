@@ -25,7 +25,7 @@ impl Cluster {
         Self::start(&[&count.to_string()])
     }
 
-    /// Three such hosts, which are also Slurm's nodes, with four CPUs each.
+    /// Three such hosts, which are also Slurm's nodes, with four CPUs and three GPUs each.
     pub fn with_slurm() -> Option<Self> {
         has_programs(&["slurmctld", "slurmd", "srun"]).then(|| Self::start(&["3", "slurm"]))?
     }

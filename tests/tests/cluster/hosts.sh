@@ -96,6 +96,13 @@ END
 start_slurm() {
     export SLURM_CONF="$here/slurm.conf"
     mkdir state
+    # Slurm takes any device for a GPU.
+    printf 'Name=gpu Type=fake File=/dev/%s\n' null zero full >gres.conf
+    cat >bin/prolog <<END
+#!/bin/sh
+while [ -e "$here/hold-\$SLURMD_NODENAME" ]; do /bin/sleep 0.1; done
+END
+    chmod +x bin/prolog
     cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=head
@@ -113,7 +120,9 @@ StateSaveLocation=$here/state
 SlurmdSpoolDir=$here/spool-%n
 SlurmctldPidFile=$here/slurmctld.pid
 SlurmdPidFile=$here/%n.pid
-NodeName=h[1-$count] CPUs=4
+Prolog=$here/bin/prolog
+GresTypes=gpu
+NodeName=h[1-$count] CPUs=4 Gres=gpu:fake:3
 PartitionName=test Nodes=ALL Default=YES State=UP
 END
     slurmctld -D >slurmctld.log 2>&1 &

@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use crate::cluster::{Cluster, PROBE, named, rank};
-use crate::harness::{Running, run};
+use crate::harness::{Running, comes_true, run, text};
 
 #[test]
 fn mpirun_takes_hosts_and_slots_from_slurm_and_starts_daemons_with_srun() {
@@ -23,6 +23,61 @@ fn mpirun_takes_hosts_and_slots_from_slurm_and_starts_daemons_with_srun() {
     assert_eq!(fs::read_to_string(cluster.scratch.path("batch.log")).unwrap(), "ok 7\n");
 
     crate::ssh::assert_nothing_is_altered(&cluster, "salloc -Q -n1 mpirun");
+}
+
+#[test]
+fn the_ranks_of_a_host_see_all_the_gpus_that_the_job_has_there() {
+    let Some(cluster) = Cluster::with_slurm() else { return };
+    let cases = [
+        ("-n2 --gpus=6", vec!["h1 0,1,2", "h2 0,1,2"]),
+        ("-n3 --gpus-per-task=1", vec!["h1 0,1", "h1 0,1", "h2 0"]),
+        ("-n2 --gpus-per-node=2", vec!["h1 0,1", "h2 0,1"]),
+    ];
+    for (request, expected) in cases {
+        let line = format!("salloc -Q -N2 -w h1,h2 {request} mpirun sh -c");
+        let script = "echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $SLURM_EXTERNAL_LAUNCHER";
+        assert_eq!(run(cluster.command(&line).arg(script)).lines(), expected, "{request}");
+    }
+}
+
+/// `scancel --signal` signals the steps and not the batch script, as `sbatch --signal` does.
+#[test]
+fn a_signal_to_the_steps_of_a_batch_job_reaches_every_rank_once() {
+    let Some(cluster) = Cluster::with_slurm() else { return };
+    let rank = "trap 'echo got' USR1; echo ready; until [ -e $0.stop ]; do sleep 0.1 & wait; done";
+    for (nodes, job) in [(1, "1"), (2, "2")] {
+        let script = format!(
+            r#"{} sh -c "{}" {job}"#,
+            oxmpi_tests::mpirun().display(),
+            rank.replace('$', r"\$")
+        );
+        let line = format!("sbatch -Q --wait -N{nodes} -n4 -o {job}.log --wrap");
+        let batch = Running::start(cluster.command(&line).arg(script));
+        let log = || fs::read_to_string(cluster.scratch.path(format!("{job}.log")));
+        let count = |word| log().unwrap_or_default().matches(word).count();
+        let daemons =
+            || cluster.scratch.processes().iter().filter(|p| p.name == "oxmpi-daemon").count();
+        assert!(comes_true(|| count("ready") == 4 && daemons() == nodes + 1), "{:?}", log());
+        run(&mut cluster.command(&format!("scancel --signal=USR1 {job}"))).output();
+        assert!(comes_true(|| count("got") >= 4), "{:?}", log());
+        fs::write(cluster.scratch.path(format!("{job}.stop")), "").unwrap();
+        batch.finish().output();
+        assert_eq!(log().unwrap(), "ready\n".repeat(4) + &"got\n".repeat(4));
+    }
+}
+
+#[test]
+fn a_prolog_may_run_for_longer_than_the_host_timeout() {
+    let Some(cluster) = Cluster::with_slurm() else { return };
+    let (hold, log) = (cluster.scratch.path("hold-h2"), cluster.scratch.path("log"));
+    fs::write(&hold, "").unwrap();
+    let mut command = cluster.command("salloc -Q -w h2 -n1 mpirun --host-timeout 5 hostname");
+    let job = Running::start(command.stderr(fs::File::create(&log).unwrap()));
+    let told = || fs::read_to_string(&log).unwrap();
+    assert!(comes_true(|| told().ends_with('\n')));
+    fs::remove_file(hold).unwrap();
+    assert_eq!(text(job.finish().output()), "h2\n");
+    assert!(told().contains("still waiting for Slurm to start a step on h2"), "{}", told());
 }
 
 #[test]
