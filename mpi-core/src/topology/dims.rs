@@ -5,6 +5,7 @@ use oxmpi_base::{Error, ErrorKind, Result};
 /// `MPI_Dims_create`: fills the zeros in `dims` so that the grid has `ranks` ranks.
 ///
 /// The new lengths never increase, and the longest and shortest are as close as they can be.
+/// Among such shapes it takes MPICH's: the one whose shortest lengths are longest.
 pub fn dims_create(ranks: usize, dims: &mut [usize]) -> Result<()> {
     if !(1..=i32::MAX as usize).contains(&ranks) {
         let message = format!("a grid cannot have {ranks} ranks: give from 1 to {}", i32::MAX);
@@ -46,7 +47,13 @@ impl Search {
         if rest == 1 {
             let shortest = last.filter(|_| slots == 0).unwrap_or(1);
             let spread = longest.unwrap_or(1) - shortest;
-            if spread < self.spread {
+            let wins_tie = || {
+                let fewer_ones = self.chosen.len().cmp(&self.best.len());
+                fewer_ones
+                    .then_with(|| self.chosen.iter().rev().cmp(self.best.iter().rev()))
+                    .is_gt()
+            };
+            if spread < self.spread || (spread == self.spread && wins_tie()) {
                 (self.spread, self.best) = (spread, self.chosen.clone());
             }
             return;
@@ -59,7 +66,7 @@ impl Search {
         for index in first..self.divisors.len() {
             let factor = self.divisors[index];
             let least_spread = longest.unwrap_or(factor).saturating_sub(shortest_at_most);
-            if factor > last.unwrap_or(rest) || least_spread >= self.spread {
+            if factor > last.unwrap_or(rest) || least_spread > self.spread {
                 break;
             }
             if rest.is_multiple_of(factor) {
@@ -99,6 +106,8 @@ mod tests {
         assert_eq!(filled(6, [0, 3, 0]), Ok([2, 3, 1]));
         assert_eq!(filled(72, [0, 0]), Ok([9, 8]));
         assert_eq!(filled(4608, [0; 3]), Ok([18, 16, 16]));
+        assert_eq!(filled(5040, [0; 3]), Ok([21, 16, 15]));
+        assert_eq!(filled(98_784, [0; 5]), Ok([14, 14, 9, 8, 7]));
         assert_eq!(filled(1, []), Ok([]));
     }
 
