@@ -236,7 +236,7 @@ mod tests {
 
     #[test]
     fn keys_are_numbered_as_in_a_list_whichever_are_deleted() {
-        let (mut info, mut list) = (Info::new(), Vec::new());
+        let (mut info, mut list) = (Info::new(), Vec::<[u8; 2]>::new());
         // Squares modulo a prime visit the keys unevenly, so the list both grows and shrinks.
         for key in (0..3000u32).map(|step| [0xff, (step * step % 101) as u8]) {
             match list.iter().position(|known| *known == key) {
