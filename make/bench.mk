@@ -9,5 +9,5 @@ bench: ## Install other MPIs, measure, and redraw docs/performance.md (PARTS=...
 	python3 -B bench/compare --prefix target/bench --rounds $(ROUNDS) $(BENCH_FLAGS) \
 		--rust-cases $(or $(CARGO_TARGET_DIR),target)/release/examples/cases $(PARTS)
 
-settings: ## Rewrite the table of docs/settings.md from the declarations
-	TEST_REWRITE=1 cargo test -p oxmpi-bench the_settings_page
+settings: ## Rewrite the tables of docs/settings.md and docs/tuning.md from the declarations
+	TEST_REWRITE=1 cargo test -p oxmpi-bench --test tools settings_page::

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use oxmpi::raw::{all_settings, check_settings, describe_transports, unknown_settings};
-use oxmpi_btl::settings::Settings;
+use oxmpi_tuning::{Settings, Tuning};
 
-/// Shows each transport, why any is unusable, and every setting with its value
+/// Shows each transport, why any is unusable, and every setting and tuning parameter with its value
 #[derive(Parser)]
 #[command(name = "oxmpi-info", version)]
 struct Options;
@@ -31,6 +31,16 @@ fn report(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
             write!(out, " (the default is {})", setting.default)?;
         }
         writeln!(out, "\n    {}", setting.help)?;
+    }
+    writeln!(out, "\nTuning parameters, which OXMPI_TUNE overrides")?;
+    // A bad override is reported after this.
+    let tuning = Tuning::from_settings(settings).unwrap_or_default();
+    for (ours, default) in tuning.parameters().iter().zip(Tuning::default().parameters()) {
+        write!(out, "  {}={}", ours.name, ours.value)?;
+        if ours.value != default.value {
+            write!(out, " (the default is {})", default.value)?;
+        }
+        writeln!(out, "\n    {}", ours.help)?;
     }
     out.flush()
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, value_parser};
-use oxmpi_btl::settings::parse_size;
+use oxmpi_tuning::settings::parse_size;
 
 /// Above this size, fewer iterations are enough.
 const LARGE: usize = 8192;
