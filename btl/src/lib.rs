@@ -18,6 +18,7 @@ mod receiver;
 mod remote;
 #[cfg(feature = "sim")]
 pub mod sim;
+mod thread;
 mod transport;
 
 pub use bytes::{RawBytes, RawBytesMut};
@@ -31,4 +32,5 @@ pub use oxmpi_tuning::settings;
 pub use rank::Rank;
 pub use receiver::{Flow, FrameHead, Landing, Receiver};
 pub use remote::{Access, Get, GetStatus, Put, RemoteKey, Rendezvous};
+pub use thread::spawn_thread;
 pub use transport::{Armed, InMemory, Limits, OneSided, Registration, Taken, Transport};

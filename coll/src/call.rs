@@ -98,6 +98,22 @@ pub enum Call<'a> {
     },
 }
 
+impl Call<'_> {
+    /// Whether it reduces with a function of the program's.
+    pub(crate) fn has_user_op(&self) -> bool {
+        use Call::*;
+        match self {
+            Reduce { data, .. }
+            | Allreduce { data, .. }
+            | ReduceScatterBlock { data, .. }
+            | ReduceScatter { data, .. }
+            | Scan { data, .. }
+            | Exscan { data, .. } => data.op.is_user(),
+            _ => false,
+        }
+    }
+}
+
 /// The root of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Root {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use oxmpi_base::Result;
-use oxmpi_progress::{Buffer, Request};
+use oxmpi_progress::{Buffer, Completion, Request};
 
 use crate::call::{Call, Reduction};
 use crate::communicator::Communicator;
@@ -142,8 +142,15 @@ unsafe fn spawn(owned: Arc<OwnedCall>, tag: Option<i32>) -> Result<Request> {
     let (kind, work) = unsafe { defer(comm, tag, borrowed.call()) }?;
     let task = Task { work, _owned: owned.clone() };
     let name = if tag.is_some() { kind.persistent() } else { kind.nonblocking() };
+    let (progress, context) = (comm.progress(), comm.collective_context());
+    let task = async move { Completion::from_result(context, task.await) };
     // SAFETY: the work holds only pointers that the caller vouches for, on any thread.
-    Ok(unsafe { comm.progress().spawn(name, comm.collective_context(), task) })
+    Ok(unsafe {
+        match borrowed.call().has_user_op() {
+            true => progress.spawn_with_callbacks(name, task),
+            false => progress.spawn_with_status(name, task),
+        }
+    })
 }
 
 /// Runs a collective to its end.

@@ -62,6 +62,7 @@ impl Runtime {
             is_crowded: parts.is_node_crowded,
             is_timed: monitor.is_timing(),
             tuning: parts.tuning.wait,
+            background: parts.tuning.background,
         };
         let engine = Engine::new(rank, size, parts.transports, parts.flow);
         Self {

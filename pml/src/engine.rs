@@ -6,6 +6,7 @@ use oxmpi_btl::{Armed, Fault, OwnedTransport, Rank, Transport};
 
 use crate::config::Config;
 use crate::operation::{Id, Outcome, Owner, Stage};
+use crate::receive_state::ReceiveState;
 use crate::state::{DeferredCall, State};
 
 /// One rank's point-to-point layer.
@@ -184,6 +185,27 @@ impl Engine {
     /// Ends what [`arm`](Self::arm) began.
     pub fn disarm(&mut self) {
         self.transports.iter_mut().for_each(|transport| transport.disarm());
+    }
+
+    /// Whether `id` has not ended, and is more than a receive with room for `eager_limit` bytes at most,
+    /// whose sender would not wait for it.
+    #[inline]
+    pub fn is_long(&self, id: Id, eager_limit: usize) -> bool {
+        let operation = &self.state.operations[id.0];
+        match operation.stage {
+            Stage::Free | Stage::Ended(_) => false,
+            Stage::Receive(ReceiveState::Posted) => {
+                operation.data.len() > eager_limit || operation.owner != Owner::Caller
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether any operation [is long](Self::is_long), or a frame waits to be sent. It may take time
+    /// in proportion to the operations.
+    pub fn has_long_work(&self, eager_limit: usize) -> bool {
+        !self.is_drained()
+            || self.state.operations.iter().any(|(id, _)| self.is_long(Id(id), eager_limit))
     }
 
     /// Whether every frame that this rank has to send is with a transport.

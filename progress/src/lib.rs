@@ -11,9 +11,10 @@
 //! | Another process, or the kernel | It sets the flag that an [`Event`] looks at. |
 //!
 //! # Cost
-//! Below `MPI_THREAD_MULTIPLE` there is no lock. A blocking call allocates nothing, and a task is
-//! polled only after something that it waits for has ended.
+//! A program that calls from one thread takes the lock by plain stores. A blocking call allocates
+//! nothing, and a task is polled only after something that it waits for has ended.
 
+mod background;
 mod backoff;
 mod blocked;
 mod buffer;

@@ -1,9 +1,8 @@
-//! A biased lock: it is free of atomic read-modify-writes until a second thread takes it.
+//! A biased lock: the thread that owns it enters by plain stores.
 //!
-//! Most programs that ask for `MPI_THREAD_MULTIPLE` call from one thread. A locked instruction would
-//! make each of their sends wait for the previous one's cache line. So the thread that made the lock
-//! owns it, and enters by plain stores; the first other thread revokes that for good, and pays for
-//! both sides' fence.
+//! Most programs call from one thread, and a locked instruction would make each of their sends wait
+//! for the previous one's cache line. Any other thread first revokes the bias, and pays for both
+//! sides' fence. It is an ordinary lock from then on, until a holder takes the bias again.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -16,7 +15,8 @@ use crate::sync::{
 const NOBODY: usize = 0;
 
 pub(crate) struct Lock<T> {
-    is_needed: bool,
+    /// Whether there are fences to revoke a bias with.
+    can_bias: bool,
     owner: AtomicUsize,
     owner_is_inside: AtomicBool,
     is_taken: AtomicBool,
@@ -26,6 +26,19 @@ pub(crate) struct Lock<T> {
 // SAFETY: the value is reached only through a guard, of which there is one at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
+/// What a thread that lacks the bias does about it.
+///
+/// # Safety
+/// All threads that ever have the bias share one flag. So [`entered`](Self::entered) asks for the
+/// bias only on one thread, or on threads whose uses of the lock something else orders.
+pub(crate) unsafe trait Policy<T> {
+    /// Whether something else orders this thread's use of the lock after the owner's.
+    fn follows_owner(&self) -> bool;
+
+    /// Runs once the lock is held, and says whether this thread takes the bias.
+    fn entered(&self, value: &mut T) -> bool;
+}
+
 pub(crate) struct Guard<'a, T> {
     value: Access<T>,
     // After the value, so that it is dropped after it.
@@ -33,27 +46,16 @@ pub(crate) struct Guard<'a, T> {
 }
 
 struct Exit<'a> {
-    flag: Option<&'a AtomicBool>,
+    flag: &'a AtomicBool,
     is_shared: bool,
 }
 
 impl<T> Lock<T> {
+    /// A lock that is biased to nobody yet.
     pub(crate) fn new(value: T) -> Self {
-        Self::owned_by(if prepare_fences() { thread_id() } else { NOBODY }, value)
-    }
-
-    /// A lock that does nothing.
-    ///
-    /// # Safety
-    /// Something else orders all uses, and no guard is taken while another lives.
-    pub(crate) unsafe fn unneeded(value: T) -> Self {
-        Self { is_needed: false, ..Self::owned_by(NOBODY, value) }
-    }
-
-    fn owned_by(owner: usize, value: T) -> Self {
         Self {
-            is_needed: true,
-            owner: AtomicUsize::new(owner),
+            can_bias: prepare_fences(),
+            owner: AtomicUsize::new(NOBODY),
             owner_is_inside: AtomicBool::new(false),
             is_taken: AtomicBool::new(false),
             value: UnsafeCell::new(value),
@@ -65,16 +67,19 @@ impl<T> Lock<T> {
     /// # Safety
     /// This thread does not hold it already.
     #[inline(always)]
-    pub(crate) unsafe fn lock(&self) -> Guard<'_, T> {
-        let exit = if !self.is_needed {
-            Exit { flag: None, is_shared: false }
-        } else if self.enter_as_owner() {
-            Exit { flag: Some(&self.owner_is_inside), is_shared: false }
+    pub(crate) unsafe fn lock(&self, policy: &impl Policy<T>) -> Guard<'_, T> {
+        let exit = if self.enter_as_owner() {
+            Exit { flag: &self.owner_is_inside, is_shared: false }
         } else {
-            self.enter_contended();
-            Exit { flag: Some(&self.is_taken), is_shared: true }
+            self.enter_contended(policy);
+            Exit { flag: &self.is_taken, is_shared: true }
         };
         Guard { value: self.value.get_mut(), exit }
+    }
+
+    /// Whether a thread held it a moment ago.
+    pub(crate) fn is_held(&self) -> bool {
+        self.owner_is_inside.load(Relaxed) || self.is_taken.load(Relaxed)
     }
 
     #[inline(always)]
@@ -93,25 +98,34 @@ impl<T> Lock<T> {
         is_still_owner
     }
 
+    #[cold]
     #[inline(never)]
-    fn enter_contended(&self) {
+    fn enter_contended(&self, policy: &impl Policy<T>) {
         let mut tries = 0;
         while self.is_taken.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             relax(&mut tries);
         }
         if self.owner.load(Relaxed) != NOBODY {
             self.owner.store(NOBODY, Relaxed);
-            heavy_fence();
+            if !policy.follows_owner() {
+                heavy_fence();
+            }
             // Acquires the owner's last exit.
             while self.owner_is_inside.load(Acquire) {
                 relax(&mut tries);
             }
         }
+        // SAFETY: this thread holds the lock, and has no guard yet.
+        let takes_bias = self.value.get_mut().with(|value| policy.entered(unsafe { &mut *value }));
+        if takes_bias && self.can_bias {
+            // The next revoker acquires this with `is_taken`.
+            self.owner.store(thread_id(), Relaxed);
+        }
     }
 }
 
 impl<T> Guard<'_, T> {
-    /// Whether several threads use the lock.
+    /// Whether this thread came in without the bias, so that others may be using the lock.
     #[inline]
     pub(crate) fn is_shared(&self) -> bool {
         self.exit.is_shared
@@ -121,9 +135,7 @@ impl<T> Guard<'_, T> {
 impl Drop for Exit<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(flag) = self.flag {
-            flag.store(false, Release);
-        }
+        self.flag.store(false, Release);
     }
 }
 

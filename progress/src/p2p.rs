@@ -82,6 +82,9 @@ impl Progress {
         let mut state = self.lock_and_notify();
         // SAFETY: the caller's promise.
         let id = unsafe { state.engine.try_post(from, label, sink) }?;
+        if sink.len() > self.background.eager_limit {
+            self.background.want();
+        }
         // If there are too many, the receive has been taken back, and the slow path says so.
         state.request(id, Origin::Rank(rank), None).ok()
     }
@@ -89,7 +92,11 @@ impl Progress {
     /// Makes an operation a request, which keeps `datatype` alive.
     #[inline(always)]
     pub fn request(&self, id: Id, origin: Origin, datatype: Option<Datatype>) -> Result<Request> {
-        self.lock_and_notify().request(id, origin, datatype)
+        let mut state = self.lock_and_notify();
+        if state.engine.is_long(id, self.background.eager_limit) {
+            self.background.want();
+        }
+        state.request(id, origin, datatype)
     }
 
     /// Waits for an operation, in the MPI function `call`.

@@ -10,18 +10,20 @@ use oxmpi_base::Error;
 use oxmpi_btl::Fault;
 use oxmpi_pml::{Engine, Envelope, Stats};
 
+use crate::background::Background;
 use crate::backoff::Backoff;
 use crate::blocked::Sleepers;
-use crate::lock::{Guard, Lock};
-use crate::request::Requests;
+use crate::lock::{Guard, Lock, Policy};
+use crate::request::{Requests, Watcher};
 use crate::sleep::Sleep;
-use crate::state::{Poller, State};
+use crate::state::{Callers, Poller, State};
+use crate::sync::thread_id;
 use crate::waker::OwnWaker;
 
 /// How an engine runs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Whether several threads may call at once, which takes a lock.
+    /// Whether several threads may call at once.
     pub is_threaded: bool,
     /// Whether the ranks of this node outnumber its CPUs.
     pub is_crowded: bool,
@@ -29,6 +31,8 @@ pub struct Options {
     pub is_timed: bool,
     /// How long waits spin and yield.
     pub tuning: oxmpi_tuning::wait::Wait,
+    /// When the background thread, if it is started, takes over.
+    pub background: oxmpi_tuning::background::Background,
 }
 
 /// What an engine reports to: the layer that knows the launcher, and what contexts stand for.
@@ -66,6 +70,7 @@ pub struct Progress {
     /// Changes whenever something may have happened that a waiting thread should look at.
     version: AtomicU32,
     pub(crate) options: Options,
+    pub(crate) background: Background,
     pub(crate) backoff: Backoff,
     pub(crate) sleep: Sleep,
     pub(crate) sleepers: Sleepers,
@@ -80,15 +85,18 @@ impl Progress {
     /// Unless `options.is_threaded`, one thread at a time uses it and its transfers. Its wakers may
     /// be used by any. The supervisor's `abort` does not call it.
     pub unsafe fn new(engine: Engine, options: Options, supervisor: Arc<dyn Supervisor>) -> Self {
-        let state = State { engine, requests: Requests::default(), poller: Poller::Awake };
+        let limits = engine.transports().iter().map(|transport| transport.limits().eager);
+        let background = Background::new(options.background, limits.min().unwrap_or(usize::MAX));
         let sleep = Sleep::new(options.is_threaded);
         Self {
-            state: if options.is_threaded {
-                Lock::new(state)
-            } else {
-                // SAFETY: the caller's promise, and guards are never nested.
-                unsafe { Lock::unneeded(state) }
-            },
+            state: Lock::new(State {
+                engine,
+                requests: Requests::default(),
+                poller: Poller::Awake,
+                left_to_program: Vec::new(),
+                callers: Callers::None,
+            }),
+            background,
             version: AtomicU32::new(0),
             options,
             backoff: Backoff::default(),
@@ -134,9 +142,26 @@ impl Progress {
         self.lock().engine.message_balance()
     }
 
-    /// The threads that the library has started. None of them ever sends.
+    /// See [`Engine::is_withholding_credit`].
+    pub fn is_withholding_credit(&self) -> bool {
+        self.lock().engine.is_withholding_credit()
+    }
+
+    /// See [`Engine::lend_credit`]. If it lends, no waiting thread counts as blocked any more.
+    pub fn lend_credit(&self) -> bool {
+        let mut state = self.lock_and_notify();
+        let has_lent = state.engine.lend_credit();
+        if has_lent {
+            self.note_change();
+        }
+        has_lent
+    }
+
+    /// The threads that the library has started. None starts anything of its own accord.
     pub fn own_threads(&self) -> usize {
-        self.lock().engine.transports().iter().map(|it| it.own_threads()).sum()
+        let background = usize::from(self.background_thread().is_some());
+        background
+            + self.lock().engine.transports().iter().map(|it| it.own_threads()).sum::<usize>()
     }
 
     /// Tells the transports of memory that stays mapped until it is [disowned](Self::disown).
@@ -168,7 +193,11 @@ impl Progress {
     #[inline(always)]
     pub(crate) fn lock(&self) -> Guard<'_, State> {
         // SAFETY: guards are never nested; see `State`.
-        unsafe { self.state.lock() }
+        unsafe { self.state.lock(self) }
+    }
+
+    pub(crate) fn is_locked(&self) -> bool {
+        self.state.is_held()
     }
 
     /// The state, for anything. Threads that are waiting look again afterwards.
@@ -205,5 +234,31 @@ impl Progress {
     #[inline(always)]
     pub(crate) fn may_linger(&self, state: &Guard<'_, State>) -> bool {
         !state.is_shared() && !self.options.is_crowded && state.requests.events.is_empty()
+    }
+}
+
+// SAFETY: where the program's threads may call at once, only the first ever takes the bias. The
+// background thread never does.
+unsafe impl Policy<State> for Progress {
+    fn follows_owner(&self) -> bool {
+        !self.options.is_threaded && !self.background.is_this_thread()
+    }
+
+    fn entered(&self, state: &mut State) -> bool {
+        if self.background.is_this_thread() {
+            return false;
+        }
+        self.background.recall();
+        if state.poller == Poller::Background {
+            self.sleep.wake_up(state, false);
+        }
+        for task in state.left_to_program.drain(..) {
+            self.sleep.wake_queue.wake(Some(Watcher::Task(task)));
+        }
+        let this_one = Callers::Only(thread_id());
+        let is_alone =
+            !self.options.is_threaded || [Callers::None, this_one].contains(&state.callers);
+        state.callers = if is_alone { this_one } else { Callers::Several };
+        is_alone
     }
 }

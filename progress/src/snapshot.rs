@@ -109,6 +109,7 @@ impl Snapshot {
             // Transports drain on their own, however slow the network is.
             || sleepers.iter().any(|it| matches!(it.subject, Subject::Drain))
             || state.requests.events().any(|(_, it)| it.is_autonomous() || it.has_happened())
+            || state.requests.composites.iter().any(|it| matches!(it.1.kind, Kind::Task { work: None, .. }))
             || progress.sleep.wake_queue.notifier.is_notified();
         let waits = sleepers.iter().map(|sleeper| Wait {
             call: sleeper.call,

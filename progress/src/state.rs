@@ -12,6 +12,17 @@ pub(crate) struct State {
     pub(crate) engine: Engine,
     pub(crate) requests: Requests,
     pub(crate) poller: Poller,
+    /// The tasks that are due, but that the background thread may not poll.
+    pub(crate) left_to_program: Vec<usize>,
+    pub(crate) callers: Callers,
+}
+
+/// Which of the program's threads have taken the lock, at `MPI_THREAD_MULTIPLE`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Callers {
+    None,
+    Only(usize),
+    Several,
 }
 
 /// The state of the one thread that may sleep on the transports.
@@ -22,6 +33,8 @@ pub(crate) enum Poller {
     Armed,
     /// Another thread has disarmed them, and it has yet to come back.
     Interrupted,
+    /// It is the background thread, and sleeps. No other thread ever sees this.
+    Background,
 }
 
 impl State {
@@ -95,6 +108,11 @@ impl State {
             Some(Kind::Persistent { active, .. }) => active.is_none_or(|it| self.is_complete(it)),
             Some(&Kind::Generalized { is_complete, .. }) => is_complete,
         }
+    }
+
+    /// Whether anything is in progress that a computing program would hold up.
+    pub(crate) fn has_long_work(&self, eager_limit: usize) -> bool {
+        self.engine.has_long_work(eager_limit) || !self.requests.events.is_empty()
     }
 
     /// For a persistent request that is active, the request of its current run.

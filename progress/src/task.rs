@@ -81,7 +81,11 @@ pub(crate) fn register(
 fn resume(progress: &Progress, key: usize) {
     let mut state = progress.lock();
     let kind = state.requests.composites.get_mut(key).map(|it| &mut it.kind);
-    let Some(Kind::Task { work, is_woken, .. }) = kind else { return };
+    let Some(Kind::Task { work, is_woken, runs_in_background, .. }) = kind else { return };
+    if !*runs_in_background && progress.background.is_this_thread() {
+        drop(state);
+        return progress.lock_and_notify().left_to_program.push(key);
+    }
     let Some(work) = work.take() else { return *is_woken = true };
     drop(state);
     poll(progress, key, work);
@@ -97,6 +101,7 @@ pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
     let mut state = progress.lock();
     if let Kind::Task { work: place, is_woken, .. } = &mut state.requests.composites[key].kind {
         *place = Some(work);
+        progress.background.want();
         if std::mem::take(is_woken) {
             progress.sleep.wake_queue.wake(Some(Watcher::Task(key)));
         }

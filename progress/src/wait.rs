@@ -84,8 +84,9 @@ impl Progress {
         })
     }
 
-    /// The first step of finalizing: waits until every frame is with a transport.
+    /// The first step of finalizing: ends background progress, and waits until every frame is with a transport.
     pub fn drain(&self, call: &'static str) {
+        self.stop_background();
         self.lock_and_notify().engine.stop_crediting();
         self.wait_until(call, Awaited::Drain, || self.lock().engine.is_drained().then_some(()));
     }
@@ -168,23 +169,28 @@ impl Progress {
         true
     }
 
-    /// Says whether something changed before it was time to sleep.
+    /// Says whether something changed before it was time to sleep. Between yields that find nothing
+    /// else to run it spins, since a message that comes during a system call is seen late.
     #[inline(never)]
     fn yield_until_change(&self, seen: u32) -> bool {
         if !self.backoff.may_yield() {
             return false;
         }
         let (tuning, start) = (&self.options.tuning, Instant::now());
-        let mut last = start;
+        let is_crowded = self.options.is_crowded;
+        let limit = if is_crowded { tuning.yield_for } else { tuning.spin_for };
+        let mut before = start;
         loop {
             std::thread::yield_now();
             let now = Instant::now();
-            let is_worthwhile = self.backoff.yielded(now - last > tuning.lost_slice);
+            let is_worthwhile = self.backoff.yielded(now - before > tuning.lost_slice);
             match self.step(seen, Effort::Full) {
                 Step::Changed => return true,
                 Step::OtherIsAsleep => return false,
-                _ if !is_worthwhile || now - start > tuning.yield_for => return false,
-                _ => last = now,
+                _ if !is_worthwhile || now - start > limit => return false,
+                _ if is_crowded || now - before > tuning.idle_yield => before = now,
+                _ if self.spin(seen, tuning.spin_polls) => return true,
+                _ => before = Instant::now(),
             }
         }
     }
@@ -215,6 +221,7 @@ impl Progress {
         if state.poller == Poller::Armed {
             return Step::OtherIsAsleep;
         }
+        self.background.note_poll();
         let moved = self.or_abort(state.engine.progress(effort));
         if state.engine.has_woken()
             || self.sleep.wake_queue.notifier.is_notified()

@@ -58,6 +58,13 @@ impl WakeQueue {
         Ok(self.eventfd.get_or_init(|| made).as_fd())
     }
 
+    pub(crate) fn consume_interruption(&self) {
+        if let Some(eventfd) = self.eventfd.get() {
+            // It fails only if there is none.
+            let _ = rustix::io::read(eventfd, &mut [0; 8]);
+        }
+    }
+
     pub(crate) fn interrupt_sleep(&self) {
         if let Some(eventfd) = self.eventfd.get() {
             // It fails only if the count is full, which wakes the sleeper just as well.

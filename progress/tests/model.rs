@@ -1,7 +1,7 @@
 //! The real lock and notifier, in every order of events that the memory model allows.
 
 #[path = "../src/lock.rs"]
-#[expect(dead_code, reason = "a lock that is not needed has nothing to check")]
+#[expect(dead_code, reason = "a hint has nothing to check")]
 mod lock;
 #[path = "../src/notifier.rs"]
 mod notifier;
@@ -34,35 +34,77 @@ mod sync {
 
 use std::sync::Arc;
 
-use lock::Lock;
+use lock::{Lock, Policy};
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use notifier::Notifier;
 
-fn add_one(lock: &Lock<u32>) -> bool {
+/// A thread that takes the bias whenever it can, as the program's does, or never.
+struct Thread {
+    takes_bias: bool,
+    follows_owner: bool,
+}
+
+const PROGRAM: Thread = Thread { takes_bias: true, follows_owner: true };
+const OTHER: Thread = Thread { takes_bias: false, follows_owner: false };
+
+// SAFETY: in each test, the threads that take the bias run one after another.
+unsafe impl Policy<u32> for Thread {
+    fn follows_owner(&self) -> bool {
+        self.follows_owner
+    }
+
+    fn entered(&self, count: &mut u32) -> bool {
+        *count += 100;
+        self.takes_bias
+    }
+}
+
+/// Says whether the thread came in without the bias.
+fn add_one(lock: &Lock<u32>, thread: &Thread) -> bool {
     // SAFETY: the guard is dropped before the lock is taken again.
-    let mut guard = unsafe { lock.lock() };
+    let mut guard = unsafe { lock.lock(thread) };
     loom::thread::yield_now();
     *guard += 1;
     guard.is_shared()
 }
 
-#[test]
-fn the_owner_and_a_thread_that_revokes_its_ownership_exclude_each_other() {
+fn check(preemptions: usize, body: impl Fn(&Arc<Lock<u32>>) -> u32 + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(4);
-    builder.check(|| {
+    builder.preemption_bound = Some(preemptions);
+    builder.check(move || {
         let lock = Arc::new(Lock::new(0));
-        assert!(!add_one(&lock));
-        let other = loom::thread::spawn({
-            let lock = lock.clone();
-            move || add_one(&lock)
-        });
-        add_one(&lock);
-        add_one(&lock);
-        assert!(other.join().unwrap());
-        assert!(add_one(&lock));
+        assert!(add_one(&lock, &PROGRAM) && !add_one(&lock, &PROGRAM));
+        let added = body(&lock);
         // SAFETY: no other guard lives.
-        assert_eq!(*unsafe { lock.lock() }, 5);
+        assert_eq!(*unsafe { lock.lock(&PROGRAM) } % 100, 2 + added);
+    });
+}
+
+fn spawn(lock: &Arc<Lock<u32>>, thread: Thread, times: u32) -> loom::thread::JoinHandle<()> {
+    let lock = lock.clone();
+    loom::thread::spawn(move || (0..times).for_each(|_| _ = add_one(&lock, &thread)))
+}
+
+#[test]
+fn the_program_and_the_background_thread_hand_the_lock_back_and_forth() {
+    check(3, |lock| {
+        let background = spawn(lock, OTHER, 2);
+        (0..3).for_each(|_| _ = add_one(lock, &PROGRAM));
+        background.join().unwrap();
+        add_one(lock, &PROGRAM);
+        assert!(!add_one(lock, &PROGRAM), "the program has the bias again");
+        7
+    });
+}
+
+#[test]
+fn threads_that_take_turns_pass_the_bias_on_with_no_fence() {
+    check(2, |lock| {
+        let background = spawn(lock, OTHER, 1);
+        spawn(lock, PROGRAM, 2).join().unwrap();
+        add_one(lock, &PROGRAM);
+        background.join().unwrap();
+        4
     });
 }
 

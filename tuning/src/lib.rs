@@ -4,6 +4,7 @@
 //! Each area declares its parameters in a module of its own, and has a line in `policy.rs`. Nothing
 //! here communicates, so every layer may use it.
 
+pub mod background;
 pub mod copy;
 mod log;
 mod parameter;

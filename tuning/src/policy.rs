@@ -40,6 +40,7 @@ areas! {
     credit: crate::pml::Credit,
     copy: crate::copy::Copying,
     wait: crate::wait::Wait,
+    background: crate::background::Background,
 }
 
 impl Tuning {

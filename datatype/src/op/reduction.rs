@@ -61,6 +61,11 @@ impl Op {
         }
     }
 
+    /// Whether it calls a function of the program's.
+    pub fn is_user(&self) -> bool {
+        matches!(self.0, Kind::User { .. })
+    }
+
     /// A number from 1 to 15 that is the same in every process. Users' operations all have 15.
     #[inline]
     pub fn id(&self) -> u8 {

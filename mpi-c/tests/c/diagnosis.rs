@@ -117,6 +117,32 @@ fn slow_programs_get_no_report_on_32_ranks() {
     slow_programs_are_left_alone(32);
 }
 
+#[test]
+fn a_job_that_lacks_only_credit_is_lent_more_with_one_warning_unless_it_is_strict() {
+    let run = |options: &[&str]| {
+        let mut job = job(2, options, &WRONG, "sends_before_receives");
+        output(job.env("OXMPI_UNEXPECTED_BUDGET", "1M"))
+    };
+    let (lenient, strict) = (run(&[]), run(&["--strict"]));
+    let warning = errors(&lenient);
+    assert!(lenient.status.success() && warning.lines().count() == 1, "{warning}");
+    assert_says(&warning, &["warning", "OXMPI_UNEXPECTED_BUDGET"]);
+    assert!(!strict.status.success());
+    assert_says(&errors(&strict), &["(stalled for credit)"]);
+}
+
+#[test]
+fn under_hydra_a_stalled_rank_lends_credit_of_its_own_accord() {
+    let mut hydra = command("mpiexec.hydra");
+    hydra
+        .args(["-launcher", "fork", "-iface", "lo", "-n", "2"])
+        .arg(&*WRONG)
+        .arg("sends_before_receives");
+    let output = output(hydra.env("OXMPI_UNEXPECTED_BUDGET", "1M").env("MPIEXEC_TIMEOUT", "300"));
+    assert!(output.status.success(), "{}", errors(&output));
+    assert_says(&errors(&output), &["warning", "OXMPI_UNEXPECTED_BUDGET"]);
+}
+
 /// A job whose reports are read as they come.
 struct Running {
     mpirun: Child,

@@ -134,6 +134,14 @@ static void only_root_calls(void) { if (rank == 0) MPI_Bcast(&number, 1, MPI_INT
 
 /* What the job survives. */
 
+static void sends_before_receives(void) {
+    for (int i = 0; i < 20000; i++) MPI_Send(&i, 1, MPI_INT, rank ^ 1, 2, WORLD);
+    for (int i = 0; i < 20000; i++) {
+        MPI_Recv(&number, 1, MPI_INT, rank ^ 1, 2, WORLD, IGNORE);
+        if (number != i) MPI_Abort(WORLD, 3);
+    }
+}
+
 static void leftovers(void) {
     MPI_Request request;
     send(right, 4, WORLD);
@@ -148,7 +156,7 @@ int main(int argc, char **argv) {
         CASE(out_of_credit), CASE(wait_all), CASE(wait_any), CASE(crossed_collectives), CASE(nobody_is_root),
         CASE(threads_all_blocked), CASE(threads_last_one_leaves), CASE(threads_one_stays),
         CASE(busy_elsewhere), CASE(other_kind), CASE(other_operation), CASE(other_size), CASE(all_are_root),
-        CASE(only_root_calls), CASE(leftovers)};
+        CASE(only_root_calls), CASE(leftovers), CASE(sends_before_receives)};
     start(strstr(argv[argc - 1], "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     for (int i = 0; i < LENGTH(cases); i++)
         if (!strcmp(argv[argc - 1], cases[i].name)) cases[i].run();

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use oxmpi_base::{Error, ErrorKind};
 use oxmpi_diagnosis::{Command, Report, State};
 use oxmpi_pmi::control::ToRank;
 use oxmpi_progress::{Blocked, Progress};
@@ -80,19 +81,23 @@ impl StallDetector {
     /// Carries out `mpirun`'s commands. Of several queries, it answers the last.
     pub(super) fn answer(&self, Subject { progress, reporter, timing }: Subject<'_>) {
         let Some(channel) = reporter.channel() else { return };
-        let mut query = None;
+        let (mut query, mut has_lent) = (None, false);
         let lost = |cause: oxmpi_pmi::Error| progress.abort(1, &cause.to_string());
         while let Some(ToRank::Command(bytes)) = channel.try_receive().unwrap_or_else(lost) {
-            if let Some(Command::Query { round }) = Command::decode(&bytes) {
-                query = Some(round);
+            match Command::decode(&bytes) {
+                Some(Command::Query { round }) => query = Some(round),
+                Some(Command::LendCredit) => has_lent |= progress.lend_credit(),
+                None => {}
             }
         }
         let Some(round) = query else { return };
         // The job may be about to be ended.
         timing.inspect(|timing| timing.send_spans(reporter));
         let state = state::current(reporter, progress);
-        let is_stalled = (self.wait.as_ref())
-            .is_some_and(|wait| wait.reported != Reported::Nothing && wait.epoch == state.epoch);
+        let is_stalled = !has_lent
+            && (self.wait.as_ref()).is_some_and(|wait| {
+                wait.reported != Reported::Nothing && wait.epoch == state.epoch
+            });
         reporter.send(&Report::State { round, state: State { is_stalled, ..state } });
     }
 }
@@ -130,8 +135,22 @@ impl Wait {
         }
     }
 
-    /// The only rank of a job needs no `mpirun` to know that nothing will come.
+    /// Without `mpirun`, a rank cannot know whether the job has stalled too, so it lends credit as if
+    /// it had. The only rank of a job does know.
     fn judge_alone(&self, Subject { progress, reporter, .. }: Subject<'_>) {
+        if progress.is_withholding_credit() {
+            let mistake = || {
+                let text = "this rank has stalled while it has no room for more messages without \
+                            receives, so it gives them more memory: post receives sooner, or raise \
+                            OXMPI_UNEXPECTED_BUDGET";
+                Error::new(ErrorKind::NoMemory, text)
+            };
+            match progress.tolerate("sends that need buffering", mistake) {
+                Ok(()) => _ = progress.lend_credit(),
+                Err(error) => progress.abort(1, &error.to_string()),
+            }
+            return;
+        }
         if reporter.size > 1 {
             return;
         }

@@ -3,14 +3,15 @@
 //! A seed decides every delay and refusal, and which rank runs next, so a failure can be replayed.
 //! Ranks share the thread, so they await where a program would block.
 
+mod failure;
 mod scheduler;
 
 use std::future::poll_fn;
+use std::mem;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Poll;
-use std::{fmt, mem};
 
 use oxmpi_btl::sim::{self, Endpoint, Network, Random};
 use oxmpi_btl::{Rank, Transport};
@@ -19,6 +20,7 @@ use oxmpi_tuning::Tuning;
 
 use crate::runtime::Parts;
 use crate::{Comm, Completion, Request, Runtime, ThreadLevel, diagnosis};
+pub use failure::{Cause, Failure};
 use scheduler::{Body, Scheduler};
 
 /// A job to be simulated.
@@ -50,31 +52,6 @@ pub struct Outcome<T> {
     pub stats: Stats,
     /// The times that it was run.
     pub steps: u64,
-}
-
-/// Why a simulated job failed.
-pub struct Failure {
-    /// The seed that replays it.
-    pub seed: u64,
-    /// What went wrong.
-    pub cause: Cause,
-    /// What each rank that still had anything was doing and holding.
-    pub ranks: Vec<(Rank, Snapshot)>,
-}
-
-/// The ways in which a simulated job fails.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause {
-    /// A rank panicked or aborted, with this message.
-    Panic(String),
-    /// Nothing is under way, and these ranks still wait.
-    Deadlock(Vec<Rank>),
-    /// The step limit was reached.
-    Endless,
-    /// Every rank ended, but messages were never received or operations never finished.
-    LeftOver,
-    /// A rank held more of unexpected messages than its budget allows.
-    OverBudget(Rank),
 }
 
 impl Simulation {
@@ -210,35 +187,6 @@ fn panic_message(payload: &(dyn std::any::Any + Send)) -> String {
     let text =
         payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
     text.unwrap_or("a panic without a message").to_owned()
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 8;
-        write!(out, "the simulation with seed {} failed: ", self.seed)?;
-        match &self.cause {
-            Cause::Panic(message) => out.write_str(message),
-            Cause::Deadlock(ranks) => write!(out, "{} ranks wait for ever", ranks.len()),
-            Cause::Endless => out.write_str("it does not end"),
-            Cause::LeftOver => out.write_str("messages or operations are left over"),
-            Cause::OverBudget(rank) => write!(out, "rank {rank} exceeded its budget"),
-        }?;
-        for (rank, snapshot) in self.ranks.iter().take(SHOWN) {
-            for pending in snapshot.pending.iter().take(SHOWN) {
-                write!(out, "\n  rank {rank} has {:?}: {:?}", pending.kind, pending.envelope)?;
-            }
-            for message in snapshot.unexpected.iter().take(SHOWN) {
-                write!(out, "\n  rank {rank} has not received {message:?}")?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Debug for Failure {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, out)
-    }
 }
 
 /// Waits for a request, and lets other ranks run meanwhile.

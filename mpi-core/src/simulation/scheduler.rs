@@ -11,7 +11,7 @@ use std::task::{Context, Wake, Waker};
 use oxmpi_btl::Rank;
 use oxmpi_btl::sim::{Network, Random};
 
-use super::Cause;
+use super::failure::Cause;
 use crate::Runtime;
 
 pub(super) type Body<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;

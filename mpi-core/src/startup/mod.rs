@@ -23,10 +23,17 @@ use crate::launcher::Launcher;
 use crate::runtime::{Parts, Runtime};
 use crate::thread_level::ThreadLevel;
 
+const BACKGROUND_PROGRESS: Setting = Setting {
+    name: "OXMPI_BACKGROUND_PROGRESS",
+    default: "on",
+    help: "Whether a thread of the library's carries transfers and collectives on while the program \
+           computes. Off, they move only inside MPI calls.",
+};
+
 /// Every setting of the library.
 pub fn all_settings() -> Vec<Setting> {
-    [&transports::settings(), oxmpi_pml::SETTINGS, diagnosis::SETTINGS, oxmpi_tuning::SETTINGS]
-        .concat()
+    let others = [oxmpi_pml::SETTINGS, diagnosis::SETTINGS, oxmpi_tuning::SETTINGS].concat();
+    [transports::settings(), vec![BACKGROUND_PROGRESS], others].concat()
 }
 
 /// Checks every value as start-up does.
@@ -38,6 +45,7 @@ fn read_settings(
     settings: &Settings,
 ) -> Result<(Allowed, Config, Tuning, diagnosis::Config), Fault> {
     Log::from_settings(settings, 0)?;
+    settings.switch(&BACKGROUND_PROGRESS)?;
     Ok((
         Allowed::from_settings(settings)?,
         Config::from_settings(settings)?,
@@ -124,7 +132,16 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
         launcher: Some(launcher.clone()),
     };
     // SAFETY: the caller's promise.
-    Ok(unsafe { Runtime::new(parts) })
+    let runtime = unsafe { Runtime::new(parts) };
+    if settings.switch(&BACKGROUND_PROGRESS)? {
+        runtime.engine().start_background().map_err(|cause| {
+            Fault::new(format!(
+                "cannot start the thread for background progress: {cause}; raise `ulimit -u` and \
+                 `ulimit -n`, or set OXMPI_BACKGROUND_PROGRESS=off"
+            ))
+        })?;
+    }
+    Ok(runtime)
 }
 
 /// A digest of what every rank must have alike.

@@ -1,5 +1,6 @@
 //! Making, completing and freeing requests.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -22,7 +23,7 @@ impl Progress {
     /// hangs or fails.
     ///
     /// # Safety
-    /// Any thread that may call MPI may poll and drop the future.
+    /// Any thread may poll and drop the future. It runs none of the program's callbacks.
     pub unsafe fn spawn(
         &self,
         call: &'static str,
@@ -43,10 +44,33 @@ impl Progress {
         call: &'static str,
         future: impl Future<Output = Completion> + 'static,
     ) -> Request {
-        let key = self.insert(Kind::Task { work: None, is_woken: false, call });
+        self.start_task(call, Box::pin(future), true)
+    }
+
+    /// As [`spawn_with_status`](Self::spawn_with_status), for work that runs the program's callbacks.
+    /// Below `MPI_THREAD_MULTIPLE`, it goes on only inside the program's calls (MPI 4.1, 11.6.1).
+    ///
+    /// # Safety
+    /// Any thread that the thread level lets call MPI may poll and drop the future.
+    pub unsafe fn spawn_with_callbacks(
+        &self,
+        call: &'static str,
+        future: impl Future<Output = Completion> + 'static,
+    ) -> Request {
+        self.start_task(call, Box::pin(future), self.options.is_threaded)
+    }
+
+    fn start_task(
+        &self,
+        call: &'static str,
+        future: Pin<Box<dyn Future<Output = Completion>>>,
+        runs_in_background: bool,
+    ) -> Request {
+        let key = self.insert(Kind::Task { work: None, is_woken: false, call, runs_in_background });
         let waker = OwnWaker::new(&self.sleep.wake_queue, Some(Watcher::Task(key)));
+        self.background.note_float_mode();
         // This thread makes the first poll, so that what it starts later comes later.
-        task::poll(self, key, Work { future: Box::pin(future), waker });
+        task::poll(self, key, Work { future, waker });
         Request::composite(key)
     }
 

@@ -119,6 +119,8 @@ pub(crate) enum Kind {
         is_woken: bool,
         /// MPI's name for the call that started it.
         call: &'static str,
+        /// Whether the background thread may poll it.
+        runs_in_background: bool,
     },
     Event(Arc<dyn Event>),
     Ended(Completion),

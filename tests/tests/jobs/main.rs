@@ -1,6 +1,7 @@
 //! Whole jobs of Rust programs, started through the real launcher.
 
 mod allocations;
+mod background;
 mod collective_forms;
 mod collectives;
 mod communicators;
@@ -15,6 +16,7 @@ mod processes;
 mod requests;
 mod shared_memory;
 mod threads;
+mod wakers;
 
 /// The next rank and the previous one.
 fn ring(comm: &oxmpi::Communicator) -> (usize, usize) {

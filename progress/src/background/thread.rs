@@ -1,0 +1,150 @@
+//! The background thread itself.
+
+use std::io;
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::float;
+use crate::progress::Progress;
+use crate::state::Poller;
+use crate::sync::thread_id;
+
+impl Progress {
+    /// Starts background progress. The thread keeps the engine alive until [`drain`](Self::drain).
+    pub fn start_background(self: &Arc<Self>) -> io::Result<()> {
+        self.background.create_timer()?;
+        let progress = self.clone();
+        let thread = oxmpi_btl::spawn_thread("oxmpi-progress", move || {
+            if catch_unwind(AssertUnwindSafe(|| progress.stand_by())).is_err() {
+                progress.abort(1, "background progress panicked");
+            }
+        })?;
+        *self.background_thread() = Some(thread);
+        Ok(())
+    }
+
+    pub(crate) fn stop_background(&self) {
+        let Some(thread) = self.background_thread().take() else { return };
+        let state = self.lock();
+        self.background.is_stopping.store(true, Relaxed);
+        self.background.set_timer(Duration::from_nanos(1));
+        drop(state);
+        thread.join().expect("its panic ends the job");
+    }
+
+    pub(crate) fn background_thread(&self) -> MutexGuard<'_, Option<JoinHandle<()>>> {
+        self.background.thread.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn stand_by(&self) {
+        let background = &self.background;
+        background.thread_id.store(thread_id(), Relaxed);
+        ask_for_prompt_wake_ups();
+        let is_active = || background.has_polled.swap(false, Relaxed) || self.is_locked();
+        while !background.is_stopping.load(Relaxed) {
+            background.sleep(Some(background.timeout()));
+            if is_active() {
+                if !background.is_wanted.load(Relaxed) || background.is_stopping.load(Relaxed) {
+                    continue;
+                }
+                // The last poll may have been long ago.
+                background.sleep(Some(background.tuning.delay));
+                if is_active() {
+                    background.back_off();
+                    continue;
+                }
+            }
+            self.take_over();
+        }
+        background.thread_id.store(0, Relaxed);
+    }
+
+    /// Drives the engine until the program takes the lock.
+    fn take_over(&self) {
+        let background = &self.background;
+        let state = self.lock();
+        if background.is_stopping.load(Relaxed) {
+            return;
+        }
+        background.is_driving.store(true, Relaxed);
+        let is_driving = || background.is_driving.load(Relaxed);
+        if state.poller != Poller::Awake {
+            drop(state);
+            while is_driving() {
+                background.sleep(None);
+            }
+            return;
+        }
+        if background.is_wanted.load(Relaxed) {
+            match state.has_long_work(background.eager_limit) {
+                true => background.note_help(),
+                false => background.back_off(),
+            }
+        }
+        drop(state);
+        // SAFETY: the program's thread has read this mode.
+        unsafe { float::set_mode(background.float_mode.load(Relaxed)) };
+
+        let mut has_paused = false;
+        let mut last_move = Instant::now();
+        while is_driving() {
+            if self.progress() {
+                (last_move, has_paused) = (Instant::now(), false);
+                continue;
+            }
+            let mut state = self.lock();
+            if !is_driving() {
+                break;
+            }
+            let is_urgent =
+                background.is_wanted.load(Relaxed) && state.has_long_work(background.eager_limit);
+            background.is_wanted.store(is_urgent, Relaxed);
+            if is_urgent && !self.options.is_crowded && last_move.elapsed() < background.tuning.spin
+            {
+                continue;
+            }
+            if !is_urgent && !std::mem::replace(&mut has_paused, true) {
+                drop(state);
+                background.sleep(Some(background.tuning.pause));
+            } else if let Some(descriptors) = self.or_abort(self.sleep.arm(&mut state)) {
+                state.poller = Poller::Background;
+                // A recall sets the timer, and comes after this.
+                background.sleep(Some(Duration::ZERO));
+                drop(state);
+                self.sleep_in_background(descriptors);
+            }
+        }
+        background.has_polled.store(false, Relaxed);
+    }
+
+    fn sleep_in_background(&self, descriptors: crate::sleep::Descriptors<'_>) {
+        let was_interrupted = descriptors.wait(self.background.timer(), None);
+        // After a recall, taking the lock would only revoke the program's bias again.
+        if self.background.is_driving.load(Relaxed) {
+            let mut state = self.lock();
+            if state.poller == Poller::Background {
+                self.sleep.wake_up(&mut state, was_interrupted);
+            }
+        }
+    }
+}
+
+/// Has this thread's timers fire on time, and has it preempt the computing thread when they do. Since
+/// Linux 6.12 that takes a shorter time slice than the other's; earlier kernels ignore the request.
+fn ask_for_prompt_wake_ups() {
+    // Either may be denied, which only makes takeovers later.
+    let _ = rustix::thread::set_current_timer_slack(NonZero::new(1000));
+    // SAFETY: all zeroes are a `sched_attr`, and the calls use no more of it than its size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let size = size_of_val(&attributes);
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
