@@ -16,6 +16,18 @@ pub(crate) trait Float: Arithmetic {
     fn sub(self, other: Self) -> Self;
 }
 
+/// C's and Fortran's truth: anything but zero is true, and a true result is one.
+pub(crate) trait Truth: Copy + From<bool> {
+    fn is_true(self) -> bool;
+}
+
+impl<T: Copy + PartialEq + From<bool>> Truth for T {
+    #[inline(always)]
+    fn is_true(self) -> bool {
+        self != Self::from(false)
+    }
+}
+
 macro_rules! integers {
     ($($integer:ty),*) => {$(
         impl Arithmetic for $integer {

@@ -9,5 +9,5 @@ mod half;
 mod wide;
 
 pub(crate) use self::half::Bfloat16;
-pub(crate) use arithmetic::{Arithmetic, Complex, Located, Ordered};
+pub(crate) use arithmetic::{Arithmetic, Complex, Located, Ordered, Truth};
 pub(crate) use wide::{Extended, Quad};

@@ -1,6 +1,6 @@
 //! Floats wider than Rust's, in software: rounded to the nearest, and to even on a tie.
 
-use super::arithmetic::{Arithmetic, Float, Ordered};
+use super::arithmetic::{Arithmetic, Float, Ordered, Truth};
 
 /// IEEE 754's binary128: Fortran's `REAL*16`, and `long double` except on x86-64.
 #[derive(Clone, Copy)]
@@ -179,6 +179,19 @@ macro_rules! in_software {
     ($($wide:ty),*) => {$(
         impl Arithmetic for $wide {
             in_software!(methods: add, mul);
+        }
+
+        impl From<bool> for $wide {
+            fn from(value: bool) -> Self {
+                const ONE: u128 = 0x3fff << 112;
+                Quad(if value { ONE } else { 0 }).into()
+            }
+        }
+
+        impl Truth for $wide {
+            fn is_true(self) -> bool {
+                self.decode().magnitude != 0
+            }
         }
 
         impl Float for $wide {

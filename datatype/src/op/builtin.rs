@@ -20,7 +20,7 @@ macro_rules! with_builtins {
             LOR = Lor;
             /// Bitwise or, of integers or bytes.
             BOR = Bor;
-            /// Logical exclusive or, of integers or truth values.
+            /// Logical exclusive or, of integers, truth values or reals.
             LXOR = Lxor;
             /// Bitwise exclusive or, of integers or bytes.
             BXOR = Bxor;

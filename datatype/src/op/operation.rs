@@ -1,6 +1,6 @@
 //! What each predefined reduction does to two elements.
 
-use crate::number::{Arithmetic, Located, Ordered};
+use crate::number::{Arithmetic, Located, Ordered, Truth};
 
 /// Combines two values of a type for which all bits are valid.
 pub(super) trait Operation<T: Copy> {
@@ -20,16 +20,6 @@ macro_rules! operations {
         }
     )*};
 }
-
-/// C's and Fortran's truth: anything but zero is true, and a true result is one.
-pub(super) trait Truth: Copy + PartialEq + From<bool> {
-    #[inline(always)]
-    fn is_true(self) -> bool {
-        self != Self::from(false)
-    }
-}
-
-impl<T: Copy + PartialEq + From<bool>> Truth for T {}
 
 operations! {
     Sum<T: Arithmetic> = T::add;

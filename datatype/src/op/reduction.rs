@@ -105,7 +105,8 @@ impl Op {
         let domain = match op {
             Max | Min => "integers and reals",
             Sum | Prod => "integers, reals and complex numbers",
-            Land | Lor | Lxor => "integers and truth values",
+            Land | Lor => "integers and truth values",
+            Lxor => "integers, truth values and reals of 32 bits or more",
             Band | Bor | Bxor => "integers and bytes",
             Minloc | Maxloc => "pair types, such as MPI_DOUBLE_INT",
             Replace | NoOp => "one-sided communication",

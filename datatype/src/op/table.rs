@@ -122,6 +122,14 @@ const fn choose_for_one(op: Builtin, class: Class, number: Scalar) -> Option<Com
         (Builtin::Land, Integer | Logical) => by_width!(number, Land),
         (Builtin::Lor, Integer | Logical) => by_width!(number, Lor),
         (Builtin::Lxor, Integer | Logical) => by_width!(number, Lxor),
+        // The standard does not list reals, but MPICH takes those of C.
+        (Builtin::Lxor, Real) => match number {
+            F32 => scalar::<f32, Lxor>,
+            F64 => scalar::<f64, Lxor>,
+            F80 => scalar::<Extended, Lxor>,
+            F128 => scalar::<Quad, Lxor>,
+            _ => return None,
+        },
         (Builtin::Band, Integer | Byte) => by_width!(number, Band),
         (Builtin::Bor, Integer | Byte) => by_width!(number, Bor),
         (Builtin::Bxor, Integer | Byte) => by_width!(number, Bxor),

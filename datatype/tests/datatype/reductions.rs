@@ -120,6 +120,23 @@ fn minloc_and_maxloc_keep_the_lowest_index_of_the_best_value() {
 }
 
 #[test]
+fn exclusive_or_takes_any_real_but_zero_as_true() {
+    let doubles = |values: [f64; 4]| values.map(f64::to_ne_bytes).concat();
+    let (left, right) = (doubles([2.5, 0.0, -0.0, f64::NAN]), doubles([1.0, -0.0, 4.0, 0.0]));
+    let result = reduced(&Op::LXOR, Primitive::Double.datatype(), &left, &right);
+    assert_eq!(result, doubles([0.0, 0.0, 1.0, 1.0]));
+
+    let (one, sign): (u128, u128) = match cfg!(target_arch = "x86_64") {
+        true => (0x3fff << 64 | 1 << 63, 1 << 79),
+        false => (0x3fff << 112, 1 << 127),
+    };
+    let longs = |values: [u128; 3]| values.map(u128::to_ne_bytes).concat();
+    let (left, right) = (longs([one, sign, sign]), longs([sign | one, 0, one + 1]));
+    let result = reduced(&Op::LXOR, Primitive::LongDouble.datatype(), &left, &right);
+    assert_eq!(result, longs([0, 0, one]));
+}
+
+#[test]
 fn a_derived_type_of_one_primitive_is_reduced_around_its_gaps() {
     let odd = Primitive::Uint8.datatype().hindexed(&[(1, 1)]).unwrap().resized(0, 2).unwrap();
     assert!(Op::SUM.combine(&odd).is_none());
@@ -134,7 +151,7 @@ fn operations_apply_to_the_types_that_mpi_lists() {
         fitting.map(|op| &op.name()[4..]).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(ops(Primitive::Aint.datatype()), "MAX MIN SUM PROD LAND BAND LOR BOR LXOR BXOR");
-    assert_eq!(ops(Primitive::Real.datatype()), "MAX MIN SUM PROD");
+    assert_eq!(ops(Primitive::Real.datatype()), "MAX MIN SUM PROD LXOR");
     assert_eq!(ops(Primitive::CxxDoubleComplex.datatype()), "SUM PROD");
     assert_eq!(ops(Primitive::Logical.datatype()), "LAND LOR LXOR");
     assert_eq!(ops(&Datatype::BYTE), "BAND BOR BXOR");
