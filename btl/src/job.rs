@@ -1,6 +1,7 @@
 //! What a transport is told about its job.
 
-use crate::{Fault, Rank};
+use crate::fault::Fault;
+use crate::rank::Rank;
 
 /// Who this process is.
 #[derive(Clone, Copy)]

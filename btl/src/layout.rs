@@ -1,6 +1,6 @@
 //! How scattered data is packed straight into frames, and out of them.
 
-use crate::{RawBytes, RawBytesMut};
+use crate::bytes::{RawBytes, RawBytesMut};
 
 /// Maps between data in memory and its packed form, starting at any byte of the latter.
 pub trait Layout: Send + Sync {

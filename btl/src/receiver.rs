@@ -1,6 +1,6 @@
 //! What a transport delivers to.
 
-use crate::Rank;
+use crate::rank::Rank;
 
 /// The start of a frame, from which a [`Receiver`] can tell where the rest belongs.
 pub type FrameHead = [u8; 24];

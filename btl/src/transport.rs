@@ -4,9 +4,9 @@ use std::any::Any;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use crate::Rank;
 use crate::bytes::{RawBytes, RawBytesMut};
 use crate::fault::{Fault, Refusal};
+use crate::rank::Rank;
 use crate::receiver::Receiver;
 use crate::remote::{Access, Get, GetStatus, Put, RemoteKey, Rendezvous};
 

@@ -147,7 +147,7 @@ impl<'a> Team<'a> {
         let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
         // SAFETY: the round's memory is valid until this returns.
         unsafe {
-            let send = self.progress.send(to, self.label, round.source, Mode::Crossing);
+            let send = self.progress.send(to, self.label, round.source, Mode::Exchange);
             meanwhile();
             if send.is_none()
                 && let Some(message) = self.progress.try_receive(from, self.label, round.sink)

@@ -68,7 +68,7 @@ impl Link<'_> {
     ) -> Result<(usize, Taken), Refusal> {
         let operation = &mut self.state.operations[send];
         let sending = operation.sending();
-        let len = (total - offset).min(self.route.piece(total, sending.mode == Mode::Crossing));
+        let len = (total - offset).min(self.route.piece(total, sending.mode == Mode::Exchange));
         // While its data is exposed, a FIN ends the send, and that does not wait for a flush.
         let may_lend = sending.exposed.is_none();
         let payload = Payload { data: &operation.data, offset, len, may_lend };

@@ -25,7 +25,7 @@ pub enum End {
     /// The receive has as much of its message as it had room for.
     Received,
     /// The message that matched has another signature. It is still there to be received.
-    Refused,
+    SignatureMismatch,
     /// No data moved, and none will.
     Cancelled,
 }

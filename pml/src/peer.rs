@@ -50,6 +50,14 @@ impl Peer {
         self.eager_bytes += len as u64;
     }
 
+    /// Undoes [`note_eager`](Self::note_eager), for a message that was refused.
+    #[cold]
+    pub(crate) fn forget_eager(&mut self, len: usize) {
+        self.spent -= cost(len);
+        self.messages_sent -= 1;
+        self.eager_bytes -= len as u64;
+    }
+
     /// Notes that a message of its no longer needs its credit, and says whether to repay now.
     #[inline(always)]
     pub(crate) fn owe(&mut self, len: usize, credit: usize) -> bool {

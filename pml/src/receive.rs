@@ -106,7 +106,7 @@ impl State {
             // SAFETY: the receive has not ended.
             unsafe { operation.data.make_room(envelope.len) };
         } else {
-            self.operations.end(receive, End::Refused);
+            self.operations.end(receive, End::SignatureMismatch);
         }
         is_admitted
     }

@@ -35,15 +35,14 @@ impl Engine {
         {
             let transport = &mut *self.transports[peer.route.transport];
             let payload = Payload { data: &source.0, offset: 0, len, may_lend: true };
+            // Before the call, so that nothing has to be kept across it.
+            peer.note_eager(len);
             // SAFETY: the caller's promise, and a send that is buffered has not ended.
             match unsafe { write_frame(transport, to, Frame::Eager { label, len }, payload) } {
-                Ok(taken) => {
-                    peer.note_eager(len);
-                    let is_buffered = taken == Taken::Buffered;
-                    return Ok(is_buffered.then(|| self.state.await_flush(to, label, source)));
-                }
+                Ok(Taken::Gone) => return Ok(None),
+                Ok(Taken::Buffered) => return Ok(Some(self.state.await_flush(to, label, source))),
                 Err(Refusal::Fault(fault)) => return Err(fault),
-                Err(Refusal::Busy(_)) => {}
+                Err(Refusal::Busy(_)) => self.state.peers[to].forget_eager(source.len()),
             }
         }
         self.enqueue(to, label, source, mode)

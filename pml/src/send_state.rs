@@ -25,7 +25,7 @@ pub enum Mode {
     /// As soon as its data has been taken.
     Standard,
     /// Likewise, in an exchange. The receiver is busy sending, so short pieces would not help it.
-    Crossing,
+    Exchange,
     /// Not before a receive has matched it.
     Synchronous,
 }

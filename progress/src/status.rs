@@ -101,7 +101,8 @@ impl Completion {
             cancelled: end == End::Cancelled,
             ..Status::of(&message, source)
         };
-        let has_failed = end == End::Refused || (end == End::Received && message.len > room);
+        let has_failed =
+            end == End::SignatureMismatch || (end == End::Received && message.len > room);
         let error = has_failed.then(|| failure(end, source, label.tag, message.len, room));
         Self { status, error, context: label.context }
     }
@@ -110,7 +111,7 @@ impl Completion {
 #[cold]
 fn failure(end: End, source: Peer, tag: i32, len: usize, room: usize) -> Error {
     let message = format!("the message from {source} with tag {tag}");
-    if end == End::Refused {
+    if end == End::SignatureMismatch {
         let text = format!("{message} holds another type than this receive asks for");
         return Error::new(ErrorKind::Type, text);
     }

@@ -58,7 +58,7 @@ impl<'a> Transfer<'a> {
         // Nothing arrives between these, so the send loses nothing by going first.
         // SAFETY: the caller's promise.
         let (send, receive) = unsafe {
-            let send = Self::of(progress, progress.send(to, label, source, Mode::Crossing), label);
+            let send = Self::of(progress, progress.send(to, label, source, Mode::Exchange), label);
             (send, Self::receive(progress, from, label, sink))
         };
         Exchange { send, receive, received: 0 }
@@ -84,7 +84,7 @@ impl<'a> Transfer<'a> {
 
     #[cold]
     fn failure(&self, end: End, message: &Envelope, room: usize) -> Error {
-        if end == End::Refused {
+        if end == End::SignatureMismatch {
             return self.progress.mismatch(self.signature, message);
         }
         wrong_length(message, room)

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use oxmpi_btl::conformance::Suite;
 use oxmpi_btl::sim::{Config, Network};
-use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, Transport};
+use oxmpi_btl::{Flow, Foreign, Rank, RawBytes, Receiver, Refusal, Transport};
 
 #[derive(Default)]
 struct Senders(Vec<Rank>);
@@ -47,6 +47,23 @@ fn calm_and_harsh_networks_conform() {
     for config in (0..30).map(Config::harsh).chain([Config::calm()]) {
         let outcome = Suite::new(|ranks| Network::new(ranks, config).transports()).light().run();
         assert_eq!(outcome, Ok(()), "{config:?}");
+    }
+}
+
+#[test]
+fn a_foreign_transport_conforms_and_keeps_its_capabilities() {
+    for config in (0..8).map(Config::harsh) {
+        let wrapped = |ranks| -> Vec<Box<dyn Transport>> {
+            let transports = Network::new(ranks, config).transports().into_iter();
+            transports.map(|it| Box::new(Foreign::new(it)) as _).collect()
+        };
+        assert_eq!(Suite::new(wrapped).light().run(), Ok(()), "{config:?}");
+        let mut transports = wrapped(2);
+        assert!(Foreign::is_among(&transports));
+        assert!(!Foreign::is_among(&Network::new(2, config).transports()));
+        assert_eq!(transports[0].in_memory().is_some(), config.in_memory);
+        let has_get = transports[0].one_sided().map(|it| it.has_get());
+        assert_eq!(has_get, config.limits.put_from.map(|_| config.has_get));
     }
 }
 

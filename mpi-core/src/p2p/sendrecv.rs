@@ -110,7 +110,7 @@ impl Comm {
     unsafe fn start_crossing(&self, data: Buffer<'_>, to: Address) -> Result<Option<Id>> {
         let Some((rank, label)) = self.destination(to)? else { return Ok(None) };
         // SAFETY: the caller's promise.
-        Ok(unsafe { self.progress().send(rank, label, data.source(), Mode::Crossing) })
+        Ok(unsafe { self.progress().send(rank, label, data.source(), Mode::Exchange) })
     }
 
     unsafe fn start_both(

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use oxmpi_base::{Error, ErrorKind, Result};
-use oxmpi_btl::{Component, Directory, Fault, Identity, Opened};
+use oxmpi_btl::{Component, Directory, Fault, Foreign, Identity, Opened};
 use oxmpi_btl_ibverbs::Verbs;
 use oxmpi_btl_shm::Shm;
 use oxmpi_btl_tcp::Tcp;
@@ -38,7 +38,7 @@ pub fn register_transport(component: &'static dyn Component) -> Result<()> {
         "the library has started, so register it earlier"
     } else {
         let place = registry.components.partition_point(|it| it.name() < name);
-        registry.components.insert(place, component);
+        registry.components.insert(place, Box::leak(Box::new(Registered { name, component })));
         return Ok(());
     };
     Err(Error::new(ErrorKind::Startup, format!("cannot register the transport {name:?}: {flaw}")))
@@ -52,6 +52,44 @@ pub(super) fn close_registry() {
 /// All of them, in order of preference.
 pub(super) fn networks() -> Vec<&'static dyn Component> {
     [&registry().components, BUILT_IN].concat()
+}
+
+/// Another crate's component, with the name that was checked.
+struct Registered {
+    name: &'static str,
+    component: &'static dyn Component,
+}
+
+impl Component for Registered {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn open(
+        &self,
+        identity: Identity,
+        settings: &Settings,
+        directory: Arc<dyn Directory>,
+    ) -> Result<Opened, Fault> {
+        let Opened { transport, card } = self.component.open(identity, settings, directory)?;
+        Ok(Opened { transport: Box::new(Foreign::new(transport)), card })
+    }
+
+    fn settings(&self) -> &'static [Setting] {
+        self.component.settings()
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<(), Fault> {
+        self.component.check_settings(settings)
+    }
+
+    fn describe(&self, settings: &Settings) -> Result<Vec<String>, Fault> {
+        self.component.describe(settings)
+    }
+
+    fn is_expected(&self, settings: &Settings) -> bool {
+        self.component.is_expected(settings)
+    }
 }
 
 const BUILT_IN: &[&dyn Component] = &[&VerbsComponent, &TcpComponent];

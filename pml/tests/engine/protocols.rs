@@ -49,7 +49,7 @@ fn a_receive_of_another_signature_fails_and_leaves_the_message() {
         let early = job.post(to, 0, signed(2), room.as_mut_slice());
         let send = job.send(0, to, signed(1), pattern(len), Mode::Standard);
         let refusal = job.finish(to, early);
-        assert_eq!((refusal.end, refusal.message.label), (End::Refused, signed(1)));
+        assert_eq!((refusal.end, refusal.message.label), (End::SignatureMismatch, signed(1)));
         let late = job.post(to, 0, signed(2), room.as_mut_slice());
         assert_eq!(job.finish(to, late), refusal);
         assert!(room.iter().all(|&byte| byte == 255));
