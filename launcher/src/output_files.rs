@@ -46,7 +46,7 @@ impl OutputFiles {
         let node_of = node_of_each_rank(nodes);
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let digits = (node_of.len() - 1).to_string().len();
-        let unused = u32::from(nodes[0].seats.is_empty());
+        let unused = u32::from(nodes[0].procs.is_empty());
         let path = |layout: &Layout, stream: Stream, rank: usize| {
             let name = ["out", "err"][stream as usize];
             match layout {

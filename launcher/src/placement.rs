@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::error::Result;
 use crate::hosts::{self, Host, HostOptions};
 use crate::limits::{MAX_HOSTS, MAX_RANKS};
-use crate::protocol::{Node, Seat};
+use crate::protocol::{Node, Proc};
 
 /// The order in which ranks take slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl Slots {
 impl Placement {
     /// Node 0 is `local`, this host.
     pub fn new(local: String, rules: Rules) -> Self {
-        let nodes = vec![Node { name: local, seats: Vec::new(), options: HostOptions::default() }];
+        let nodes = vec![Node { name: local, procs: Vec::new(), options: HostOptions::default() }];
         Self { rules, nodes, numbers: HashMap::new(), max_slots: HashMap::new(), size: 0 }
     }
 
@@ -138,7 +138,7 @@ impl Placement {
         let mut added = HashMap::new();
         for _ in 0..count {
             let has_room = |node: usize| {
-                let ranks = self.nodes[node].seats.len() + added.get(&node).unwrap_or(&0);
+                let ranks = self.nodes[node].procs.len() + added.get(&node).unwrap_or(&0);
                 self.max_slots.get(&node).is_none_or(|&max| ranks < max as usize)
             };
             let Some(node) = slots.take(has_room) else {
@@ -151,7 +151,7 @@ impl Placement {
         }
         self.renumber(&mut places);
         for (node, _) in places {
-            self.nodes[node].seats.push(Seat { rank: self.size, program });
+            self.nodes[node].procs.push(Proc { rank: self.size, program });
             self.size += 1;
         }
         Ok(())
@@ -160,7 +160,7 @@ impl Placement {
     /// Adds one rank of `program` on `host`, whether or not it has a slot.
     pub fn add_on(&mut self, program: u32, host: &Host) -> Result<()> {
         let node = self.number(host)?;
-        self.nodes[node].seats.push(Seat { rank: self.size, program });
+        self.nodes[node].procs.push(Proc { rank: self.size, program });
         self.size += 1;
         Ok(())
     }
@@ -183,7 +183,7 @@ impl Placement {
     /// This host, then every other that has a rank.
     pub fn into_nodes(self) -> Vec<Node> {
         let nodes = self.nodes.into_iter().enumerate();
-        nodes.filter(|(at, node)| *at == 0 || !node.seats.is_empty()).map(|(_, n)| n).collect()
+        nodes.filter(|(at, node)| *at == 0 || !node.procs.is_empty()).map(|(_, n)| n).collect()
     }
 
     /// The node of `host`, which takes its options.
@@ -198,7 +198,7 @@ impl Placement {
         }
         if number == self.nodes.len() {
             let options = HostOptions::default();
-            self.nodes.push(Node { name: name.clone(), seats: Vec::new(), options });
+            self.nodes.push(Node { name: name.clone(), procs: Vec::new(), options });
         }
         let known = &mut self.nodes[number].options;
         match host.options.as_deref() {
@@ -216,9 +216,9 @@ impl Placement {
 
 /// The index of the node of each rank.
 pub fn node_of_each_rank(nodes: &[Node]) -> Vec<u32> {
-    let mut node_of = vec![0; nodes.iter().map(|node| node.seats.len()).sum()];
+    let mut node_of = vec![0; nodes.iter().map(|node| node.procs.len()).sum()];
     for (node, number) in nodes.iter().zip(0..) {
-        node.seats.iter().for_each(|seat| node_of[seat.rank as usize] = number);
+        node.procs.iter().for_each(|proc| node_of[proc.rank as usize] = number);
     }
     node_of
 }

@@ -71,7 +71,7 @@ pub struct Tree {
     pub executable: OsString,
     pub fanout: u32,
     /// How long a daemon may be silent.
-    pub patience: Option<Duration>,
+    pub host_timeout: Option<Duration>,
 }
 
 /// A command, with its first arguments, that starts a program on another host.
@@ -88,12 +88,12 @@ pub enum Agent {
 pub struct Node {
     pub name: String,
     /// Empty only for node 0, and for a signal relay: see [`Event::StepSignal`].
-    pub seats: Vec<Seat>,
+    pub procs: Vec<Proc>,
     pub options: HostOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct Proc {
     pub rank: u32,
     pub program: u32,
 }

@@ -71,7 +71,7 @@ const RELAY_DELAY: [&str; 4] = ["/bin/sh", "-c", r#"sleep 1 && exec "$@""#, "sh"
 pub fn command(job: &Job, node: &Node) -> Command {
     let host = node.name.as_str();
     let (Agent::Ssh(words) | Agent::Srun(words) | Agent::Other(words)) = &job.tree.agent;
-    let delay = RELAY_DELAY.iter().filter(|_| node.seats.is_empty()).map(OsStr::new);
+    let delay = RELAY_DELAY.iter().filter(|_| node.procs.is_empty()).map(OsStr::new);
     let mut words = delay.chain(words.iter().map(OsString::as_os_str));
     let mut command = Command::new(words.next().unwrap_or_default());
     if let (Agent::Ssh(_), Some(port)) = (&job.tree.agent, node.options.ssh_port) {
@@ -80,8 +80,9 @@ pub fn command(job: &Job, node: &Node) -> Command {
     }
     command.args(words);
     let executable = &job.tree.executable;
-    let patience = job.tree.patience.map(|patience| patience.as_secs_f64().to_string());
-    let arguments: Vec<_> = [FLAG].into_iter().chain(patience.as_deref()).collect();
+    let host_timeout =
+        job.tree.host_timeout.map(|host_timeout| host_timeout.as_secs_f64().to_string());
+    let arguments: Vec<_> = [FLAG].into_iter().chain(host_timeout.as_deref()).collect();
     let line = shell_line(executable, &arguments);
     match job.tree.agent {
         Agent::Ssh(_) => command.args(SSH_OPTIONS).args(["--", host]).arg(line),

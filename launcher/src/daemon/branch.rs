@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::greeting::Chatter;
+use super::greeting::Tail;
 use super::spawn::{self, FileLimit};
 use super::{Token, agent};
 use crate::link::Link;
@@ -38,8 +38,8 @@ pub struct Branch {
     exit: Option<Exit>,
     link: Option<Link>,
     errors: Option<OwnedFd>,
-    banner: Chatter,
-    complaints: Chatter,
+    banner: Tail,
+    stderr_tail: Tail,
     has_greeted: bool,
     /// Whether Slurm starts it, which may first run a Prolog for any time, and reports its own failures.
     is_step: bool,
@@ -83,11 +83,11 @@ impl Branch {
             exit: None,
             link: Some(link),
             errors: Some(errors),
-            banner: Chatter::default(),
-            complaints: Chatter::default(),
+            banner: Tail::default(),
+            stderr_tail: Tail::default(),
             has_greeted: false,
             is_step: matches!(assignment.job.tree.agent, Agent::Srun(_)),
-            is_relay: node.seats.is_empty(),
+            is_relay: node.procs.is_empty(),
             silence: Duration::ZERO,
             parting: None,
         })
@@ -103,7 +103,7 @@ impl Branch {
     }
 
     pub fn watch<'a>(&'a self, poller: &mut Poller<'a, Token>, index: usize) {
-        self.errors.iter().for_each(|errors| poller.readable(errors, Token::Complaint(index)));
+        self.errors.iter().for_each(|errors| poller.readable(errors, Token::AgentStderr(index)));
         if let Some(link) = &self.link {
             link.watch_reading(poller, Token::Branch(index));
             if self.has_greeted {
@@ -116,11 +116,11 @@ impl Branch {
         self.parting.as_ref().map(|parting| parting.deadline)
     }
 
-    pub fn read_complaints(&mut self) {
+    pub fn read_stderr(&mut self) {
         match self.errors.as_ref().map(stream::read) {
             Some(Ok(bytes)) => {
-                self.complaints.add(&bytes);
-                self.complaints.forget_login();
+                self.stderr_tail.add(&bytes);
+                self.stderr_tail.forget_login();
             }
             _ => self.errors = None,
         }
@@ -159,18 +159,19 @@ impl Branch {
     }
 
     /// Sends a heartbeat, `period` after the last, and fails if the child's have stopped.
-    pub fn beat(&mut self, period: Duration, patience: Option<Duration>, up: &mut Vec<Up>) {
+    pub fn beat(&mut self, period: Duration, host_timeout: Option<Duration>, up: &mut Vec<Up>) {
         let Some(link) = &mut self.link else { return };
         if link.is_flushed() {
             link.send(&Down::Beat);
         }
         self.silence += period;
-        if let Some(patience) = patience.filter(|&patience| self.silence > patience) {
+        if let Some(host_timeout) = host_timeout.filter(|&host_timeout| self.silence > host_timeout)
+        {
             let words = self.last_words().map_or_else(String::new, |words| format!(" ({words})"));
-            let seconds = patience.as_secs_f64();
+            let seconds = host_timeout.as_secs_f64();
             if self.has_greeted || !self.is_step {
                 self.fail(&format!("no answer for {seconds} s{words}; see --host-timeout"), up);
-            } else if self.silence - period <= patience && !self.is_relay {
+            } else if self.silence - period <= host_timeout && !self.is_relay {
                 let host = &self.host;
                 let notice = format!(
                     "still waiting for Slurm to start a step on {host} after {seconds} s{words}"
@@ -199,7 +200,7 @@ impl Branch {
         let Some(parting) = &self.parting else { return false };
         let is_over = self.agent.is_none() || now >= parting.deadline;
         if is_over && parting.is_unexplained {
-            self.read_complaints();
+            self.read_stderr();
             let ending = self.exit.map_or("closed its output".into(), |exit| exit.to_string());
             let words = self.last_words().map_or_else(String::new, |words| format!(": {words}"));
             let hint = match self.exit {
@@ -214,7 +215,7 @@ impl Branch {
     }
 
     fn last_words(&self) -> Option<String> {
-        self.complaints.last_words().or_else(|| self.banner.last_words())
+        self.stderr_tail.last_words().or_else(|| self.banner.last_words())
     }
 
     fn fail(&mut self, why: &str, up: &mut Vec<Up>) {

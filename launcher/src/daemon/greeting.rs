@@ -8,9 +8,9 @@ const KEPT: usize = 4096;
 
 /// The end of what an agent has printed.
 #[derive(Default)]
-pub struct Chatter(Vec<u8>);
+pub struct Tail(Vec<u8>);
 
-impl Chatter {
+impl Tail {
     pub fn add(&mut self, bytes: &[u8]) {
         self.0.drain(..self.0.len().saturating_sub(KEPT));
         self.0.extend_from_slice(bytes);
@@ -70,7 +70,7 @@ mod tests {
         #[test]
         fn the_greeting_is_found_after_any_banner(banner: Vec<u8>, times in 0..200usize, piece in 16..9000usize) {
             let stream = [&banner.repeat(times), format!("{GREETING}{VERSION}\n").as_bytes()].concat();
-            let mut chatter = Chatter::default();
+            let mut chatter = Tail::default();
             let found: Vec<_> = stream.chunks(piece).filter_map(|bytes| {
                 chatter.add(bytes);
                 chatter.after_greeting().unwrap()

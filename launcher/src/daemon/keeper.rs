@@ -17,7 +17,7 @@ use crate::sys::signals::{self, Signals};
 use crate::{Result, cli, sys};
 
 /// How long a daemon has to end by itself once its channel has closed. A stopped one cannot.
-const WIND_UP: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Lets a signal that Slurm is sending to every process of the step reach the daemon before ours.
 const RELAY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -25,11 +25,11 @@ const RELAY_PAUSE: Duration = Duration::from_millis(100);
 ///
 /// `arguments` follow the flag. The first is how many seconds to wait for the job, if there is a limit.
 pub fn serve(arguments: &[OsString]) -> Result<u8> {
-    let patience = arguments.first().and_then(|word| cli::seconds(word.to_str()?).ok());
+    let host_timeout = arguments.first().and_then(|word| cli::seconds(word.to_str()?).ok());
     let signals = Signals::take()?;
     children::adopt_orphans();
     let strangers = children::list();
-    let daemon = children::fork(|| match meet_parent(patience) {
+    let daemon = children::fork(|| match meet_parent(host_timeout) {
         Ok((link, assignment)) => super::run(link, assignment, &signals),
         Err(problem) => {
             let _ = writeln!(std::io::stderr(), "{problem}");
@@ -45,7 +45,7 @@ pub fn serve(arguments: &[OsString]) -> Result<u8> {
     Ok(exit.status())
 }
 
-fn meet_parent(patience: Option<Duration>) -> Result<(Link, Assignment)> {
+fn meet_parent(host_timeout: Option<Duration>) -> Result<(Link, Assignment)> {
     let open = || {
         let (input, mut output) = (std::io::stdin(), std::io::stdout());
         std::io::stderr().write_all(LOGIN_END.as_bytes())?;
@@ -59,7 +59,7 @@ fn meet_parent(patience: Option<Duration>) -> Result<(Link, Assignment)> {
         }
         let mut poller = Poller::new();
         link.watch_reading(&mut poller, ());
-        if poller.wait(patience.map(|patience| Instant::now() + patience)).is_empty() {
+        if poller.wait(host_timeout.map(|host_timeout| Instant::now() + host_timeout)).is_empty() {
             return Err("the job never arrived".into());
         }
         let bytes = link.read().or(Err("the channel closed before the job arrived"))?;
@@ -77,7 +77,7 @@ fn wait_for(daemon: Pid, signals: &Signals) -> Exit {
             poller.hung_up(&channel, true);
         }
         if poller.wait(deadline).contains(&true) {
-            deadline = Some(Instant::now() + WIND_UP);
+            deadline = Some(Instant::now() + SHUTDOWN_TIMEOUT);
         }
         while let Some(signal) = signals.next() {
             if signals::OF_STEPS.contains(&signal) {
@@ -96,7 +96,7 @@ fn wait_for(daemon: Pid, signals: &Signals) -> Exit {
         }
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             let _ = kill_process(daemon, Signal::KILL);
-            deadline = Some(Instant::now() + WIND_UP);
+            deadline = Some(Instant::now() + SHUTDOWN_TIMEOUT);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-use super::exchange::Exchange;
+use super::pmi_server::PmiServer;
 use super::rank::Rank;
 use super::spawn::{FileLimit, Refusal, Spawner};
 use super::token::{Source, Token};
@@ -26,7 +26,7 @@ pub struct Local {
     stdin_rank: Option<u32>,
     /// Orders for ranks that came before the last had started.
     early: Vec<Order>,
-    exchange: Exchange,
+    server: PmiServer,
     /// Bytes of each flow that the head has not yet taken.
     untaken: [usize; 3],
     /// The rank that was read last, so that each gets its turn when credit is short.
@@ -39,11 +39,11 @@ impl Local {
             number,
             host: node.name.clone(),
             spawner: None,
-            unstarted: node.seats.len(),
+            unstarted: node.procs.len(),
             ranks: Vec::new(),
             stdin_rank: job.stdin_rank,
             early: Vec::new(),
-            exchange: Exchange::new(&job, number, &node.seats),
+            server: PmiServer::new(&job, number, &node.procs),
             untaken: [0; 3],
             last_read: 0,
         };
@@ -60,7 +60,7 @@ impl Local {
     }
 
     pub fn tell(&mut self, event: Event) {
-        self.exchange.mail.up.push(Up::Node(self.number, event));
+        self.server.outgoing.up.push(Up::Node(self.number, event));
     }
 
     fn refuse(&mut self, Refusal { status, cause }: Refusal) {
@@ -104,8 +104,8 @@ impl Local {
                 let untaken = &mut self.untaken[flow as usize];
                 *untaken = untaken.saturating_sub(bytes);
             }
-            Order::Value(key, value) => self.exchange.learn(key, value),
-            Order::BarrierOver => self.exchange.release(),
+            Order::Value(key, value) => self.server.learn(key, value),
+            Order::BarrierOver => self.server.release(),
             Order::Command(to, bytes) => {
                 let ranks = self.ranks.iter_mut();
                 ranks
@@ -164,7 +164,7 @@ impl Local {
         if source != Source::Pmi {
             self.last_read = local;
         }
-        self.ranks[local].read(source, local, &mut self.exchange);
+        self.ranks[local].read(source, local, &mut self.server);
         self.collect(up);
     }
 
@@ -173,26 +173,26 @@ impl Local {
         let Some(local) = self.ranks.iter().position(|rank| rank.pid == Some(pid)) else { return };
         let rank = &mut self.ranks[local];
         rank.pid = None;
-        rank.drain(local, &mut self.exchange);
-        self.exchange.mail.up.push(Up::Rank(rank.number, RankEvent::Exited(exit)));
+        rank.drain(local, &mut self.server);
+        self.server.outgoing.up.push(Up::Rank(rank.number, RankEvent::Exited(exit)));
     }
 
     pub fn check_clients(&mut self) {
         for (local, rank) in self.ranks.iter_mut().enumerate() {
-            rank.check_client(local, &mut self.exchange);
+            rank.check_client(local, &mut self.server);
         }
     }
 
     /// Reads what is left in every stream.
     pub fn drain(&mut self) {
         for (local, rank) in self.ranks.iter_mut().enumerate() {
-            rank.drain(local, &mut self.exchange);
+            rank.drain(local, &mut self.server);
         }
     }
 
     /// Writes what fits to the ranks, and moves to `up` all that is for the head.
     pub fn flush(&mut self, up: &mut Vec<Up>) {
-        for (local, line) in self.exchange.mail.replies.drain(..) {
+        for (local, line) in self.server.outgoing.replies.drain(..) {
             self.ranks[local].reply(&line);
         }
         for local in 0..self.ranks.len() {
@@ -204,7 +204,7 @@ impl Local {
     }
 
     fn collect(&mut self, up: &mut Vec<Up>) {
-        for message in self.exchange.mail.up.drain(..) {
+        for message in self.server.outgoing.up.drain(..) {
             if let Up::Rank(_, event) = &message
                 && let Some((flow, bytes)) = event.cost()
             {

@@ -7,11 +7,11 @@ mod agent;
 mod branch;
 mod elf;
 mod environment;
-mod exchange;
 mod greeting;
 mod keeper;
 mod library;
 mod local;
+mod pmi_server;
 mod rank;
 mod spawn;
 mod token;
@@ -36,7 +36,7 @@ use crate::sys::signals::{self, Signals};
 const LONGEST_BEAT: Duration = Duration::from_secs(1);
 const SHORTEST_BEAT: Duration = Duration::from_millis(10);
 /// How long a child may be silent once the job has failed.
-const FAILED_PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT_AFTER_FAILURE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -65,7 +65,7 @@ struct Daemon<'a> {
     is_relay: bool,
     /// Signals that have come straight here, and so to the ranks, but not yet by way of the keeper.
     direct_signals: HashSet<c_int>,
-    patience: Option<Duration>,
+    host_timeout: Option<Duration>,
     next_beat: Instant,
 }
 
@@ -106,9 +106,9 @@ impl<'a> Daemon<'a> {
             branches,
             stage: Stage::Running,
             has_failed: false,
-            is_relay: first > 0 && node.seats.is_empty(),
+            is_relay: first > 0 && node.procs.is_empty(),
             direct_signals: HashSet::new(),
-            patience: job.tree.patience,
+            host_timeout: job.tree.host_timeout,
             next_beat: Instant::now(),
             local: Local::new(job, first, node, limit),
         }
@@ -133,7 +133,7 @@ impl<'a> Daemon<'a> {
                 Token::Signals => self.read_signals(),
                 Token::Room => {}
                 Token::Branch(index) => self.branches[index].read(&mut self.up),
-                Token::Complaint(index) => self.branches[index].read_complaints(),
+                Token::AgentStderr(index) => self.branches[index].read_stderr(),
                 Token::Rank(local, source) => self.local.read(local, source, &mut self.up),
             }
         }
@@ -173,19 +173,19 @@ impl<'a> Daemon<'a> {
 
     /// Silence is counted in our own beats, so time for which the whole job is suspended is none.
     fn beat(&mut self, now: Instant) {
-        let period = self.patience.map_or(LONGEST_BEAT, |patience| patience / 4);
+        let period = self.host_timeout.map_or(LONGEST_BEAT, |host_timeout| host_timeout / 4);
         let period = period.clamp(SHORTEST_BEAT, LONGEST_BEAT);
         self.next_beat = now + period;
         self.local.check_clients();
-        let failed = self.has_failed.then_some(FAILED_PATIENCE);
-        let patience = self.patience.into_iter().chain(failed).min();
-        self.branches.iter_mut().for_each(|branch| branch.beat(period, patience, &mut self.up));
+        let failed = self.has_failed.then_some(TIMEOUT_AFTER_FAILURE);
+        let host_timeout = self.host_timeout.into_iter().chain(failed).min();
+        self.branches.iter_mut().for_each(|branch| branch.beat(period, host_timeout, &mut self.up));
         if self.stage != Stage::Done && self.parent.as_ref().is_some_and(Link::is_flushed) {
             self.up.push(Up::Beat);
         }
         // The root's parent is the head, for whose life the kernel vouches.
         self.parent_silence += period;
-        if self.number > 0 && self.patience.is_some_and(|time| self.parent_silence > time) {
+        if self.number > 0 && self.host_timeout.is_some_and(|time| self.parent_silence > time) {
             self.lose_parent();
         }
     }

@@ -10,8 +10,8 @@ use oxmpi_pmi::wire::Lines;
 use rustix::process::Pid;
 use serde_bytes::ByteBuf;
 
-use super::exchange::Exchange;
 use super::library::Library;
+use super::pmi_server::PmiServer;
 use super::token::{Source, Token};
 use crate::Result;
 use crate::protocol::{RankEvent, Up};
@@ -149,15 +149,15 @@ impl Rank {
         }
     }
 
-    /// Reads from `source` once, and says how many bytes came. What they mean goes to the mail.
-    pub fn read(&mut self, source: Source, local: usize, exchange: &mut Exchange) -> usize {
+    /// Reads from `source` once, and says how many bytes came. What they mean goes to `server`.
+    pub fn read(&mut self, source: Source, local: usize, server: &mut PmiServer) -> usize {
         let Some(fd) = &self.port(source).fd else { return 0 };
         let arrived = match source {
             Source::Pmi => stream::receive(fd),
             _ => stream::read(fd).map(|bytes| (bytes, None)),
         };
         let Ok((bytes, sender)) = arrived else {
-            self.close(source, &mut exchange.mail.up);
+            self.close(source, &mut server.outgoing.up);
             return 0;
         };
         let len = bytes.len();
@@ -166,17 +166,17 @@ impl Rank {
         }
         if let Err(message) = sender.map_or(Ok(()), |sender| self.admit(sender)) {
             // It gets no answer, so it waits for the end of the job without errors of its own.
-            self.fail(message, exchange);
-        } else if let Err(message) = self.take(source, bytes, local, exchange) {
-            self.fail(message, exchange);
-            self.close(source, &mut exchange.mail.up);
+            self.fail(message, server);
+        } else if let Err(message) = self.take(source, bytes, local, server) {
+            self.fail(message, server);
+            self.close(source, &mut server.outgoing.up);
         }
         len
     }
 
-    fn fail(&self, message: String, exchange: &mut Exchange) {
+    fn fail(&self, message: String, server: &mut PmiServer) {
         let fatal = RankEvent::Fatal { status: 1, message, lost_peer: None };
-        exchange.mail.up.push(Up::Rank(self.number, fatal));
+        server.outgoing.up.push(Up::Rank(self.number, fatal));
     }
 
     /// Checks each new PMI client's library.
@@ -188,23 +188,23 @@ impl Rank {
 
     /// Reports a PMI client that has ended, or replaced its program, while the rank runs on.
     /// No signal tells of that, and a wrapper keeps the client's sockets open.
-    pub fn check_client(&mut self, local: usize, exchange: &mut Exchange) {
+    pub fn check_client(&mut self, local: usize, server: &mut PmiServer) {
         let (Some(rank), Some(client)) = (self.pid, self.client) else { return };
         let has_ended = || Process::find(client).is_some_and(|process| process.has_ended());
         if self.pmi.fd.is_none() || client != rank && has_ended() {
             // It may have said why, or have been followed by the wrapper's next program.
-            self.drain(local, exchange);
+            self.drain(local, server);
             if self.client.take_if(|latest| *latest == client).is_some() {
-                exchange.mail.up.push(Up::Rank(self.number, RankEvent::Disconnected));
+                server.outgoing.up.push(Up::Rank(self.number, RankEvent::Disconnected));
             }
         }
     }
 
     /// Reads all that has been written so far.
-    pub fn drain(&mut self, local: usize, exchange: &mut Exchange) {
+    pub fn drain(&mut self, local: usize, server: &mut PmiServer) {
         for source in Source::ALL {
             let mut total = 0;
-            while let len @ 1.. = self.read(source, local, exchange)
+            while let len @ 1.. = self.read(source, local, server)
                 && total < MOST_BUFFERED
             {
                 total += len;
@@ -217,9 +217,9 @@ impl Rank {
         source: Source,
         mut bytes: Vec<u8>,
         local: usize,
-        exchange: &mut Exchange,
+        server: &mut PmiServer,
     ) -> Result<()> {
-        let mut tell = |event| exchange.mail.up.push(Up::Rank(self.number, event));
+        let mut tell = |event| server.outgoing.up.push(Up::Rank(self.number, event));
         match source {
             Source::Output(stream) => {
                 bytes.shrink_to_fit();
@@ -235,7 +235,7 @@ impl Rank {
             Source::Pmi => {
                 self.requests.extend(&bytes);
                 while let Some(line) = self.requests.pop().map_err(|error| error.to_string())? {
-                    exchange.serve(local, &line)?;
+                    server.serve(local, &line)?;
                 }
             }
         }

@@ -82,12 +82,12 @@ impl Spawner {
     /// Checks all that can be checked before the first rank starts.
     pub fn new(job: Job, node: Node, is_root: bool, limit: FileLimit) -> Result<Self, Refusal> {
         let library = Rc::new(Library::find(job.own_library)?);
-        let interface = node.options.interface_host.as_deref().filter(|_| !node.seats.is_empty());
+        let interface = node.options.interface_host.as_deref().filter(|_| !node.procs.is_empty());
         let interface = interface.map(environment::tcp_interface).transpose()?;
         let mut programs = HashMap::new();
-        for seat in &node.seats {
-            let Entry::Vacant(entry) = programs.entry(seat.program) else { continue };
-            let program = &job.programs[seat.program as usize];
+        for proc in &node.procs {
+            let Entry::Vacant(entry) = programs.entry(proc.program) else { continue };
+            let program = &job.programs[proc.program as usize];
             let mut variables = environment::of_program(&job, program, is_root);
             variables.extend(interface.clone());
             let file = locate(program, &variables, job.directory.as_ref())?;
@@ -98,7 +98,7 @@ impl Spawner {
         }
         let allowed = affinity::allowed()?;
         let policy = node.options.binding.as_ref().unwrap_or(&job.binding);
-        let bindings = policy.assign(node.seats.len(), &allowed, || Machine::load(&allowed))?;
+        let bindings = policy.assign(node.procs.len(), &allowed, || Machine::load(&allowed))?;
         let in_use = bindings.iter().flatten().collect::<BTreeSet<_>>().len();
         // This counts the quota of the cgroup, in either version.
         let quota = std::thread::available_parallelism().map_or(in_use, usize::from);
@@ -108,16 +108,16 @@ impl Spawner {
 
     /// The lines of `--report-bindings`.
     pub fn bindings(&self) -> impl Iterator<Item = String> {
-        self.node.seats.iter().zip(&self.bindings).map(|(seat, cpus)| {
+        self.node.procs.iter().zip(&self.bindings).map(|(proc, cpus)| {
             let how = if *cpus == self.allowed { "may use all of" } else { "is bound to" };
-            format!("rank {} on {} {how} CPUs {}", seat.rank, self.node.name, cpu_list(cpus))
+            format!("rank {} on {} {how} CPUs {}", proc.rank, self.node.name, cpu_list(cpus))
         })
     }
 
     /// Starts the rank at index `local` on this node.
     pub fn start(&self, local: usize) -> Result<Rank, Refusal> {
         self.try_start(local).map_err(|error| {
-            let seat = self.node.seats[local];
+            let proc = self.node.procs[local];
             let (status, hint) = match Errno::from_io_error(&error) {
                 Some(Errno::NOENT) => (NOT_FOUND, "; its interpreter or loader is missing"),
                 Some(Errno::ACCESS | Errno::NOEXEC) => (NOT_EXECUTABLE, ""),
@@ -125,18 +125,18 @@ impl Spawner {
                 Some(Errno::AGAIN) => (1, "; raise `ulimit -u`, or start fewer ranks"),
                 _ => (1, ""),
             };
-            let (name, cause) = (&self.job.programs[seat.program as usize].name, sys::cause(error));
+            let (name, cause) = (&self.job.programs[proc.program as usize].name, sys::cause(error));
             Refusal {
                 status,
-                cause: format!("cannot run {name:?} as rank {}: {cause}{hint}", seat.rank),
+                cause: format!("cannot run {name:?} as rank {}: {cause}{hint}", proc.rank),
             }
         })
     }
 
     fn try_start(&self, local: usize) -> io::Result<Rank> {
-        let seat = self.node.seats[local];
-        let program = &self.job.programs[seat.program as usize];
-        let (file, variables) = &self.programs[&seat.program];
+        let proc = self.node.procs[local];
+        let program = &self.job.programs[proc.program as usize];
+        let (file, variables) = &self.programs[&proc.program];
         let mut command = Command::new(file);
         command.args(&program.arguments).current_dir(&program.directory);
         // Programs find their own files by this name, so it must still lead to them.
@@ -154,12 +154,12 @@ impl Spawner {
         let (err, their_err) = pipe()?;
         let their_err = if self.job.merges_stderr { their_out.try_clone()? } else { their_err };
         let (their_input, input) =
-            (self.job.stdin_rank == Some(seat.rank)).then(pipe).transpose()?.unzip();
+            (self.job.stdin_rank == Some(proc.rank)).then(pipe).transpose()?.unzip();
         command.stdin(their_input.map_or_else(Stdio::null, Stdio::from));
         command.stdout(their_out).stderr(their_err);
 
         let (rank, size, here) =
-            (seat.rank as usize, self.job.size as usize, self.node.seats.len());
+            (proc.rank as usize, self.job.size as usize, self.node.procs.len());
         let numbers = [
             (env::RANK, rank),
             (env::SIZE, size),
@@ -195,7 +195,7 @@ impl Spawner {
         let ends = Ends { pmi: pmi.into(), control: control.into(), out, err, input };
         ends.never_block()?;
         let pid = Pid::from_child(&command.spawn()?);
-        Ok(Rank::new(seat.rank, pid, ends, Rc::clone(&self.library)))
+        Ok(Rank::new(proc.rank, pid, ends, Rc::clone(&self.library)))
     }
 }
 

@@ -9,7 +9,7 @@ pub enum Token {
     /// Something can be written.
     Room,
     Branch(usize),
-    Complaint(usize),
+    AgentStderr(usize),
     Rank(usize, Source),
 }
 

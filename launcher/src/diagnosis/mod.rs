@@ -36,7 +36,7 @@ const STRICT: &str = "OXMPI_STRICT";
 /// The exit status of a job that has deadlocked.
 const DEADLOCKED: u8 = 1;
 /// How long a description waits for ranks that do not answer.
-const PATIENCE: Duration = Duration::from_secs(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long frames may stay in flight in a stalled job before that is told. A transport that has
 /// lost its peer says so sooner, and more exactly.
 const DELIVERY: Duration = Duration::from_secs(60);
@@ -225,7 +225,7 @@ impl Diagnosis {
     /// The user wants the job's state, by Ctrl-\ or because `--timeout` has run out.
     pub fn describe(&mut self, roster: &mut Roster) {
         if self.describing.is_none() {
-            self.describing = Some(Instant::now() + PATIENCE);
+            self.describing = Some(Instant::now() + ANSWER_TIMEOUT);
             roster.broadcast(self.survey.ask());
         }
     }

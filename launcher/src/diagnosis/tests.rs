@@ -1,7 +1,7 @@
 use oxmpi_diagnosis::{Action, Listing, Operation, Wait};
 
 use super::*;
-use crate::protocol::{Down, Node, Order, Seat};
+use crate::protocol::{Down, Node, Order, Proc};
 
 /// A job of three ranks, of which 0 and 1 are blocked in sends to each other that lack credit.
 struct Blocked {
@@ -14,8 +14,8 @@ struct Blocked {
 
 impl Blocked {
     fn new(is_strict: bool) -> Self {
-        let seats = (0..3).map(|rank| Seat { rank, program: 0 }).collect();
-        let roster = Roster::new(&[Node { name: "a".into(), seats, options: Default::default() }]);
+        let procs = (0..3).map(|rank| Proc { rank, program: 0 }).collect();
+        let roster = Roster::new(&[Node { name: "a".into(), procs, options: Default::default() }]);
         let diagnosis = Diagnosis::new(&Options::default(), 3, is_strict).unwrap();
         Self { diagnosis, roster, frames: 5, is_stalled: true }
     }

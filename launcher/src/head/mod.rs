@@ -35,8 +35,8 @@ const TIMED_OUT: u8 = 124;
 const KILL_AFTER: Duration = Duration::from_secs(3);
 /// How long `mpirun` waits for its output to be read, once it is interrupted or out of time.
 const LAST_WRITES: Duration = Duration::from_secs(1);
-/// Programs such as timeout(1) signal a process and then its group, which is not insisting.
-const ECHO: Duration = Duration::from_millis(100);
+/// Programs such as timeout(1) signal a process and then its group, which is one request.
+const DUPLICATE_SIGNAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 enum Token {
@@ -113,7 +113,7 @@ pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> 
         head.advance();
         head.wait();
     }
-    head.see_daemon_out(&strangers);
+    head.reap_daemon(&strangers);
     Ok(head.conclude())
 }
 
@@ -331,18 +331,23 @@ impl Head {
     fn suspend(&mut self) {
         self.pass_on(libc::SIGSTOP);
         self.send_orders();
-        signals::suffer(libc::SIGSTOP);
+        signals::raise_default(libc::SIGSTOP);
     }
 
     /// A second interruption does not wait for the ranks.
     fn interrupt(&mut self, signal: c_int) {
         let (_, first) = *self.interruption.get_or_insert((signal, Instant::now()));
-        let grace = if first.elapsed() > ECHO { Duration::ZERO } else { self.kill_after };
+        let grace =
+            if first.elapsed() > DUPLICATE_SIGNAL { Duration::ZERO } else { self.kill_after };
         self.roster.interrupt(signal, "it", grace);
     }
 
     /// Waits until `is_done`, or until `deadline`, attending to signals and the writer.
-    fn linger(&mut self, deadline: impl Fn(&Self) -> Option<Instant>, is_done: fn(&Self) -> bool) {
+    fn wait_until(
+        &mut self,
+        deadline: impl Fn(&Self) -> Option<Instant>,
+        is_done: fn(&Self) -> bool,
+    ) {
         while !is_done(self) && deadline(self).is_none_or(|deadline| Instant::now() < deadline) {
             let mut poller = Poller::new();
             poller.readable(&self.signals, ());
@@ -354,12 +359,12 @@ impl Head {
     }
 
     /// Reaps the daemon, and does its clearing up if it could not.
-    fn see_daemon_out(&mut self, strangers: &[Child]) {
+    fn reap_daemon(&mut self, strangers: &[Child]) {
         if !self.is_daemon_done && self.daemon_exit.is_none() {
             let _ = kill_process(self.daemon, Signal::KILL);
         }
         let deadline = Instant::now() + TIME_TO_DIE;
-        self.linger(|_| Some(deadline), |head| head.daemon_exit.is_some());
+        self.wait_until(|_| Some(deadline), |head| head.daemon_exit.is_some());
         if !self.is_daemon_done {
             children::clear_up_after(self.daemon, &self.signals, strangers);
             let fate = self.daemon_exit.map_or("is stuck".into(), |exit| exit.to_string());
@@ -392,7 +397,7 @@ impl Head {
         self.flush_output(self.time_limit, |head| head.output.backlog(Stream::Err) == 0);
         if matches!(self.interruption, Some((libc::SIGINT, _))) {
             // A shell ends a script or a loop only if the command died of this signal.
-            signals::suffer(libc::SIGINT);
+            signals::raise_default(libc::SIGINT);
         }
         self.roster.verdict().map_or(0, |verdict| verdict.status)
     }
@@ -414,6 +419,6 @@ impl Head {
             let limit = earliest([limit, head.interruption.map(|(_, at)| at)])?;
             Some(limit.max(start) + LAST_WRITES)
         };
-        self.linger(deadline, is_done);
+        self.wait_until(deadline, is_done);
     }
 }

@@ -12,7 +12,7 @@ pub struct Store {
 
 impl Store {
     pub fn new(nodes: &[Node]) -> Self {
-        let nodes_with_ranks = nodes.iter().filter(|node| !node.seats.is_empty()).count();
+        let nodes_with_ranks = nodes.iter().filter(|node| !node.procs.is_empty()).count();
         Self { values: HashMap::new(), nodes_with_ranks, in_barrier: 0 }
     }
 

@@ -119,7 +119,7 @@ fn by_rankfile(
     }
     let mut nodes = placement.into_nodes();
     for node in nodes.iter_mut().filter(|_| options.binding.bind != Bind::None) {
-        let slots = node.seats.iter().map(|seat| ranks[seat.rank as usize].1.clone());
+        let slots = node.procs.iter().map(|proc| ranks[proc.rank as usize].1.clone());
         let bind = Bind::Slots(slots.collect());
         node.options.binding = Some(Policy { bind, ..options.binding.clone() });
     }

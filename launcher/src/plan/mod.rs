@@ -38,7 +38,7 @@ impl Plan {
         let Mapping { mut nodes, slots } = mapping::map(options, allocated.unwrap_or_default())?;
 
         // Where the head's host has no rank, the others are numbered from 0.
-        let unused = u32::from(nodes[0].seats.is_empty());
+        let unused = u32::from(nodes[0].procs.is_empty());
         let node_of: Vec<_> = node_of_each_rank(&nodes).iter().map(|node| node - unused).collect();
         let size = node_of.len() as u32;
         if let Some(rank) = options.stdin.0.filter(|&rank| rank >= size) {
@@ -109,11 +109,11 @@ fn summary(system: Option<&str>, slots: u32, nodes: &[Node], agent: &Agent) -> V
     let (Agent::Ssh(words) | Agent::Srun(words) | Agent::Other(words)) = agent;
     let source =
         system.map_or_else(String::new, |system| format!(", in an allocation of {system}"));
-    let used = nodes.iter().enumerate().filter(|(_, node)| !node.seats.is_empty());
+    let used = nodes.iter().enumerate().filter(|(_, node)| !node.procs.is_empty());
     let hosts = used.map(|(number, node)| {
         let how =
             if number == 0 { "here".into() } else { format!("through {}", words[0].display()) };
-        format!("ranks on {}: {}, started {how}", node.name, node.seats.len())
+        format!("ranks on {}: {}, started {how}", node.name, node.procs.len())
     });
     [format!("slots: {slots}{source}")].into_iter().chain(hosts).collect()
 }

@@ -28,7 +28,8 @@ pub fn tree(options: &Options, is_in_slurm: bool, directory: &Path) -> Result<Tr
         agent: agent(options, is_in_slurm, directory)?,
         executable: executable.into(),
         fanout: options.fanout.unwrap_or(FANOUT),
-        patience: Some(options.host_timeout.unwrap_or(HOST_TIMEOUT)).filter(|time| !time.is_zero()),
+        host_timeout: Some(options.host_timeout.unwrap_or(HOST_TIMEOUT))
+            .filter(|time| !time.is_zero()),
     })
 }
 
@@ -85,10 +86,10 @@ pub fn prepare_steps(nodes: &mut Vec<Node>) -> Result<()> {
         }
     }
     let is_set = |name| std::env::var_os(name).is_some();
-    if is_set("SLURMD_NODENAME") && !is_set("SLURM_STEP_ID") && !nodes[0].seats.is_empty() {
+    if is_set("SLURMD_NODENAME") && !is_set("SLURM_STEP_ID") && !nodes[0].procs.is_empty() {
         let srun_arguments = vec!["--gres=none".into()];
         let options = HostOptions { srun_arguments, ..HostOptions::default() };
-        nodes.push(Node { name: nodes[0].name.clone(), seats: Vec::new(), options });
+        nodes.push(Node { name: nodes[0].name.clone(), procs: Vec::new(), options });
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 use super::*;
-use crate::protocol::Seat;
+use crate::protocol::Proc;
 
 /// Rank 0 on `a` and ranks 1 and 2 on `b`, all past `MPI_Init`.
 fn running() -> Roster {
     let node = |name: &str, ranks: &[u32]| Node {
         name: name.into(),
-        seats: ranks.iter().map(|&rank| Seat { rank, program: 0 }).collect(),
+        procs: ranks.iter().map(|&rank| Proc { rank, program: 0 }).collect(),
         options: Default::default(),
     };
     let mut roster = Roster::new(&[node("a", &[0]), node("b", &[1, 2])]);

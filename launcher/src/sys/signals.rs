@@ -73,7 +73,7 @@ pub fn unblock_all() {
 }
 
 /// Gives this process the default effect of `signal`.
-pub fn suffer(signal: c_int) {
+pub fn raise_default(signal: c_int) {
     let set = set_of(&[signal]);
     // SAFETY: no handler is installed, so no code of ours runs.
     unsafe { libc::raise(signal) };

@@ -145,3 +145,21 @@ fn idle_threads_do_not_keep_alive_a_job_that_waits_for_a_rank_in_finalize() {
         if world.rank() == 1 { Ok(()) } else { world.barrier() }
     });
 }
+
+#[test]
+fn sends_that_lack_only_credit_are_lent_more_with_one_warning_unless_strict() {
+    let sends_first = |world: &Communicator<'_>| {
+        let other = 1 - world.rank();
+        (0..4000_u64).try_for_each(|number| world.send(&[number; 64], other, 0))?;
+        for number in 0..4000 {
+            let mut room = [0_u64; 64];
+            world.recv(&mut room[..], other, 0)?;
+            assert_eq!(room, [number; 64]);
+        }
+        Ok(())
+    };
+    let job = job(2, Transport::Mixed).env("OXMPI_UNEXPECTED_BUDGET", "1M");
+    let warning = assert_ends(job.output(sends_first), 0, &["more unreceived messages"]);
+    assert!(warning.is_none_or(|warning| warning.lines().count() == 1));
+    assert_ends(job.args(["--strict"]).output(sends_first), 1, &["deadlock", "stalled for credit"]);
+}

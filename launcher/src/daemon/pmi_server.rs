@@ -8,20 +8,20 @@ use oxmpi_pmi::mapping;
 use oxmpi_pmi::wire::{PORTABLE_LINE, Reply, Request};
 
 use crate::Result;
-use crate::protocol::{Event, Job, RankEvent, Seat, Up};
+use crate::protocol::{Event, Job, Proc, RankEvent, Up};
 
 /// What the server wants sent.
 #[derive(Debug, Default, PartialEq)]
-pub struct Mail {
+pub struct Outgoing {
     /// Lines for ranks, by their index on this node.
     pub replies: Vec<(usize, String)>,
     pub up: Vec<Up>,
 }
 
 #[derive(Debug, Default)]
-pub struct Exchange {
+pub struct PmiServer {
     node: u32,
-    seats: Vec<Seat>,
+    procs: Vec<Proc>,
     /// With every rank here, the head need not be asked anything.
     is_whole_job: bool,
     universe_size: Option<u32>,
@@ -33,11 +33,11 @@ pub struct Exchange {
     unsent: Vec<(String, String)>,
     asking: HashMap<String, Vec<usize>>,
     in_barrier: Vec<usize>,
-    pub mail: Mail,
+    pub outgoing: Outgoing,
 }
 
-impl Exchange {
-    pub fn new(job: &Job, node: u32, seats: &[Seat]) -> Self {
+impl PmiServer {
+    pub fn new(job: &Job, node: u32, procs: &[Proc]) -> Self {
         let fits = Reply::Get(Some(&job.mapping)).to_string().len() <= PORTABLE_LINE;
         let own = [
             (mapping::KEY.to_owned(), fits.then(|| job.mapping.clone())),
@@ -45,8 +45,8 @@ impl Exchange {
         ];
         Self {
             node,
-            seats: seats.to_vec(),
-            is_whole_job: seats.len() == job.size as usize,
+            procs: procs.to_vec(),
+            is_whole_job: procs.len() == job.size as usize,
             universe_size: job.universe_size,
             space: job.space.clone(),
             own: own.into(),
@@ -56,8 +56,8 @@ impl Exchange {
 
     /// Serves one line from the rank at index `local`.
     pub fn serve(&mut self, local: usize, line: &str) -> Result<()> {
-        let Seat { rank, program } = self.seats[local];
-        let mut tell = |event| self.mail.up.push(Up::Rank(rank, event));
+        let Proc { rank, program } = self.procs[local];
+        let mut tell = |event| self.outgoing.up.push(Up::Rank(rank, event));
         let reply = match Request::parse(line).map_err(|error| error.to_string())? {
             Request::Init { version: 1 } => {
                 tell(RankEvent::Initialized);
@@ -96,7 +96,7 @@ impl Exchange {
             },
             Request::Barrier => return self.enter_barrier(local),
         };
-        self.mail.replies.push((local, reply.to_string()));
+        self.outgoing.replies.push((local, reply.to_string()));
         Ok(())
     }
 
@@ -104,7 +104,7 @@ impl Exchange {
     pub fn learn(&mut self, key: String, value: Option<String>) {
         let reply = Reply::Get(value.as_deref()).to_string();
         let asking = self.asking.remove(&key).unwrap_or_default();
-        self.mail.replies.extend(asking.into_iter().map(|local| (local, reply.clone())));
+        self.outgoing.replies.extend(asking.into_iter().map(|local| (local, reply.clone())));
         self.fetched.insert(key, value);
     }
 
@@ -112,13 +112,13 @@ impl Exchange {
     pub fn release(&mut self) {
         self.fetched.clear();
         let reply = Reply::Barrier.to_string();
-        self.mail.replies.extend(self.in_barrier.drain(..).map(|local| (local, reply.clone())));
+        self.outgoing.replies.extend(self.in_barrier.drain(..).map(|local| (local, reply.clone())));
     }
 
     fn fetch(&mut self, local: usize, key: &str) {
         let asking = self.asking.entry(key.into()).or_default();
         if asking.is_empty() {
-            self.mail.up.push(Up::Node(self.node, Event::Get(key.into())));
+            self.outgoing.up.push(Up::Node(self.node, Event::Get(key.into())));
         }
         asking.push(local);
     }
@@ -128,14 +128,14 @@ impl Exchange {
             return Err("two of its processes are in MPI at once: run one at a time".into());
         }
         self.in_barrier.push(local);
-        if self.in_barrier.len() < self.seats.len() {
+        if self.in_barrier.len() < self.procs.len() {
             return Ok(());
         }
         if self.is_whole_job {
             self.release();
         } else {
             let values = std::mem::take(&mut self.unsent);
-            self.mail.up.push(Up::Node(self.node, Event::Barrier(values)));
+            self.outgoing.up.push(Up::Node(self.node, Event::Barrier(values)));
         }
         Ok(())
     }
@@ -149,27 +149,27 @@ mod tests {
     use crate::fuzz;
 
     /// One node of several, with ranks 4 and 5.
-    fn node() -> Exchange {
-        let seats = [4, 5].map(|rank| Seat { rank, program: 0 }).into();
-        Exchange { node: 2, seats, ..Exchange::default() }
+    fn node() -> PmiServer {
+        let procs = [4, 5].map(|rank| Proc { rank, program: 0 }).into();
+        PmiServer { node: 2, procs, ..PmiServer::default() }
     }
 
     #[test]
     fn a_value_is_fetched_once_for_a_node_and_again_after_a_barrier() {
         let mut node = node();
         let get = "cmd=get kvsname=s key=k";
-        let asked = || Mail { replies: vec![], up: vec![Up::Node(2, Event::Get("k".into()))] };
+        let asked = || Outgoing { replies: vec![], up: vec![Up::Node(2, Event::Get("k".into()))] };
         [0, 1].into_iter().try_for_each(|local| node.serve(local, get)).unwrap();
-        assert_eq!(std::mem::take(&mut node.mail), asked());
+        assert_eq!(std::mem::take(&mut node.outgoing), asked());
 
         node.learn("k".into(), Some("v".into()));
         node.serve(0, get).unwrap();
         let replies = [0, 1, 0].map(|local| (local, Reply::Get(Some("v")).to_string())).into();
-        assert_eq!(std::mem::take(&mut node.mail), Mail { replies, up: vec![] });
+        assert_eq!(std::mem::take(&mut node.outgoing), Outgoing { replies, up: vec![] });
 
         node.release();
         node.serve(0, get).unwrap();
-        assert_eq!(node.mail, asked());
+        assert_eq!(node.outgoing, asked());
     }
 
     #[test]
@@ -177,9 +177,9 @@ mod tests {
         let mut node = node();
         node.serve(0, "cmd=put kvsname=s key=k value=v").unwrap();
         node.serve(0, "cmd=barrier_in").unwrap();
-        assert_eq!(node.mail.up, []);
+        assert_eq!(node.outgoing.up, []);
         node.serve(1, "cmd=barrier_in").unwrap();
-        assert_eq!(node.mail.up, [Up::Node(2, Event::Barrier(vec![("k".into(), "v".into())]))]);
+        assert_eq!(node.outgoing.up, [Up::Node(2, Event::Barrier(vec![("k".into(), "v".into())]))]);
     }
 
     proptest! {
@@ -192,7 +192,7 @@ mod tests {
         ) {
             let mut node = node();
             let outcome = node.serve(0, &format!("cmd={command}{}", fields.replace('\n', "")));
-            let mut lines = node.mail.replies.into_iter().map(|(_, line)| line).chain(outcome.err());
+            let mut lines = node.outgoing.replies.into_iter().map(|(_, line)| line).chain(outcome.err());
             prop_assert!(lines.all(|line| !line.trim_end().contains('\n')));
         }
     }
