@@ -134,7 +134,7 @@ macro_rules! with_primitives {
             Float = "MPI_FLOAT", Real, One(F32);
             Double = "MPI_DOUBLE", Real, One(F64);
             LongDouble = "MPI_LONG_DOUBLE", Real, One(LONG_DOUBLE);
-            FloatComplex = "MPI_C_FLOAT_COMPLEX", Complex, Two(F32);
+            FloatComplex = "MPI_C_COMPLEX", Complex, Two(F32);
             DoubleComplex = "MPI_C_DOUBLE_COMPLEX", Complex, Two(F64);
             LongDoubleComplex = "MPI_C_LONG_DOUBLE_COMPLEX", Complex, Two(LONG_DOUBLE);
             CxxBool = "MPI_CXX_BOOL", Logical, One(U8);

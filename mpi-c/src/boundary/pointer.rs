@@ -164,6 +164,8 @@ impl Argument<*mut MPI_Status> for OutStatus {
 }
 
 impl OutStatus {
+    pub const IGNORED: Self = Self(MPI_STATUS_IGNORE as *mut _);
+
     #[inline(always)]
     fn wanted(self) -> Option<Out<MPI_Status>> {
         // SAFETY: `accept` lets a null pointer through only if it is the sentinel.
@@ -208,6 +210,11 @@ impl OutStatuses {
     pub fn new(raw: *mut MPI_Status, length: usize) -> Result<Self> {
         let raw = if length == 0 { MPI_STATUS_IGNORE as *mut _ } else { raw };
         OutStatus::accept(raw, "array_of_statuses").map(Self)
+    }
+
+    #[inline]
+    pub fn are_ignored(self) -> bool {
+        self.0.wanted().is_none()
     }
 
     #[inline]

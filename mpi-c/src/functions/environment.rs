@@ -52,6 +52,7 @@ fn start(thread_level: c_int) -> Result {
         main_thread: this_thread(),
         universe_size: runtime.universe_size().unwrap_or(0).max(runtime.size()) as c_int,
         application: runtime.appnum().map(|number| number as c_int),
+        progress: runtime.engine().clone(),
         runtime,
     };
     process.set_running();

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use oxmpi_core::coll;
 
-use super::collectives::{Operands, ReductionArguments};
+use super::collectives::{Form, Operands, ReductionArguments};
 use crate::abi::*;
 use crate::boundary::{Argument, Number, Out, Result, fail, not_in_place};
 use crate::objects::op::{self, Function, UserOp};
@@ -32,13 +32,13 @@ pub fn op_free(handle: Out<MPI_Op>) -> Result {
 }
 
 pub fn op_commutative(handle: MPI_Op, commute: Out<c_int>) -> Result {
-    commute.give(op::for_datatype(handle, MPI_BYTE)?.is_commutative().into())
+    commute.give(op::for_datatype(handle, MPI_BYTE, true)?.is_commutative().into())
 }
 
 pub fn reduce_local(arguments: ReductionArguments<impl Number>) -> Result {
     not_in_place(arguments.0)?;
     let count = arguments.2.count()?;
-    let operands = Operands::new(arguments, || count == 0)?;
+    let operands = Operands::new(arguments, || count == 0, &Form::Blocking)?;
     // SAFETY: MPI obliges the caller to give valid buffers.
     Ok(unsafe { coll::reduce_local(operands.data(), count) }?)
 }

@@ -1,12 +1,13 @@
 //! Reduction operations.
 
 use std::ffi::c_int;
+use std::mem;
 use std::sync::Arc;
 
 use oxmpi_datatype::{Datatype, Op};
 
-use super::Table;
 use super::datatype::{DERIVED, TypeObject};
+use super::{Table, process};
 use crate::abi::*;
 use crate::boundary::{Number, Result};
 
@@ -32,8 +33,9 @@ pub fn remove(handle: MPI_Op) -> Result {
 }
 
 /// The operation, for reducing elements of `datatype`, whose handle a user's function is passed.
+/// `is_blocking` says that the function runs only within the call that is given it.
 #[inline(always)]
-pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
+pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -> Result<Op> {
     macro_rules! predefined {
         ($($handle:ident $op:ident,)*) => {
             $(if handle == $handle {
@@ -46,19 +48,33 @@ pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
         MPI_LAND LAND, MPI_BAND BAND, MPI_LOR LOR, MPI_BOR BOR, MPI_LXOR LXOR, MPI_BXOR BXOR,
         MPI_MINLOC MINLOC, MPI_MAXLOC MAXLOC, MPI_REPLACE REPLACE, MPI_NO_OP NO_OP,
     }
-    bind(handle, datatype)
+    bind(handle, datatype, is_blocking)
 }
 
 #[inline(never)]
-fn bind(handle: MPI_Op, datatype: MPI_Datatype) -> Result<Op> {
+fn bind(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -> Result<Op> {
     let UserOp { commutative, function } = *USER_OPS.get(handle)?;
     let derived = datatype.payload().and_then(|_| DERIVED.share(datatype).ok());
     Ok(Op::user(commutative, move |left, right, count, element| {
+        let unwinding = (!is_blocking).then(|| AbortOnException);
         with_live_handle(datatype, derived.as_ref(), |handle| match function {
             Function::Ordinary(function) => call(function, (left, right), count, element, handle),
             Function::Large(function) => call(function, (left, right), count, element, handle),
         });
+        mem::forget(unwinding);
     }))
+}
+
+/// A nonblocking reduction runs inside whichever call makes progress. An exception would leave that
+/// call with its own receives still posted.
+struct AbortOnException;
+
+impl Drop for AbortOnException {
+    fn drop(&mut self) {
+        let text = "the operation of a nonblocking or persistent reduction threw an exception, \
+                    which has no caller to reach: catch it in the operation (MPI_ERR_OP)";
+        process::abort(MPI_ERR_OP, text)
+    }
 }
 
 /// The program may free a datatype that a nonblocking reduction is using, and its function may still

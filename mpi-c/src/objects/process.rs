@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{process, ptr};
 
-use oxmpi_core::Runtime;
+use oxmpi_core::{Progress, Runtime};
 
 use super::communicator::Communicator;
 use super::set_threads_may_overlap;
@@ -21,6 +21,8 @@ static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 pub struct Process {
     pub runtime: Arc<Runtime>,
+    /// The runtime's own, one load nearer for the calls on requests.
+    pub progress: Arc<Progress>,
     pub world: Communicator,
     pub comm_self: Communicator,
     pub thread_level: c_int,

@@ -62,9 +62,11 @@ fn many_attributes_keys_codes_and_requests_take_linear_time() {
 }
 
 #[test]
-fn an_exception_from_a_callback_reaches_the_caller() {
+fn an_exception_from_a_callback_reaches_the_caller_if_there_is_one() {
     let source = source("exceptions.cpp");
-    passes(&source, &mut mpirun(&PREFIX, 2, &compile_by("mpic++", &source)));
+    let program = compile_by("mpic++", &source);
+    passes(&source, &mut mpirun(&PREFIX, 2, &program));
+    ends(&program, "nonblocking", 9, &["threw an exception", "MPI_ERR_OP"]);
 }
 
 #[test]

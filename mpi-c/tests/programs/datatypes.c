@@ -42,6 +42,8 @@ static void every_constructor_decodes_to_its_arguments(void) {
     int blocks[2] = {2, MPI_DISTRIBUTE_DFLT_DARG};
     MPI_Type_dup(MPI_INT32_T, &t);
     CHECK(decodes_as(t, MPI_COMBINER_DUP, "MPI_INT32_T"));
+    MPI_Type_dup(MPI_C_FLOAT_COMPLEX, &t);
+    CHECK(decodes_as(t, MPI_COMBINER_DUP, "MPI_C_COMPLEX"));
     MPI_Type_contiguous(3, MPI_INT, &t);
     CHECK(decodes_as(t, MPI_COMBINER_CONTIGUOUS, "i3 MPI_INT"));
     MPI_Type_vector(3, 2, -5, MPI_INT, &t);

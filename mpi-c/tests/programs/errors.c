@@ -140,6 +140,11 @@ static void a_request_s_error_goes_to_its_own_communicator(void) {
     CHECK(raised == MPI_ERR_TRUNCATE && raised_on == copy && in[1] == 0);
     CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_TRUNCATE);
     CHECK(requests[1] == MPI_REQUEST_NULL && statuses[1].MPI_SOURCE == left);
+    MPI_Irecv(in, 1, MPI_INT, left, 0, copy, &requests[0]);
+    MPI_Isend(out, 2, MPI_INT, right, 0, copy, &requests[1]);
+    raised = 0;
+    CHECK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE) == MPI_ERR_IN_STATUS);
+    CHECK(raised == MPI_ERR_TRUNCATE && requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
     MPI_Comm_free(&copy);
 }
 

@@ -71,17 +71,24 @@ static void combine(void *, void *, int *, MPI_Datatype *) { maybe_throw(); }
 // On two ranks, each has sent its operand before it combines.
 static void from_a_reduction() {
     MPI_Op op;
-    MPI_Request request;
     int in = 1, out = 2;
     MPI_Op_create(combine, 1, &op);
     is_armed = true;
     THROWS(THROWN, MPI_Reduce_local(&in, &out, 1, MPI_INT, op));
     THROWS(THROWN, MPI_Allreduce(&in, &out, 1, MPI_INT, op, WORLD));
-    messages_still_flow();
-    THROWS(THROWN, (MPI_Iallreduce(&in, &out, 1, MPI_INT, op, WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE)));
     is_armed = false;
     MPI_Op_free(&op);
     messages_still_flow();
+}
+
+// This ends the job.
+static void from_a_nonblocking_reduction() {
+    MPI_Op op;
+    MPI_Request request;
+    int in = 1, out = 2;
+    MPI_Op_create(combine, 1, &op);
+    is_armed = true;
+    THROWS(THROWN, (MPI_Iallreduce(&in, &out, 1, MPI_INT, op, WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE)));
 }
 
 static int query(void *, MPI_Status *) { return maybe_throw(); }
@@ -101,5 +108,12 @@ static void from_a_generalized_request() {
     messages_still_flow();
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(from_an_error_handler), CASE(from_an_attribute_s_callbacks), CASE(from_a_reduction),
-     CASE(from_a_generalized_request))
+int main(int argc, char **argv) {
+    const test_case cases[] = {CASE(from_an_error_handler), CASE(from_an_attribute_s_callbacks), CASE(from_a_reduction),
+                               CASE(from_a_generalized_request)};
+    if (argc == 1 || strcmp(argv[1], "nonblocking")) return run(argc, argv, MPI_THREAD_MULTIPLE, cases, LENGTH(cases));
+    printf("not flushed yet");
+    start(MPI_THREAD_SINGLE);
+    from_a_nonblocking_reduction();
+    return MPI_Finalize();
+}

@@ -1,17 +1,16 @@
-/* Many objects cost about linear time. Each case needs seconds of CPU in an unoptimised build, and
- * would need many minutes if it were quadratic. So a limit on CPU time, which no load affects, parts
- * the two. */
+/* Many objects cost about linear time. Each case needs a fraction of its limit in an unoptimised build, and
+ * would need far more if it were quadratic. The limit is on CPU time, which load does not affect. */
 #include "check.h"
 
 #include <sys/resource.h>
 
 enum { MANY = 300000, STRIDE = 7919 };
 
-static void limit_cpu_time(void) {
+static void limit_cpu_time(int seconds) {
     struct rusage used;
     struct rlimit limit;
     CHECK(!getrusage(RUSAGE_SELF, &used) && !getrlimit(RLIMIT_CPU, &limit));
-    limit.rlim_cur = used.ru_utime.tv_sec + used.ru_stime.tv_sec + 60;
+    limit.rlim_cur = used.ru_utime.tv_sec + used.ru_stime.tv_sec + seconds;
     CHECK(!setrlimit(RLIMIT_CPU, &limit));
 }
 
@@ -22,7 +21,7 @@ static void attributes_are_set_copied_and_deleted(void) {
     static int keys[MANY];
     int *value, found;
     MPI_Comm first, second;
-    limit_cpu_time();
+    limit_cpu_time(60);
     MPI_Comm_dup(MPI_COMM_SELF, &first);
     for (int i = 0; i < MANY; i++) {
         MPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &keys[i], NULL);
@@ -41,7 +40,7 @@ static void info_keys_are_set_numbered_and_deleted(void) {
     char key[MPI_MAX_INFO_KEY + 1];
     int count;
     MPI_Info info;
-    limit_cpu_time();
+    limit_cpu_time(60);
     MPI_Info_create(&info);
     for (int i = 0; i < MANY; i++) sprintf(key, "%d", shuffled(i)), MPI_Info_set(info, key, "value");
     MPI_Info_get_nthkey(info, MANY - 1, key);
@@ -55,7 +54,7 @@ static void info_keys_are_set_numbered_and_deleted(void) {
 static void error_codes_are_added_and_removed(void) {
     static int codes[MANY];
     int class;
-    limit_cpu_time();
+    limit_cpu_time(60);
     MPI_Add_error_class(&class);
     for (int i = 0; i < MANY; i++) MPI_Add_error_code(class, &codes[i]);
     for (int i = 0; i < MANY; i++) MPI_Remove_error_code(codes[shuffled(i)]);
@@ -68,7 +67,7 @@ static void wait_on_idle_requests(int some) {
     static MPI_Request idle[IDLE], busy[IDLE];
     static int indices[IDLE];
     int count = 1;
-    limit_cpu_time();
+    limit_cpu_time(15);
     if (rank == 0) {
         for (int i = 0; i < IDLE; i++) MPI_Irecv(NULL, 0, MPI_INT, 1, BUSY, WORLD, &busy[i]);
         for (int i = 0; i < IDLE; i++) MPI_Irecv(NULL, 0, MPI_INT, 1, i == IDLE - 1 ? LAST : 0, WORLD, &idle[i]);

@@ -201,13 +201,14 @@ impl Operands {
     pub fn new<N>(
         (send, recv, _, handle, op): ReductionArguments<N>,
         is_empty: impl FnOnce() -> bool,
+        form: &Form,
     ) -> Result<Self> {
         let datatype = datatype::committed(handle).or_else(|_| stand_in(handle, op, is_empty()))?;
         Ok(Self {
             send: (!is_in_place(send)).then_some(send.cast_const()),
             // Where the buffer is significant, the core refuses a null one.
             recv: if is_in_place(recv) { std::ptr::null_mut() } else { recv },
-            op: op::for_datatype(op, handle)?,
+            op: op::for_datatype(op, handle, matches!(form, Form::Blocking))?,
             datatype,
         })
     }

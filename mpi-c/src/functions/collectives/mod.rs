@@ -136,9 +136,9 @@ pub fn reduce(
     let Role { root, .. } = Role::new(root, &comm)?;
     let (count, data) = match root {
         Root::Beside => {
-            (0, Operands::new((arguments.0, arguments.1, 0, MPI_BYTE, MPI_BOR), || true)?)
+            (0, Operands::new((arguments.0, arguments.1, 0, MPI_BYTE, MPI_BOR), || true, &form)?)
         }
-        _ => (arguments.2.count()?, Operands::new(arguments, || arguments.2.wide() == 0)?),
+        _ => (arguments.2.count()?, Operands::new(arguments, || arguments.2.wide() == 0, &form)?),
     };
     form.run(&comm, Call::Reduce { data: data.data(), count, root })
 }
@@ -148,7 +148,8 @@ macro_rules! reductions {
     ($($(#[$attribute:meta])* $name:ident => $variant:ident,)*) => {$(
         $(#[$attribute])*
         pub fn $name(arguments: ReductionArguments<impl Number>, comm: Comm, form: Form) -> Result {
-            let (count, data) = (arguments.2.count()?, Operands::new(arguments, || arguments.2.wide() == 0)?);
+            let count = arguments.2.count()?;
+            let data = Operands::new(arguments, || count == 0, &form)?;
             form.run(&comm, Call::$variant { data: data.data(), count })
         }
     )*};
@@ -168,7 +169,7 @@ pub fn reduce_scatter(
     form: Form,
 ) -> Result {
     let counts = arguments.2.read(comm.size())?;
-    let data = Operands::new(arguments, || are_zero(counts))?;
+    let data = Operands::new(arguments, || are_zero(counts), &form)?;
     form.run(&comm, Call::ReduceScatter { data: data.data(), counts: Width::numbers(counts) })
 }
 

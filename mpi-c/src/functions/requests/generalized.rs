@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use oxmpi_core::{Generalized, Peer, Status};
 
-use super::{handle, resolve, runtime};
+use super::{handle, progress, resolve};
 use crate::abi::*;
 use crate::boundary::{Out, Result};
 use crate::objects::keyval::{Opaque, returned};
@@ -59,9 +59,9 @@ pub fn grequest_start(
     request: Out<MPI_Request>,
 ) -> Result {
     let callbacks = Callbacks { query, free, cancel, state: Opaque::new(state) };
-    request.give(handle(runtime()?.generalized(callbacks)))
+    request.give(handle(progress()?.generalized(callbacks)))
 }
 
 pub fn grequest_complete(request: MPI_Request) -> Result {
-    Ok(runtime()?.complete_generalized(resolve(request)?)?)
+    Ok(progress()?.complete_generalized(resolve(request)?)?)
 }

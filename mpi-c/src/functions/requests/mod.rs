@@ -5,7 +5,7 @@ mod several;
 
 use std::ffi::c_int;
 
-use oxmpi_core::{Completion, Request, Runtime};
+use oxmpi_core::{Completion, Progress, Request};
 
 pub use generalized::{grequest_complete, grequest_start};
 pub use several::*;
@@ -28,8 +28,8 @@ fn resolve(handle: MPI_Request) -> Result<Request> {
 }
 
 #[inline(always)]
-fn runtime() -> Result<&'static Runtime> {
-    Ok(&process::running()?.runtime)
+fn progress() -> Result<&'static Progress> {
+    Ok(&process::running()?.progress)
 }
 
 /// Writes the status of an operation that has ended, and returns its outcome.
@@ -42,7 +42,7 @@ pub fn report(completion: Completion, status: OutStatus) -> Result {
 /// Ends the request in `place` if `finish` finds it complete, and says how it went.
 #[inline(always)]
 fn complete_with(
-    runtime: &Runtime,
+    progress: &Progress,
     place: Out<MPI_Request>,
     status: OutStatus,
     finish: impl FnOnce(Request) -> Option<Completion>,
@@ -52,7 +52,7 @@ fn complete_with(
         Err(failure) => return Some(Err(failure)),
     };
     // Asked first, because another thread may be given this number once the request has ended.
-    let persists = runtime.is_persistent(request);
+    let persists = progress.is_persistent(request);
     let completion = finish(request)?;
     if !persists {
         place.set(MPI_REQUEST_NULL);
@@ -63,24 +63,24 @@ fn complete_with(
 #[inline(always)]
 fn wait_in(
     call: &'static str,
-    runtime: &Runtime,
+    progress: &Progress,
     place: Out<MPI_Request>,
     status: OutStatus,
 ) -> Result {
     if let Some(ended) =
-        place.get().payload().and_then(|bits| runtime.try_take(Request::from_bits(bits)))
+        place.get().payload().and_then(|bits| progress.try_take(Request::from_bits(bits)))
     {
         place.set(MPI_REQUEST_NULL);
         statuses::write(&ended, status);
         return Ok(());
     }
-    wait_slow(call, runtime, place, status)
+    wait_slow(call, progress, place, status)
 }
 
 #[inline(never)]
 fn wait_slow(
     call: &'static str,
-    runtime: &Runtime,
+    progress: &Progress,
     place: Out<MPI_Request>,
     status: OutStatus,
 ) -> Result {
@@ -88,23 +88,23 @@ fn wait_slow(
         status.set_empty();
         return Ok(());
     }
-    complete_with(runtime, place, status, |request| Some(runtime.wait_in(call, request)))
+    complete_with(progress, place, status, |request| Some(progress.wait_in(call, request)))
         .unwrap_or(Ok(()))
 }
 
 #[inline(always)]
 pub fn wait(place: Out<MPI_Request>, status: OutStatus) -> Result {
-    wait_in("MPI_Wait", runtime()?, place, status)
+    wait_in("MPI_Wait", progress()?, place, status)
 }
 
 #[inline(always)]
 pub fn test(place: Out<MPI_Request>, flag: Out<c_int>, status: OutStatus) -> Result {
-    let runtime = runtime()?;
+    let progress = progress()?;
     if place.get() == MPI_REQUEST_NULL {
         status.set_empty();
         return flag.give(1);
     }
-    let outcome = complete_with(runtime, place, status, |request| runtime.test(request));
+    let outcome = complete_with(progress, place, status, |request| progress.test(request));
     flag.set(outcome.is_some().into());
     outcome.unwrap_or(Ok(()))
 }
@@ -114,22 +114,22 @@ pub fn request_get_status(handle: MPI_Request, flag: Out<c_int>, status: OutStat
         status.set_empty();
         return flag.give(1);
     }
-    let completion = runtime()?.peek(resolve(handle)?);
+    let completion = progress()?.peek(resolve(handle)?);
     flag.set(completion.is_some().into());
     completion.map_or(Ok(()), |completion| report(completion, status))
 }
 
 pub fn start(place: Out<MPI_Request>) -> Result {
-    Ok(runtime()?.start_request(resolve(place.get())?)?)
+    Ok(progress()?.start_request(resolve(place.get())?)?)
 }
 
 pub fn cancel(place: Out<MPI_Request>) -> Result {
-    Ok(runtime()?.cancel(resolve(place.get())?)?)
+    Ok(progress()?.cancel(resolve(place.get())?)?)
 }
 
 pub fn request_free(place: Out<MPI_Request>) -> Result {
     let request = resolve(place.get())?;
     // A generalized request is gone even if its callback fails.
     place.set(MPI_REQUEST_NULL);
-    Ok(runtime()?.free(request)?)
+    Ok(progress()?.free(request)?)
 }

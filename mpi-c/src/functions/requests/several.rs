@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use oxmpi_core::{Request, Runtime};
+use oxmpi_core::{Progress, Request};
 
-use super::{complete_with, report, resolve, runtime, wait_in};
+use super::{complete_with, progress, report, resolve, wait_in};
 use crate::abi::*;
 use crate::boundary::{Array, Failure, Number, Out, OutArray, OutStatus, OutStatuses, Result};
 
@@ -21,7 +21,7 @@ pub enum Action {
 
 /// An array of requests, whose handles have all been seen to be null or well formed.
 struct Requests<Places> {
-    runtime: &'static Runtime,
+    progress: &'static Progress,
     places: Places,
     action: Action,
 }
@@ -39,7 +39,7 @@ fn requests(
     for handle in places.clone().map(Out::get).filter(|&handle| handle != MPI_REQUEST_NULL) {
         resolve(handle)?;
     }
-    Ok(Requests { runtime: runtime()?, places, action })
+    Ok(Requests { progress: progress()?, places, action })
 }
 
 impl<P: Places> Requests<P> {
@@ -47,21 +47,21 @@ impl<P: Places> Requests<P> {
     fn active(&self) -> impl Iterator<Item = ((usize, Out<MPI_Request>), Request)> + Clone {
         self.places.clone().enumerate().filter_map(|(index, place)| {
             let request = Request::from_bits(place.get().payload()?);
-            (!self.runtime.is_inactive(request)).then_some(((index, place), request))
+            (!self.progress.is_inactive(request)).then_some(((index, place), request))
         })
     }
 
     fn complete(&self) -> impl Iterator<Item = (usize, Out<MPI_Request>)> {
-        self.active().filter(|&(_, request)| self.runtime.is_complete(request)).map(|(at, _)| at)
+        self.active().filter(|&(_, request)| self.progress.is_complete(request)).map(|(at, _)| at)
     }
 
     /// The first that is complete, after waiting, or making progress once, if none is.
     fn first_complete(&self, call: &'static str) -> Option<(usize, Out<MPI_Request>)> {
         if self.action == Action::Wait {
-            return self.runtime.wait_any(call, self.active());
+            return self.progress.wait_any(call, self.active());
         }
         self.complete().next().or_else(|| {
-            self.runtime.poll();
+            self.progress.poll();
             self.complete().next()
         })
     }
@@ -71,10 +71,10 @@ impl<P: Places> Requests<P> {
         let outcome = match place.get().payload().map(Request::from_bits) {
             None => return super::wait(place, status),
             Some(request) if self.action == Action::Peek => {
-                self.runtime.peek(request).map(|completion| report(completion, status))
+                self.progress.peek(request).map(|completion| report(completion, status))
             }
             Some(_) => {
-                complete_with(self.runtime, place, status, |request| self.runtime.take(request))
+                complete_with(self.progress, place, status, |request| self.progress.take(request))
             }
         };
         outcome.unwrap_or(Ok(()))
@@ -121,10 +121,19 @@ impl Outcomes {
 }
 
 pub fn waitall(count: c_int, array: Array<MPI_Request>, statuses: *mut MPI_Status) -> Result {
-    let Requests { runtime, places, .. } = requests(count, array, Action::Wait)?;
+    let Requests { progress, places, .. } = requests(count, array, Action::Wait)?;
     let mut outcomes = Outcomes::new(statuses, places.len())?;
+    // The usual case has a loop of its own, which works out no status.
+    if outcomes.statuses.are_ignored() {
+        for (index, place) in places.enumerate() {
+            if let Err(failure) = wait_in("MPI_Waitall", progress, place, OutStatus::IGNORED) {
+                outcomes.record(index, Err(failure));
+            }
+        }
+        return outcomes.finish();
+    }
     for (index, place) in places.enumerate() {
-        outcomes.add(index, |status| wait_in("MPI_Waitall", runtime, place, status));
+        outcomes.add(index, |status| wait_in("MPI_Waitall", progress, place, status));
     }
     outcomes.finish()
 }
@@ -138,10 +147,10 @@ pub fn all(
 ) -> Result {
     let requests = requests(count, array, action)?;
     let mut outcomes = Outcomes::new(statuses, requests.places.len())?;
-    let runtime = requests.runtime;
-    let all_complete = || requests.active().all(|(_, request)| runtime.is_complete(request));
+    let progress = requests.progress;
+    let all_complete = || requests.active().all(|(_, request)| progress.is_complete(request));
     let done = all_complete() || {
-        runtime.poll();
+        progress.poll();
         all_complete()
     };
     flag.set(done.into());
@@ -208,7 +217,7 @@ pub fn some(
     }
     // Progress comes even if some are complete, so that a busy peer cannot starve the others.
     if requests.complete().next().is_some() {
-        requests.runtime.progress();
+        requests.progress.progress();
     } else {
         requests.first_complete("MPI_Waitsome");
     }
