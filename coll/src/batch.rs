@@ -8,6 +8,7 @@ use oxmpi_base::Result;
 use oxmpi_progress::Transfer;
 use smallvec::SmallVec;
 
+use crate::round::PeerData;
 use crate::team::Team;
 use crate::view::View;
 
@@ -37,14 +38,14 @@ impl<'a> Batch<'a> {
         self.0.push(team.post_recv(from, room, room.sink()));
     }
 
-    /// Sends one rank's whole block, whose size the receiver must agree on.
+    /// Sends one rank's whole block.
     pub(crate) fn send_block(&mut self, team: &Team<'a>, to: usize, block: View<'a>) {
         self.send(&team.for_block(block.len()), to, block);
     }
 
-    /// Receives one rank's whole block, whose size the sender must agree on.
-    pub(crate) fn recv_block(&mut self, team: &Team<'a>, from: usize, block: View<'a>) {
-        self.recv(&team.for_block(block.len()), from, block);
+    /// Receives one rank's whole block, which may be shorter than its `room`.
+    pub(crate) fn recv_block(&mut self, team: &Team<'a>, from: usize, room: View<'a>) {
+        self.recv(&team.for_any_block(), from, room);
     }
 
     /// Waits for all, or for the first to fail: after a mismatch, the others may never end.
@@ -60,4 +61,20 @@ impl<'a> Batch<'a> {
             if self.0.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
     }
+}
+
+/// Sends, receives, or does both at once.
+pub(crate) async fn step(
+    team: &Team<'_>,
+    outgoing: Option<PeerData<'_>>,
+    incoming: Option<PeerData<'_>>,
+) -> Result<()> {
+    let mut batch = Batch::new();
+    if let Some((from, room)) = incoming {
+        batch.recv(team, from, room);
+    }
+    if let Some((to, data)) = outgoing {
+        batch.send(team, to, data);
+    }
+    batch.finish().await
 }

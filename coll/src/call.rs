@@ -4,7 +4,7 @@
 use oxmpi_datatype::{Datatype, Op};
 use oxmpi_progress::Buffer;
 
-/// One collective call, as this rank makes it.
+/// One collective call, as this rank makes it (MPI 4.1, chapter 6 and 8.6).
 ///
 /// An optional buffer is `None` where MPI has `MPI_IN_PLACE`, and may be `None` on ranks where MPI
 /// ignores it. Where a [`Buffer`] holds a block for each rank, its count is that of one block.

@@ -23,7 +23,7 @@ pub struct Communicator {
     local: Option<Box<Self>>,
     sequence: AtomicU32,
     /// Worked out on first use.
-    pub(crate) nodes: OnceLock<Option<Box<Nodes>>>,
+    nodes: OnceLock<Option<Box<Nodes>>>,
     neighborhood: Option<Arc<Neighborhood>>,
 }
 
@@ -140,6 +140,16 @@ impl Communicator {
     #[inline(always)]
     pub fn local(&self) -> Option<&Self> {
         self.local.as_deref()
+    }
+
+    /// How its ranks lie across nodes, if that makes two levels.
+    #[inline]
+    pub(crate) fn nodes(&self) -> Option<&Nodes> {
+        if self.peers.size() <= 2 || self.is_inter() {
+            return None;
+        }
+        let compute = || Nodes::new(&self.peers, self.rank, &self.workspace).map(Box::new);
+        self.nodes.get_or_init(compute).as_deref()
     }
 
     pub(crate) fn neighborhood(&self) -> Option<&Neighborhood> {

@@ -11,10 +11,10 @@ use crate::call::{Call, Reduction};
 use crate::communicator::Communicator;
 use crate::owned::{OwnedCall, Owner};
 use crate::prepare::{self, Driver};
-use crate::signature::Kind;
+use crate::signature::{ElementType, Kind};
 
-/// Set in the tag of a persistent collective. Those start in any order and keep their tags, so they
-/// must not meet a later call whose number has come round to theirs.
+/// Set in the tag of a persistent collective. Those start in any order (MPI 4.1, 6.13) and keep
+/// their tags, so they must not meet a later call whose number has come round to theirs.
 const PERSISTENT: i32 = 1 << 30;
 
 /// The number of the call whose messages have this tag.
@@ -54,32 +54,38 @@ impl<'a> Driver<'a> for Blocking {
 
 /// # Safety
 /// As for [`block_on`].
-unsafe fn block_in(comm: &Communicator, call: Call<'_>) -> Result<()> {
+unsafe fn block_in(comm: &Communicator, element: ElementType, call: Call<'_>) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { prepare::dispatch(comm, call, Blocking) }
+    unsafe { prepare::dispatch(comm, element, call, Blocking) }
 }
 
 fn block_in_barrier(comm: &Communicator) -> Result<()> {
     // SAFETY: it has no buffers.
-    unsafe { prepare::dispatch(comm, Call::Barrier, Blocking) }
+    unsafe { prepare::dispatch(comm, ElementType::UNSTATED, Call::Barrier, Blocking) }
 }
 
 /// # Safety
 /// As for [`block_on`].
 unsafe fn block_in_allgather(
     comm: &Communicator,
+    element: ElementType,
     send: Option<Buffer<'_>>,
     recv: Buffer<'_>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { prepare::dispatch(comm, Call::Allgather { send, recv }, Blocking) }
+    unsafe { prepare::dispatch(comm, element, Call::Allgather { send, recv }, Blocking) }
 }
 
 /// # Safety
 /// As for [`block_on`].
-unsafe fn block_in_allreduce(comm: &Communicator, data: Reduction<'_>, count: usize) -> Result<()> {
+unsafe fn block_in_allreduce(
+    comm: &Communicator,
+    element: ElementType,
+    data: Reduction<'_>,
+    count: usize,
+) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { prepare::dispatch(comm, Call::Allreduce { data, count }, Blocking) }
+    unsafe { prepare::dispatch(comm, element, Call::Allreduce { data, count }, Blocking) }
 }
 
 /// Hands the algorithm back, not yet started. Without a tag, the call takes the next.
@@ -110,10 +116,11 @@ impl<'a> Driver<'a> for Deferred {
 unsafe fn defer<'a>(
     comm: &'a Communicator,
     tag: Option<i32>,
+    element: ElementType,
     call: Call<'a>,
 ) -> Result<(Kind, Work<'a>)> {
     // SAFETY: the caller's promise.
-    unsafe { prepare::dispatch(comm, call, Deferred(tag)) }
+    unsafe { prepare::dispatch(comm, element, call, Deferred(tag)) }
 }
 
 /// Work, and what it borrows. The fields drop in this order.
@@ -134,12 +141,12 @@ impl Future for Task {
 ///
 /// # Safety
 /// As for [`block_on`], until the request ends.
-unsafe fn spawn(owned: Arc<OwnedCall>, tag: Option<i32>) -> Result<Request> {
+unsafe fn spawn(owned: Arc<OwnedCall>, tag: Option<i32>, element: ElementType) -> Result<Request> {
     // SAFETY: the task below drops `owned` only after the work that borrows it.
     let borrowed: &'static OwnedCall = unsafe { &*Arc::as_ptr(&owned) };
     let comm = borrowed.comm();
     // SAFETY: the caller's promise.
-    let (kind, work) = unsafe { defer(comm, tag, borrowed.call()) }?;
+    let (kind, work) = unsafe { defer(comm, tag, element, borrowed.call()) }?;
     let task = Task { work, _owned: owned.clone() };
     let name = if tag.is_some() { kind.persistent() } else { kind.nonblocking() };
     let (progress, context) = (comm.progress(), comm.collective_context());
@@ -155,22 +162,22 @@ unsafe fn spawn(owned: Arc<OwnedCall>, tag: Option<i32>) -> Result<Request> {
 
 /// Runs a collective to its end.
 ///
-/// A call with a bad argument fails before anything is sent, and takes no sequence number. A call on
-/// which ranks disagree fails with [`ErrorKind::Mismatch`](oxmpi_base::ErrorKind) on a rank that
-/// meets the other's message.
+/// A call with a bad argument fails before anything is sent, and takes no sequence number. Nor
+/// does one that every rank knows to be empty. A call on which ranks disagree fails with
+/// [`ErrorKind::Mismatch`](oxmpi_base::ErrorKind) on a rank that meets the other's message.
 ///
 /// # Safety
 /// Each buffer that MPI deems significant on this rank is valid for its count and datatype, and
 /// nothing else writes it, or reads it if it receives.
 #[inline(always)]
-pub unsafe fn block_on(comm: &Communicator, call: Call<'_>) -> Result<()> {
+pub unsafe fn block_on(comm: &Communicator, element: ElementType, call: Call<'_>) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         match call {
             Call::Barrier => block_in_barrier(comm),
-            Call::Allgather { send, recv } => block_in_allgather(comm, send, recv),
-            Call::Allreduce { data, count } => block_in_allreduce(comm, data, count),
-            _ => block_in(comm, call),
+            Call::Allgather { send, recv } => block_in_allgather(comm, element, send, recv),
+            Call::Allreduce { data, count } => block_in_allreduce(comm, element, data, count),
+            _ => block_in(comm, element, call),
         }
     }
 }
@@ -180,9 +187,14 @@ pub unsafe fn block_on(comm: &Communicator, call: Call<'_>) -> Result<()> {
 ///
 /// # Safety
 /// As for [`block_on`], until the request ends, and no other run with this tag is active.
-pub unsafe fn start(owner: Owner, tag: Option<i32>, call: Call<'_>) -> Result<Request> {
+pub unsafe fn start(
+    owner: Owner,
+    tag: Option<i32>,
+    element: ElementType,
+    call: Call<'_>,
+) -> Result<Request> {
     // SAFETY: the caller's promise.
-    unsafe { spawn(OwnedCall::new(owner, call), tag) }
+    unsafe { spawn(OwnedCall::new(owner, call), tag, element) }
 }
 
 /// Takes the sequence number of a persistent collective whose buffers may change between its runs.
@@ -197,10 +209,12 @@ pub fn reserve_persistent_tag(comm: &Communicator) -> i32 {
 pub unsafe fn persistent(owner: Owner, call: Call<'_>) -> Result<Request> {
     let comm = (*owner).as_ref();
     // SAFETY: the work is dropped unpolled, and checking arguments touches no buffer.
-    drop(unsafe { defer(comm, Some(PERSISTENT), call) }?);
+    drop(unsafe { defer(comm, Some(PERSISTENT), ElementType::UNSTATED, call) }?);
     let (owned, tag) = (OwnedCall::new(owner.clone(), call), reserve_persistent_tag(comm));
     // SAFETY: the caller's promise, and any thread may use what is owned.
-    Ok(unsafe { comm.progress().persistent(move || spawn(owned.clone(), Some(tag))) })
+    Ok(unsafe {
+        comm.progress().persistent(move || spawn(owned.clone(), Some(tag), ElementType::UNSTATED))
+    })
 }
 
 /// A collective as a future, whose messages have the tag `sequence`.
@@ -209,7 +223,7 @@ pub unsafe fn persistent(owner: Owner, call: Call<'_>) -> Result<Request> {
 /// As for [`block_on`], while the future lives.
 pub async unsafe fn run(comm: &Communicator, sequence: i32, call: Call<'_>) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { defer(comm, Some(sequence), call) }?.1.await
+    unsafe { defer(comm, Some(sequence), ElementType::UNSTATED, call) }?.1.await
 }
 
 /// The allgather of a split, which matches no allgather of the program's.

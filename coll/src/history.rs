@@ -5,38 +5,69 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use oxmpi_pml::Label;
 
+use crate::signature::Signature;
+
 const SLOTS: usize = 256;
+const EMPTY_SLOTS: usize = 32;
 
 /// The signatures of this rank's last few hundred calls.
+#[derive(Default)]
 pub struct History {
-    /// A signature, and that XOR its call's key, so that two threads' halves never pass for a pair.
-    slots: [[AtomicU64; 2]; SLOTS],
+    calls: Slots<SLOTS>,
+    /// Calls of no bytes have no number, so they are filed by communicator and kind.
+    empty_calls: Slots<EMPTY_SLOTS>,
     /// The keys of the calls that have failed with a mismatch.
     failed: Mutex<Vec<u64>>,
 }
 
-impl Default for History {
+/// Each is a signature, and that XOR its key, so that two threads' halves never pass for a pair.
+struct Slots<const N: usize>([[AtomicU64; 2]; N]);
+
+impl<const N: usize> Default for Slots<N> {
     fn default() -> Self {
-        Self {
-            slots: [const { [const { AtomicU64::new(0) }; 2] }; SLOTS],
-            failed: Mutex::default(),
-        }
+        Self([const { [const { AtomicU64::new(0) }; 2] }; N])
+    }
+}
+
+impl<const N: usize> Slots<N> {
+    #[inline(always)]
+    fn store(&self, label: Label) {
+        let [signature, check] = self.slot(label);
+        signature.store(label.signature, Relaxed);
+        check.store(label.signature ^ key(label), Relaxed);
+    }
+
+    fn load(&self, label: Label) -> Option<u64> {
+        let [signature, check] = self.slot(label).each_ref().map(|word| word.load(Relaxed));
+        (signature ^ check == key(label)).then_some(signature)
+    }
+
+    #[inline(always)]
+    fn slot(&self, label: Label) -> &[AtomicU64; 2] {
+        &self.0[(label.context as usize).wrapping_add(label.tag as usize) % N]
     }
 }
 
 impl History {
     /// Notes the call that is starting.
     #[inline(always)]
-    pub fn remember(&self, call: Label) {
-        let [signature, check] = self.slot(call);
-        signature.store(call.signature, Relaxed);
-        check.store(call.signature ^ key(call), Relaxed);
+    pub(crate) fn remember(&self, call: Label) {
+        self.calls.store(call);
     }
 
     /// The signature that this rank gave the call that `step` belongs to.
     pub fn recall(&self, step: Label) -> Option<u64> {
-        let [signature, check] = self.slot(step).each_ref().map(|word| word.load(Relaxed));
-        (signature ^ check == key(step)).then_some(signature)
+        self.calls.load(step)
+    }
+
+    #[inline(never)]
+    pub(crate) fn remember_empty(&self, context: u64, signature: Signature) {
+        self.empty_calls.store(by_kind(context, signature));
+    }
+
+    /// The signature of this rank's last call of no bytes with the kind and communicator of `step`.
+    pub fn recall_empty(&self, step: Label) -> Option<u64> {
+        self.empty_calls.load(by_kind(step.context, Signature(step.signature)))
     }
 
     /// Notes that the call which `step` belongs to has failed with a mismatch.
@@ -49,11 +80,6 @@ impl History {
         self.failed().contains(&key(step))
     }
 
-    #[inline(always)]
-    fn slot(&self, label: Label) -> &[AtomicU64; 2] {
-        &self.slots[(label.context as usize).wrapping_add(label.tag as usize) % SLOTS]
-    }
-
     fn failed(&self) -> MutexGuard<'_, Vec<u64>> {
         self.failed.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -62,6 +88,11 @@ impl History {
 #[inline(always)]
 fn key(label: Label) -> u64 {
     label.context.rotate_left(32) ^ label.tag as u64
+}
+
+fn by_kind(context: u64, signature: Signature) -> Label {
+    let tag = signature.call().map_or(-1, |(kind, _)| kind as i32);
+    Label { context, tag, signature: signature.0 }
 }
 
 #[cfg(test)]

@@ -11,14 +11,18 @@ mod algorithm;
 mod batch;
 mod call;
 mod communicator;
+mod describe;
 mod entry;
 mod history;
+mod mismatch;
 mod nodes;
 mod owned;
 mod parts;
 mod prepare;
 mod reducer;
-mod rounds;
+mod role;
+mod round;
+mod schedule;
 mod scratch;
 mod signature;
 mod table;
@@ -29,12 +33,13 @@ mod workspace;
 
 pub use call::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
 pub use communicator::{Communicator, Neighborhood};
+pub use describe::{describe, describe_both, set_element_names};
 pub use entry::{
     block_on, call_number, persistent, reduce_local, reserve_persistent_tag, run, run_split, start,
 };
 pub use history::History;
+pub use mismatch::{SHORT_BLOCK, is_step_of, own_call, with_block_sizes};
 pub use owned::Owner;
-pub use signature::{CREATION, describe};
-#[cfg(feature = "simulation")]
-pub use table::forcing::{Forcing, MOST_ALGORITHMS, algorithm_names};
-pub use workspace::Workspace;
+pub use role::Role;
+pub use signature::{CREATION, ElementType};
+pub use workspace::{Options, Workspace};

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use oxmpi_base::Group;
+use oxmpi_btl::Rank;
 
-use crate::communicator::Communicator;
-use crate::parts::Cuts;
-use crate::team::Team;
+use crate::parts::Offsets;
+use crate::workspace::Workspace;
 
 /// A layout with two levels: several nodes, and several ranks on at least one.
 ///
@@ -17,37 +17,31 @@ pub(crate) struct Nodes {
     order: Group,
     /// Each node's first position in `order`, and then the end.
     starts: Vec<usize>,
-    node: usize,
-    local_rank: usize,
-    neighbours: Group,
-    leaders: Group,
+    pub(crate) node: usize,
+    pub(crate) local_rank: usize,
+    /// The ranks of this node.
+    pub(crate) local: Group,
+    pub(crate) leaders: Group,
     /// The ranks with this one's place on each node, if all nodes have as many.
-    rail: Option<Group>,
+    pub(crate) same_local_rank: Option<Group>,
 }
 
 /// The two levels of a call with a root, which stands in for the leader of its node.
 pub(crate) struct Rooted {
     /// The rank that leads this node, among its ranks.
-    pub(crate) head: usize,
+    pub(crate) leader: usize,
     /// The root's node.
     pub(crate) root: usize,
-    heads: Option<Group>,
-    node: usize,
+    /// The ranks that lead their nodes, if this is one.
+    pub(crate) leaders: Option<Group>,
+    pub(crate) node: usize,
 }
 
 impl Nodes {
-    #[inline]
-    pub(crate) fn of(comm: &Communicator) -> Option<&Self> {
-        if comm.peers().size() <= 2 || comm.is_inter() {
-            return None;
-        }
-        comm.nodes.get_or_init(|| Self::survey(comm).map(Box::new)).as_deref()
-    }
-
+    /// The layout of `group`, in which this process has `own_rank`, if it has two levels.
     #[cold]
-    fn survey(comm: &Communicator) -> Option<Self> {
-        let group = comm.group();
-        let host = |rank| comm.workspace().node_of(group.world_rank(rank));
+    pub(crate) fn new(group: &Group, own_rank: usize, workspace: &Workspace) -> Option<Self> {
+        let host = |rank| workspace.node_of(group.world_rank(rank));
         if (1..group.size()).all(|rank| host(rank) == host(0)) {
             return None;
         }
@@ -70,7 +64,7 @@ impl Nodes {
             return None;
         }
 
-        let starts = Cuts::list(sizes.iter().copied());
+        let starts = Offsets::list(sizes.iter().copied());
         let (mut order, mut next) = (vec![0; group.size()], starts.clone());
         for rank in 0..group.size() {
             let position = &mut next[number(rank)];
@@ -78,9 +72,9 @@ impl Nodes {
             *position += 1;
         }
 
-        let node = number(comm.rank());
+        let node = number(own_rank);
         let here = &order[starts[node]..starts[node + 1]];
-        let local_rank = here.partition_point(|&rank| (rank as usize) < comm.rank());
+        let local_rank = here.partition_point(|&rank| (rank as usize) < own_rank);
         let world_rank = |&rank: &u32| group.world_rank(rank as usize);
         let across = |place| {
             starts[..sizes.len()].iter().map(|start| world_rank(&order[start + place])).collect()
@@ -88,9 +82,12 @@ impl Nodes {
         Some(Self {
             node,
             local_rank,
-            neighbours: here.iter().map(world_rank).collect(),
+            local: here.iter().map(world_rank).collect(),
             leaders: across(0),
-            rail: sizes.iter().all(|&size| size == here.len()).then(|| across(local_rank)),
+            same_local_rank: sizes
+                .iter()
+                .all(|&size| size == here.len())
+                .then(|| across(local_rank)),
             order: order.into_iter().collect(),
             starts,
         })
@@ -121,44 +118,20 @@ impl Nodes {
         &self.starts
     }
 
-    /// The ranks of this node.
-    pub(crate) fn local<'a>(&'a self, team: &Team<'a>) -> Team<'a> {
-        team.among(&self.neighbours, self.local_rank)
-    }
-
-    /// The leaders, if this rank is one.
-    pub(crate) fn leaders<'a>(&'a self, team: &Team<'a>) -> Option<Team<'a>> {
-        (self.local_rank == 0).then(|| team.among(&self.leaders, self.node))
-    }
-
-    /// The ranks with this one's place on each node, if all nodes have as many.
-    pub(crate) fn rail<'a>(&'a self, team: &Team<'a>) -> Option<Team<'a>> {
-        self.rail.as_ref().map(|rail| team.among(rail, self.node))
-    }
-
-    pub(crate) fn rooted(&self, team: &Team<'_>, root: usize) -> Rooted {
+    pub(crate) fn rooted(&self, root: usize, root_in_world: Rank) -> Rooted {
         let position = self.order.rank_of(root as u32).expect("the root has been checked");
         let root_node = self.starts.partition_point(|&start| start <= position) - 1;
         let place = position - self.starts[root_node];
-        let head = if root_node == self.node { place } else { 0 };
-        let heads = (self.local_rank == head).then(|| {
+        let leader = if root_node == self.node { place } else { 0 };
+        let leaders = (self.local_rank == leader).then(|| {
             if place == 0 {
                 return self.leaders.clone();
             }
             let leaders = self.leaders.iter().enumerate();
             leaders
-                .map(
-                    |(node, leader)| if node == root_node { team.world_rank(root) } else { leader },
-                )
+                .map(|(node, leader)| if node == root_node { root_in_world } else { leader })
                 .collect()
         });
-        Rooted { head, root: root_node, heads, node: self.node }
-    }
-}
-
-impl Rooted {
-    /// The ranks that lead their nodes, if this is one.
-    pub(crate) fn heads<'a>(&'a self, team: &Team<'a>) -> Option<Team<'a>> {
-        self.heads.as_ref().map(|heads| team.among(heads, self.node))
+        Rooted { leader, root: root_node, leaders, node: self.node }
     }
 }

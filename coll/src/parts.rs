@@ -7,14 +7,14 @@ use crate::view::View;
 
 /// Where each part of a row begins, in elements.
 #[derive(Clone, Copy)]
-pub(crate) enum Cuts<'a> {
+pub(crate) enum Offsets<'a> {
     /// Each has `each` elements, and the first `longer` have one more.
     Even { each: usize, longer: usize },
     /// Each part's start, and then the end.
     Listed(&'a [usize]),
 }
 
-impl Cuts<'_> {
+impl Offsets<'_> {
     #[inline]
     pub(crate) fn of(each: usize) -> Self {
         Self::Even { each, longer: 0 }
@@ -50,20 +50,20 @@ impl Cuts<'_> {
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
     pub(crate) all: View<'a>,
-    cuts: Cuts<'a>,
-    /// What turns a rank into its part's index in `cuts`.
+    offsets: Offsets<'a>,
+    /// What turns a rank into its part's index in `offsets`.
     shift: isize,
 }
 
 impl<'a> Row<'a> {
     #[inline]
-    pub(crate) fn new(all: View<'a>, cuts: Cuts<'a>) -> Self {
-        Self { all, cuts, shift: 0 }
+    pub(crate) fn new(all: View<'a>, offsets: Offsets<'a>) -> Self {
+        Self { all, offsets, shift: 0 }
     }
 
     /// `all` in `parts` parts that are as equal as can be.
     pub(crate) fn dividing(all: View<'a>, parts: usize) -> Self {
-        Self::new(all, Cuts::dividing(all.count(), parts))
+        Self::new(all, Offsets::dividing(all.count(), parts))
     }
 
     /// Other elements, cut in the same way.
@@ -79,7 +79,7 @@ impl<'a> Row<'a> {
     /// The element at which the part of `rank` begins.
     #[inline(always)]
     pub(crate) fn start(&self, rank: usize) -> usize {
-        self.cuts.at(rank.wrapping_add_signed(self.shift))
+        self.offsets.at(rank.wrapping_add_signed(self.shift))
     }
 
     #[inline(always)]

@@ -5,9 +5,10 @@ use oxmpi_btl::Combine;
 use oxmpi_datatype::{Datatype, Op};
 use oxmpi_pml::{Side, Sink};
 
-use crate::rounds::Round;
+use crate::batch::step;
+use crate::round::{PeerData, Round};
 use crate::scratch::Scratch;
-use crate::team::{Leg, Team};
+use crate::team::Team;
 use crate::view::View;
 
 /// An operation that has been found to suit its datatype.
@@ -82,7 +83,7 @@ impl<'a> Reducer<'a> {
     pub(crate) async fn exchange(
         &self,
         team: &Team<'_>,
-        outgoing: Leg<'_>,
+        outgoing: PeerData<'_>,
         merge: Merge<'_>,
     ) -> Result<()> {
         match self.on_arrival(team, &merge) {
@@ -98,14 +99,14 @@ impl<'a> Reducer<'a> {
     async fn merge_afterwards(
         &self,
         team: &Team<'_>,
-        outgoing: Option<Leg<'_>>,
+        outgoing: Option<PeerData<'_>>,
         Merge { from, mine, out }: Merge<'_>,
     ) -> Result<()> {
         let theirs_first = matches!(side(team, from), Side::Left);
         let mut scratch = Scratch::new();
         let theirs =
             if theirs_first || out.is(mine) { scratch.like(team.pool(), out)? } else { out };
-        team.step(outgoing, Some((from, theirs))).await?;
+        step(team, outgoing, Some((from, theirs))).await?;
         if theirs_first {
             out.copy_from(mine);
             out.apply(self.op, theirs);
@@ -117,23 +118,23 @@ impl<'a> Reducer<'a> {
     }
 }
 
-/// Lower ranks' terms go on the left. That keeps rank order, and gives two ranks that exchange
-/// terms the same bits.
+/// Lower ranks' terms go on the left. That keeps rank order (MPI 4.1, 6.9.5), and gives two
+/// ranks that exchange terms the same bits.
 #[inline]
 fn side(team: &Team<'_>, from: usize) -> Side {
     if from < team.rank { Side::Left } else { Side::Right }
 }
 
-/// Two buffers that take turns to hold a partial result, so that each round can send the last one
-/// while it writes the next. The last turn falls on the caller's own buffer.
-pub(crate) struct Turns<'v> {
+/// Two buffers that hold the partial result alternately, so that each round can send the last one
+/// while it writes the next. The last goes to the caller's own buffer.
+pub(crate) struct DoubleBuffer<'v> {
     /// The partial result so far.
     pub(crate) current: View<'v>,
     next: View<'v>,
     after: View<'v>,
 }
 
-impl<'v> Turns<'v> {
+impl<'v> DoubleBuffer<'v> {
     /// Prepares for `merges` merges that lead from `terms` to `result`.
     #[inline(always)]
     pub(crate) fn new<'a>(
@@ -161,9 +162,9 @@ impl<'v> Turns<'v> {
         Ok(Self { current: if in_place { spare } else { terms }, next: result, after: spare })
     }
 
-    /// Takes one turn, with the terms that `from` sends.
+    /// The next merge, with the terms that `from` sends.
     #[inline(always)]
-    pub(crate) fn take(&mut self, from: usize) -> Merge<'v> {
+    pub(crate) fn advance(&mut self, from: usize) -> Merge<'v> {
         let merge = Merge { from, mine: self.current, out: self.next };
         *self = Self { current: self.next, next: self.after, after: self.next };
         merge

@@ -1,21 +1,18 @@
 //! The ranks that run an algorithm together, and the steps that they take.
 
-use oxmpi_base::{Error, Group, Result};
+use oxmpi_base::{Group, Result};
 use oxmpi_btl::Rank;
 use oxmpi_pml::{Envelope, Id, Label, Mode, Sink};
-use oxmpi_progress::{Progress, Transfer, wrong_length};
+use oxmpi_progress::{Progress, Transfer};
+use oxmpi_tuning::coll::Collectives;
 
-use crate::batch::Batch;
 use crate::communicator::Communicator;
-use crate::nodes::Nodes;
-use crate::rounds::Round;
+use crate::nodes::{Nodes, Rooted};
+use crate::round::{PeerData, Round};
 use crate::scratch::Pool;
 use crate::signature::Signature;
 use crate::view::View;
 use crate::workspace::Workspace;
-
-/// A peer, and what goes to it or comes from it.
-pub(crate) type Leg<'v> = (usize, View<'v>);
 
 /// A communicator, or some of its ranks, during one call.
 ///
@@ -39,7 +36,7 @@ impl<'a> Team<'a> {
         let label = Label { context: comm.collective_context(), tag, signature: signature.0 };
         let (progress, workspace, members) = (comm.progress(), comm.workspace(), comm.peers());
         workspace.history.remember(label);
-        Self { progress, workspace, members, rank: comm.rank(), nodes: Nodes::of(comm), label }
+        Self { progress, workspace, members, rank: comm.rank(), nodes: comm.nodes(), label }
     }
 
     #[inline]
@@ -57,20 +54,51 @@ impl<'a> Team<'a> {
         &self.workspace.pool
     }
 
+    pub(crate) fn tuning(&self) -> &'a Collectives {
+        &self.workspace.options.tuning
+    }
+
+    /// The most peers to have transfers posted for, in an algorithm that has one for every rank.
+    pub(crate) fn most_peers(&self) -> usize {
+        self.tuning().peers as usize
+    }
+
+    /// The ranks of this node.
+    pub(crate) fn on_node(&self, nodes: &'a Nodes) -> Self {
+        self.among(&nodes.local, nodes.local_rank)
+    }
+
+    /// The nodes' leaders, if this rank is one.
+    pub(crate) fn leaders(&self, nodes: &'a Nodes) -> Option<Self> {
+        (nodes.local_rank == 0).then(|| self.among(&nodes.leaders, nodes.node))
+    }
+
+    /// The nodes' leaders in a call with a root, if this rank is one.
+    pub(crate) fn rooted_leaders(&self, rooted: &'a Rooted) -> Option<Self> {
+        rooted.leaders.as_ref().map(|leaders| self.among(leaders, rooted.node))
+    }
+
+    /// The ranks with this one's place on each node, if all nodes have as many.
+    pub(crate) fn same_local_rank(&self, nodes: &'a Nodes) -> Option<Self> {
+        nodes.same_local_rank.as_ref().map(|ranks| self.among(ranks, nodes.node))
+    }
+
     /// Other ranks on the same call, among which this one has `rank`.
-    pub(crate) fn among(&self, members: &'a Group, rank: usize) -> Self {
+    fn among(&self, members: &'a Group, rank: usize) -> Self {
         Self { members, rank, nodes: None, ..*self }
     }
 
     /// The local side of an intercommunicator, on the same call.
     pub(crate) fn within(&self, local: &'a Communicator) -> Self {
-        Self { members: local.peers(), nodes: Nodes::of(local), ..*self }
+        Self { members: local.peers(), nodes: local.nodes(), ..*self }
     }
 
+    #[inline(always)]
     pub(crate) fn signature(&self) -> Signature {
         Signature(self.label.signature)
     }
 
+    #[inline(always)]
     pub(crate) fn signed(&self, signature: Signature) -> Self {
         Self { label: Label { signature: signature.0, ..self.label }, ..*self }
     }
@@ -78,17 +106,29 @@ impl<'a> Team<'a> {
     /// The team for a message of `len` bytes, which says so if the call has no one size.
     #[inline(always)]
     pub(crate) fn for_block(&self, len: usize) -> Self {
-        if self.signature().is_varied() { self.signed(self.signature().size(len)) } else { *self }
+        if self.signature().has_size() { *self } else { self.signed(self.signature().size(len)) }
     }
 
-    /// The error for a block of `ours` bytes to which `peer` gives `theirs`.
-    pub(crate) fn disagreement(&self, ours: usize, peer: usize, theirs: usize) -> Error {
-        let message = Envelope {
-            peer: self.world_rank(peer),
-            label: self.for_block(theirs).label,
-            len: theirs,
-        };
-        self.progress.mismatch(self.for_block(ours).label.signature, &message)
+    /// The team whose receives take a block of any length that fits. One that is shorter than its
+    /// room gets a warning.
+    #[inline(always)]
+    pub(crate) fn for_any_block(&self) -> Self {
+        self.signed(self.signature().without_size())
+    }
+
+    /// The team for messages that may hold several ranks' blocks.
+    pub(crate) fn relayed(&self) -> Self {
+        self.signed(self.signature().relayed())
+    }
+
+    /// Judges a block of `len` bytes from `peer` as if it had been received into `room` bytes.
+    pub(crate) fn check_block(&self, peer: usize, len: usize, room: usize) -> Result<()> {
+        if len == room {
+            return Ok(());
+        }
+        let label = self.for_any_block().label;
+        let message = Envelope { peer: self.world_rank(peer), label, len };
+        self.progress.judge_length(label.signature, &message, room)
     }
 
     /// The rank that is `distance` above this one, round the ring. That is at most the size.
@@ -118,8 +158,8 @@ impl<'a> Team<'a> {
     #[inline]
     pub(crate) fn exchange<'v>(
         &'v self,
-        outgoing: Leg<'v>,
-        incoming: Leg<'v>,
+        outgoing: PeerData<'v>,
+        incoming: PeerData<'v>,
     ) -> impl Future<Output = Result<usize>> + 'v {
         self.start(Round::new(outgoing, incoming))
     }
@@ -136,9 +176,9 @@ impl<'a> Team<'a> {
         }
     }
 
-    /// Plays a round to its end, in the MPI function `call`. `meanwhile` runs once the send has begun.
+    /// Runs a round to its end, in the MPI function `call`. `meanwhile` runs once the send has begun.
     #[inline(always)]
-    pub(crate) fn exchange_now(
+    pub(crate) fn exchange_blocking(
         &self,
         call: &'static str,
         round: Round<'_>,
@@ -156,7 +196,7 @@ impl<'a> Team<'a> {
                 return if message.len == room {
                     Ok(())
                 } else {
-                    Err(wrong_length(&message, room))
+                    self.progress.judge_length(self.label.signature, &message, room)
                 };
             }
             self.finish_exchange(call, send, from, round.sink)
@@ -183,22 +223,6 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub(crate) fn block_on<F: Future>(&self, call: &'static str, future: F) -> F::Output {
         self.progress.block_on(call, self.label.context, future)
-    }
-
-    /// Sends, receives, or does both at once.
-    pub(crate) async fn step(
-        &self,
-        outgoing: Option<Leg<'_>>,
-        incoming: Option<Leg<'_>>,
-    ) -> Result<()> {
-        let mut batch = Batch::new();
-        if let Some((from, room)) = incoming {
-            batch.recv(self, from, room);
-        }
-        if let Some((to, data)) = outgoing {
-            batch.send(self, to, data);
-        }
-        batch.finish().await
     }
 
     #[inline(always)]

@@ -17,7 +17,7 @@ pub(crate) struct Tree {
     rank: usize,
     size: usize,
     level_bits: u32,
-    /// This rank heads its block of `1 << top` ranks.
+    /// This rank leaders its block of `1 << top` ranks.
     top: u32,
 }
 

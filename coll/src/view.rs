@@ -177,6 +177,25 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Copies a block that may be shorter than this view, and leaves the rest as it is.
+    #[inline(always)]
+    pub(crate) fn copy_prefix(self, from: View<'_>) {
+        if self.len() == from.len() { self.copy_from(from) } else { self.copy_shorter(from) }
+    }
+
+    #[cold]
+    fn copy_shorter(self, from: View<'_>) {
+        assert!(from.len() < self.len());
+        let is_in_place = match (from.start(), self.start()) {
+            (Some(from), Some(to)) => from == to,
+            _ => self.is(from) && std::ptr::eq(self.datatype, from.datatype),
+        };
+        if !is_in_place {
+            // SAFETY: both are valid, and MPI forbids buffers to overlap in part.
+            unsafe { copy_scattered(from.buffer(), self.buffer()) }
+        }
+    }
+
     /// Reads bytes that were written as integers.
     pub(crate) fn read(self, bytes: &mut [u8]) {
         // SAFETY: the slice is borrowed for the whole copy.
@@ -196,5 +215,5 @@ unsafe fn copy_scattered(from: Buffer<'_>, to: Buffer<'_>) {
     let Buffer { base, count, datatype } = from;
     // SAFETY: the caller's promise.
     unsafe { oxmpi_datatype::copy(base, count, datatype, to.base, to.count, to.datatype) }
-        .expect("the lengths are equal");
+        .expect("the data fits");
 }

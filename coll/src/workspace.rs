@@ -3,36 +3,38 @@
 use std::sync::Arc;
 
 use oxmpi_btl::Rank;
+use oxmpi_tuning::Log;
+use oxmpi_tuning::coll::Collectives;
 
 use crate::history::History;
 use crate::scratch::Pool;
-#[cfg(feature = "simulation")]
-use crate::table::forcing::Forcing;
+
+/// How a job's collectives run. All ranks must agree on all of it but the log.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Whether ranks outnumber CPUs.
+    pub is_crowded: bool,
+    /// Whether calls of no bytes are numbered and compared like any other.
+    pub is_strict: bool,
+    /// What chooses algorithms.
+    pub tuning: Collectives,
+    /// Where the choices are told.
+    pub log: Log,
+}
 
 /// What all collectives of one rank share.
 pub struct Workspace {
     nodes: Arc<[u32]>,
-    pub(crate) is_crowded: bool,
+    pub(crate) options: Options,
     pub(crate) pool: Pool,
     /// The rank's recent calls.
     pub history: History,
-    /// Overrides the selection table.
-    #[cfg(feature = "simulation")]
-    pub forcing: Forcing,
 }
 
 impl Workspace {
-    /// For a job whose ranks lie on these `nodes`. All ranks must agree whether it `is_crowded`,
-    /// which means that they outnumber the CPUs, since that chooses algorithms.
-    pub fn new(nodes: Arc<[u32]>, is_crowded: bool) -> Self {
-        Self {
-            nodes,
-            is_crowded,
-            pool: Pool::default(),
-            history: History::default(),
-            #[cfg(feature = "simulation")]
-            forcing: Forcing::default(),
-        }
+    /// For a job whose ranks lie on these `nodes`.
+    pub fn new(nodes: Arc<[u32]>, options: Options) -> Self {
+        Self { nodes, options, pool: Pool::default(), history: History::default() }
     }
 
     /// The number of the node that a rank runs on.

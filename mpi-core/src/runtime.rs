@@ -10,7 +10,7 @@ use oxmpi_btl::{Rank, Transport};
 use oxmpi_coll::Workspace;
 use oxmpi_pml::Engine;
 use oxmpi_progress::Progress;
-use oxmpi_tuning::Tuning;
+use oxmpi_tuning::{Log, Tuning};
 
 use crate::diagnosis::{self, Monitor, Registry, Reporter};
 use crate::finalize;
@@ -42,6 +42,7 @@ pub(crate) struct Parts {
     pub(crate) transports: Vec<Box<dyn Transport>>,
     pub(crate) flow: oxmpi_pml::Config,
     pub(crate) tuning: Tuning,
+    pub(crate) log: Log,
     pub(crate) diagnosis: diagnosis::Config,
     /// A simulated rank has none, and panics where a real one would end the job.
     pub(crate) launcher: Option<Arc<Launcher>>,
@@ -53,8 +54,14 @@ impl Runtime {
     pub(crate) unsafe fn new(parts: Parts) -> Self {
         let Parts { rank, level, launcher, .. } = parts;
         let size = parts.nodes.len() as u32;
-        let workspace = Arc::new(Workspace::new(parts.nodes, parts.is_job_crowded));
         let is_strict = parts.diagnosis.is_strict;
+        let collectives = oxmpi_coll::Options {
+            is_crowded: parts.is_job_crowded,
+            is_strict,
+            tuning: parts.tuning.coll,
+            log: parts.log,
+        };
+        let workspace = Arc::new(Workspace::new(parts.nodes, collectives));
         let reporter = Reporter::new(rank, size, level, launcher, workspace.clone(), is_strict);
         let monitor = Arc::new(Monitor::new(reporter, parts.diagnosis));
         let options = oxmpi_progress::Options {

@@ -40,6 +40,7 @@ impl Instance {
     /// Makes `runtime` this process's, with the caller as its main thread.
     pub(crate) fn install(runtime: Arc<Runtime>, level: ThreadLevel) -> &'static Self {
         IS_MAIN_THREAD.set(true);
+        crate::raw::coll::set_element_names(crate::element::names_of);
         INSTANCE.get_or_init(|| Self {
             runtime,
             dropped: DroppedRequests::default(),

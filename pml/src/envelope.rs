@@ -7,6 +7,9 @@ pub const ANY_SOURCE: Rank = Rank::MAX;
 /// In a receive, matches a message with any tag. Messages' own tags are never negative.
 pub const ANY_TAG: i32 = -1;
 
+/// The parts of a [signature](Label::signature). One that is 0 is unstated, and agrees with any.
+pub const SIGNATURE_FIELDS: [u64; 4] = [0x1f_ffff, 0x7ff_ffff << 21, 0x1f << 48, 0x7ff << 53];
+
 /// What a message is marked with, or what a receive asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Label {
@@ -34,6 +37,13 @@ impl Label {
     /// Whether a receive with this label takes a message of this signature.
     #[inline]
     pub fn admits(&self, signature: u64) -> bool {
-        self.signature == signature || self.signature == 0 || signature == 0
+        if self.signature == signature {
+            return true;
+        }
+        std::hint::cold_path();
+        SIGNATURE_FIELDS.iter().all(|field| {
+            let (ours, theirs) = (self.signature & field, signature & field);
+            ours == theirs || ours == 0 || theirs == 0
+        })
     }
 }

@@ -41,7 +41,7 @@ mod wire;
 pub use config::{Config, SETTINGS};
 pub use data::{Side, Sink, Source};
 pub use engine::{Effort, Engine};
-pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Label};
+pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Label, SIGNATURE_FIELDS};
 pub use operation::{End, Id, Outcome};
 pub use receive::Claim;
 pub use report::{Pending, PendingKind, Snapshot, Stats, Traffic};

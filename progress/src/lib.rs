@@ -38,5 +38,5 @@ pub use p2p::Probed;
 pub use progress::{Options, Progress, Supervisor};
 pub use request::{Event, Generalized, Origin, Request};
 pub use snapshot::{Blocked, Leftovers, Operation, Snapshot, Wait};
-pub use status::{Completion, Peer, Status};
-pub use transfer::{Transfer, wrong_length};
+pub use status::{Completion, Peer, Status, wrong_length};
+pub use transfer::Transfer;

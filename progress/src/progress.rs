@@ -46,6 +46,11 @@ pub trait Supervisor: Send + Sync {
     /// message with another.
     fn mismatch(&self, ours: u64, message: &Envelope) -> Error;
 
+    /// See [`Progress::judge_length`].
+    fn judge_length(&self, _ours: u64, message: &Envelope, room: usize) -> Result<(), Error> {
+        Err(crate::status::wrong_length(message, room))
+    }
+
     /// See [`Progress::tolerate`].
     fn tolerate(&self, kind: &'static str, mistake: &dyn Fn() -> Error) -> Result<(), Error>;
 
@@ -125,6 +130,13 @@ impl Progress {
     #[cold]
     pub fn mismatch(&self, ours: u64, message: &Envelope) -> Error {
         self.supervisor.mismatch(ours, message)
+    }
+
+    /// Says whether a collective's receive, with the signature `ours`, can go on although its
+    /// message is not as long as its `room`.
+    #[cold]
+    pub fn judge_length(&self, ours: u64, message: &Envelope, room: usize) -> Result<(), Error> {
+        self.supervisor.judge_length(ours, message, room)
     }
 
     /// What the pml and the transports have done.

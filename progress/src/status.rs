@@ -121,6 +121,17 @@ fn failure(end: End, source: Peer, tag: i32, len: usize, room: usize) -> Error {
     Error::new(ErrorKind::Truncated, text)
 }
 
+/// The error of a receive with `room` for another length than its message has.
+#[cold]
+pub fn wrong_length(message: &Envelope, room: usize) -> Error {
+    let (len, peer) = (message.len, message.peer);
+    let text = format!(
+        "world rank {peer} sent {len} bytes of a collective where this rank expects {room}: give \
+         all ranks matching counts and types"
+    );
+    Error::new(if len > room { ErrorKind::Truncated } else { ErrorKind::Mismatch }, text)
+}
+
 #[cold]
 pub(crate) fn stale() -> Error {
     Error::new(ErrorKind::Request, "the request has been completed or freed, or never was one")

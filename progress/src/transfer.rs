@@ -3,14 +3,15 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use oxmpi_base::{Error, ErrorKind, Result};
+use oxmpi_base::Result;
 use oxmpi_btl::Rank;
 use oxmpi_pml::{End, Envelope, Id, Label, Mode, Outcome, Sink, Source};
 
 use crate::progress::Progress;
 
-/// A send or receive that has started. It gives the bytes received, or 0 for a send. A receive fails
-/// unless its message fills its room, so that no scratch memory is ever taken for data.
+/// A send or receive that has started. It gives the bytes received, or 0 for a send. A receive whose
+/// message does not fill its room is [judged](Progress::judge_length), so that no scratch memory is
+/// ever taken for data.
 ///
 /// Dropping it early gives it up, without waiting for a matching call: its memory is not touched
 /// again, though a send still arrives.
@@ -83,11 +84,11 @@ impl<'a> Transfer<'a> {
     }
 
     #[cold]
-    fn failure(&self, end: End, message: &Envelope, room: usize) -> Error {
+    fn judge(&self, end: End, message: &Envelope, room: usize) -> Result<usize> {
         if end == End::SignatureMismatch {
-            return self.progress.mismatch(self.signature, message);
+            return Err(self.progress.mismatch(self.signature, message));
         }
-        wrong_length(message, room)
+        self.progress.judge_length(self.signature, message, room).map(|()| message.len)
     }
 }
 
@@ -104,7 +105,7 @@ impl Future for Transfer<'_> {
                 Ok(message.len)
             }
             End::Sent | End::Cancelled => Ok(0),
-            _ => Err(self.failure(end, &message, room)),
+            _ => self.judge(end, &message, room),
         })
     }
 }
@@ -116,17 +117,6 @@ impl Drop for Transfer<'_> {
             self.progress.abandon(id);
         }
     }
-}
-
-/// The error of a receive with `room` for another length than its message has.
-#[cold]
-pub fn wrong_length(message: &Envelope, room: usize) -> Error {
-    let (len, peer) = (message.len, message.peer);
-    let text = format!(
-        "world rank {peer} sent {len} bytes of a collective where this rank expects {room}: give \
-         all ranks matching counts and types"
-    );
-    Error::new(if len > room { ErrorKind::Truncated } else { ErrorKind::Mismatch }, text)
 }
 
 struct Exchange<'a> {

@@ -5,6 +5,7 @@
 //! here communicates, so every layer may use it.
 
 pub mod background;
+pub mod coll;
 pub mod copy;
 mod log;
 mod parameter;

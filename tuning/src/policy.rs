@@ -36,6 +36,7 @@ macro_rules! areas {
 }
 
 areas! {
+    coll: crate::coll::Collectives,
     pml: crate::pml::Pml,
     credit: crate::pml::Credit,
     copy: crate::copy::Copying,

@@ -101,7 +101,6 @@ fn in_largest_unit(amount: u128, units: &[(u128, &str)]) -> String {
 }
 
 /// Declares an enum whose variants a user gives by name.
-#[allow(unused_macros)]
 macro_rules! choices {
     ($(
         $(#[$doc:meta])*
@@ -137,5 +136,4 @@ macro_rules! choices {
     )*};
 }
 
-#[allow(unused_imports)]
 pub(crate) use choices;

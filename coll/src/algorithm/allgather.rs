@@ -2,33 +2,49 @@
 //!
 //! A rank's `own` block may be its part of the result. If not, it is copied there.
 
-use std::ops::Range;
-
 use oxmpi_base::{Group, Result};
+use oxmpi_tuning::coll::Allgather;
 
-use super::{bcast, distances, doublings, gather};
+use super::{bcast, bruck, doublings, gather};
 use crate::batch::Batch;
 use crate::nodes::Nodes;
-use crate::parts::{Cuts, Parts, Row};
-use crate::rounds::{Round, Rounds};
+use crate::parts::{Offsets, Parts, Row};
+use crate::round::Round;
+use crate::schedule::Schedule;
 use crate::scratch::Scratch;
-use crate::table::{Allgather, Case, WINDOW};
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::Tree;
 use crate::view::View;
 
 /// The blocks come to `total` bytes.
 pub async fn run(team: Team<'_>, own: View<'_>, parts: Parts<'_>, total: usize) -> Result<()> {
-    let algorithm = Case::new(&team, total / team.size()).choose(&team);
+    let part = parts.part(team.rank);
+    // A block that is shorter than its room travels with the rest of that room, as under MPICH.
+    let own = if own.len() < part.len() {
+        part.copy_prefix(own);
+        part
+    } else {
+        own
+    };
+    let case = Case::new(&team, total / team.size());
     let in_rank_order = Group::consecutive(0, team.size() as u32);
     let (order, position) = match team.nodes {
         Some(nodes) => (nodes.order(), nodes.position()),
         None => (&in_rank_order, team.rank),
     };
-    match (algorithm, parts) {
-        (Allgather::Ring, _) => return ring(&team, own, parts, order, position).await,
-        (_, Parts::Scattered(_)) if team.size() <= 2 => return direct(&team, own, parts).await,
-        (Allgather::Direct, _) if team.nodes.is_none() => return direct(&team, own, parts).await,
+    match (case.quiet().allgather(), parts) {
+        (Allgather::Ring, _) => {
+            case.log("allgather", || Allgather::Ring.name());
+            return ring(&team, own, parts, order, position).await;
+        }
+        (algorithm, _)
+            if (algorithm == Allgather::Direct && team.nodes.is_none())
+                || (matches!(parts, Parts::Scattered(_)) && team.size() <= 2) =>
+        {
+            case.log("allgather", || Allgather::Direct.name());
+            return direct(&team, own, parts).await;
+        }
         (_, Parts::Row(row)) if *order == in_rank_order => {
             row.part(team.rank).copy_from(own);
             return fill(&team, row).await;
@@ -37,9 +53,9 @@ pub async fn run(team: Team<'_>, own: View<'_>, parts: Parts<'_>, total: usize) 
     }
     // The other algorithms send several blocks as one, so those are packed, node by node.
     let part = |position| parts.part(order.world_rank(position) as usize);
-    let starts = Cuts::list((0..team.size()).map(|position| part(position).len()));
+    let starts = Offsets::list((0..team.size()).map(|position| part(position).len()));
     let mut scratch = Scratch::new();
-    let packed = Row::new(scratch.bytes(team.pool(), total)?, Cuts::Listed(&starts));
+    let packed = Row::new(scratch.bytes(team.pool(), total)?, Offsets::Listed(&starts));
     packed.part(position).copy_from(own);
     fill(&team, packed).await?;
     (0..team.size()).for_each(|position| part(position).copy_from(packed.part(position)));
@@ -55,12 +71,12 @@ async fn fill(team: &Team<'_>, row: Row<'_>) -> Result<()> {
 }
 
 async fn two_level(team: &Team<'_>, nodes: &Nodes, row: Row<'_>) -> Result<()> {
-    let local = nodes.local(team);
-    let tree = Tree::new(local.rank, local.size(), 0, super::barrier::radix(&local));
+    let local = team.on_node(nodes);
+    let tree = Tree::new(local.rank, local.size(), 0, Case::new(&local, 0).radix());
     gather::collect(&local, &tree, row.counted_from(nodes.here().start as isize)).await?;
-    if let Some(leaders) = nodes.leaders(team) {
+    if let Some(leaders) = team.leaders(nodes) {
         let starts: Vec<_> = nodes.starts().iter().map(|&position| row.start(position)).collect();
-        flat(&leaders, Row::new(row.all, Cuts::Listed(&starts))).await?;
+        flat(&leaders, Row::new(row.all, Offsets::Listed(&starts))).await?;
     }
     bcast::flat(&local, row.all, 0).await
 }
@@ -68,12 +84,14 @@ async fn two_level(team: &Team<'_>, nodes: &Nodes, row: Row<'_>) -> Result<()> {
 /// Fills a row in which each rank has its own part.
 pub(super) async fn flat(team: &Team<'_>, row: Row<'_>) -> Result<()> {
     let own = row.part(team.rank);
-    match Case::new(team, row.all.len() / team.size()).choose(team) {
-        Allgather::Doubling => doubling(team, own, row).play(*team, None).await,
-        Allgather::Bruck => bruck(team, row, None).await,
+    let case = Case::new(team, row.all.len() / team.size());
+    match case.allgather() {
+        Allgather::Doubling => doubling(team, own, row).run(*team, None).await,
+        Allgather::Bruck => bruck::allgather(team, row, None).await,
         Allgather::Ring => ring_of(team, row).await,
         Allgather::Direct => direct(team, own, Parts::Row(row)).await,
-        Allgather::Tree(radix) => {
+        Allgather::Tree => {
+            let radix = case.radix();
             gather::collect(team, &Tree::new(team.rank, team.size(), 0, radix), row).await?;
             bcast::tree(team, row.all, 0, radix).await
         }
@@ -86,9 +104,9 @@ pub fn doubling<'v>(
     team: &Team<'_>,
     own: View<'v>,
     row: Row<'v>,
-) -> Rounds<impl FnMut(usize) -> Round<'v> + use<'v>> {
+) -> Schedule<impl FnMut(usize) -> Round<'v> + use<'v>> {
     let rank = team.rank;
-    Rounds(
+    Schedule(
         doublings(team.size()),
         #[inline(always)]
         move |round: usize| {
@@ -98,30 +116,6 @@ pub fn doubling<'v>(
             Round::new((partner, held), (partner, row.span(theirs..theirs + distance)))
         },
     )
-}
-
-/// Bruck's, for any number of ranks. A run of parts that wraps round goes as two messages, which
-/// saves rotating the row. A rank that is `complete` has it all, and its row is only read.
-pub(super) async fn bruck(team: &Team<'_>, row: Row<'_>, complete: Option<usize>) -> Result<()> {
-    let size = team.size();
-    let mut batch = Batch::new();
-    for distance in distances(size) {
-        let (to, from) = (team.below(distance), team.above(distance));
-        let runs = |first: usize| {
-            let end = first + distance.min(size - distance);
-            [first..end.min(size), 0..end.saturating_sub(size)]
-                .into_iter()
-                .filter(|run| !Range::is_empty(run))
-        };
-        if complete != Some(to) {
-            runs(team.rank).for_each(|run| batch.send(team, to, row.span(run)));
-        }
-        if complete != Some(team.rank) {
-            runs(from).for_each(|run| batch.recv(team, from, row.span(run)));
-        }
-        batch.finish().await?;
-    }
-    Ok(())
 }
 
 /// The ring, in rank order.
@@ -155,7 +149,7 @@ async fn ring(
 pub(super) async fn direct(team: &Team<'_>, own: View<'_>, parts: Parts<'_>) -> Result<()> {
     let mut batch = Batch::new();
     for distance in 1..team.size() {
-        if batch.len() >= 2 * WINDOW {
+        if batch.len() >= 2 * team.most_peers() {
             batch.finish().await?;
         }
         batch.send(team, team.above(distance), own);

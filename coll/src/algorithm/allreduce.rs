@@ -5,15 +5,16 @@
 
 use oxmpi_base::Result;
 use oxmpi_btl::Combine;
+use oxmpi_tuning::coll::{Allreduce, Leaders};
 
 use super::halving::{Fold, Slices, halve};
 use super::{allgather, bcast, distances, reduce, reduce_scatter};
 use crate::batch::Batch;
-use crate::parts::{Cuts, Row};
-use crate::reducer::{Merge, Reducer, Turns};
-use crate::rounds::Rounds;
+use crate::parts::{Offsets, Row};
+use crate::reducer::{DoubleBuffer, Merge, Reducer};
+use crate::schedule::Schedule;
 use crate::scratch::Scratch;
-use crate::table::{Allreduce, Case, Crossing};
+use crate::table::Case;
 use crate::team::Team;
 use crate::view::View;
 
@@ -27,27 +28,22 @@ pub async fn run(
     else {
         return flat(&team, &reducer, terms, result).await;
     };
-    let local = nodes.local(&team);
-    if let Some(rail) = nodes.rail(&team)
-        && Case::new(&local, terms.len()).choose::<Crossing>(&local) == Crossing::Rails
+    let local = team.on_node(nodes);
+    if let Some(across) = team.same_local_rank(nodes)
+        && Case::new(&local, terms.len()).allreduce_leaders() == Leaders::All
     {
         let row = Row::dividing(result, local.size());
         let share = row.part(local.rank);
         reduce_scatter::pairwise(&local, &reducer, Row::dividing(terms, local.size()), share)
             .await?;
-        flat(&rail, &reducer, share, share).await?;
+        flat(&across, &reducer, share, share).await?;
         return allgather::flat(&local, row).await;
     }
     reduce::flat(&local, &reducer, terms, Some(result), 0).await?;
-    if let Some(leaders) = nodes.leaders(&team) {
+    if let Some(leaders) = team.leaders(nodes) {
         flat(&leaders, &reducer, result, result).await?;
     }
     bcast::flat(&local, result, 0).await
-}
-
-#[inline(always)]
-pub fn choose(team: &Team<'_>, reducer: &Reducer<'_>, terms: View<'_>) -> Allreduce {
-    Case::new(team, terms.len()).commutative(reducer.is_commutative()).choose(team)
 }
 
 async fn flat(
@@ -56,10 +52,12 @@ async fn flat(
     terms: View<'_>,
     result: View<'_>,
 ) -> Result<()> {
-    match choose(team, reducer, terms) {
+    let case = Case::new(team, terms.len());
+    match case.allreduce(reducer.is_commutative()) {
         Allreduce::Doubling => doubling(*team, *reducer, terms, result).await,
         Allreduce::Direct => direct(team, reducer, terms, result).await,
-        Allreduce::Tree(radix) => {
+        Allreduce::Tree => {
+            let radix = case.radix();
             reduce::tree(team, reducer, terms, Some(result), 0, radix).await?;
             bcast::tree(team, result, 0, radix).await
         }
@@ -109,30 +107,30 @@ pub async fn doubling(
     result: View<'_>,
 ) -> Result<()> {
     let fold = Fold::new(team.size());
-    let mate = fold.mate(team.rank);
-    if let Some(actor) = mate.filter(|&mate| mate > team.rank) {
-        team.send(actor, terms).await?;
-        return team.recv(actor, result).await.map(drop);
+    let paired = fold.paired_with(team.rank);
+    if let Some(active) = paired.filter(|&paired| paired > team.rank) {
+        team.send(active, terms).await?;
+        return team.recv(active, result).await.map(drop);
     }
-    let merges = fold.seats.ilog2() + u32::from(mate.is_some());
+    let merges = fold.size.ilog2() + u32::from(paired.is_some());
     let mut scratch = Scratch::new();
-    let mut turns = Turns::new(&team, &mut scratch, terms, result, merges)?;
-    if let Some(mate) = mate {
-        reducer.merge(&team, turns.take(mate)).await?;
+    let mut partials = DoubleBuffer::new(&team, &mut scratch, terms, result, merges)?;
+    if let Some(paired) = paired {
+        reducer.merge(&team, partials.advance(paired)).await?;
     }
-    for distance in distances(fold.seats) {
-        let merge = turns.take(fold.actor(fold.seat_of(team.rank) ^ distance));
+    for distance in distances(fold.size) {
+        let merge = partials.advance(fold.active_rank(fold.virtual_rank(team.rank) ^ distance));
         reducer.exchange(&team, (merge.from, merge.mine), merge).await?;
     }
-    if let Some(mate) = mate {
-        team.send(mate, result).await?;
+    if let Some(paired) = paired {
+        team.send(paired, result).await?;
     }
     Ok(())
 }
 
-/// Blocks in [`doubling`], on a power of two of ranks, where it is nothing but rounds.
+/// [`doubling`] as a plain loop, for a blocking call on a power of two of ranks.
 #[inline(always)]
-pub fn doubling_now(
+pub fn doubling_blocking(
     call: &'static str,
     team: &Team<'_>,
     kernel: Combine,
@@ -141,13 +139,13 @@ pub fn doubling_now(
 ) -> Result<()> {
     let mut scratch = Scratch::new();
     let count = team.size().trailing_zeros();
-    let mut turns = Turns::new(team, &mut scratch, terms, result, count)?;
-    let rounds = Rounds(
+    let mut partials = DoubleBuffer::new(team, &mut scratch, terms, result, count)?;
+    let schedule = Schedule(
         count as usize,
         #[inline(always)]
-        |round: usize| turns.take(team.rank ^ (1 << round)).mutual(team, kernel),
+        |round: usize| partials.advance(team.rank ^ (1 << round)).mutual(team, kernel),
     );
-    rounds.play_now(call, team, None)
+    schedule.run_blocking(call, team, None)
 }
 
 /// Rabenseifner's: recursive halving, and the same steps backwards to spread the slices.
@@ -158,20 +156,20 @@ async fn rabenseifner(
     result: View<'_>,
 ) -> Result<()> {
     let fold = Fold::new(team.size());
-    let cuts = Cuts::dividing(terms.count(), fold.seats);
-    let slices = Slices { work: result, start: &|slice| cuts.at(slice) };
+    let offsets = Offsets::dividing(terms.count(), fold.size);
+    let slices = Slices { work: result, start: &|slice| offsets.at(slice) };
     let Some(mut first) = halve(team, reducer, terms, &slices).await? else {
         return team.recv(team.rank + 1, result).await.map(drop);
     };
-    for held in distances(fold.seats) {
-        let distance = fold.seats / (2 * held);
-        let partner = fold.actor(fold.seat_of(team.rank) ^ distance);
+    for held in distances(fold.size) {
+        let distance = fold.size / (2 * held);
+        let partner = fold.active_rank(fold.virtual_rank(team.rank) ^ distance);
         let span = |first| slices.span(first..first + held);
         team.exchange((partner, span(first)), (partner, span(first ^ held))).await?;
         first &= !held;
     }
-    if let Some(mate) = fold.mate(team.rank) {
-        team.send(mate, result).await?;
+    if let Some(paired) = fold.paired_with(team.rank) {
+        team.send(paired, result).await?;
     }
     Ok(())
 }

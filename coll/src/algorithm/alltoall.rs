@@ -1,24 +1,24 @@
 //! Alltoall, with equal or unequal blocks.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::Alltoall;
 
 use super::distances;
 use crate::batch::Batch;
-use crate::parts::{Cuts, Parts, Row};
-use crate::rounds::{Round, Rounds};
+use crate::parts::{Offsets, Parts, Row};
+use crate::round::Round;
+use crate::schedule::Schedule;
 use crate::scratch::Scratch;
-use crate::table::{Alltoall, Case, WINDOW};
+use crate::table::Case;
 use crate::team::Team;
-
-/// In place, outgoing blocks are set aside a window at a time. A window ends at this many bytes.
-const SET_ASIDE: usize = 256 << 10;
 
 /// Equal blocks. Without `send`, they are in `recv`.
 pub async fn run(team: Team<'_>, send: Option<Row<'_>>, recv: Row<'_>) -> Result<()> {
-    match Case::new(&team, recv.part(0).len()).choose(&team) {
-        Alltoall::Bruck => bruck(&team, send.unwrap_or(recv), recv).await,
-        Alltoall::Pairwise { window } => {
-            within(&team, send.map(Parts::Row), Parts::Row(recv), window).await
+    let case = Case::new(&team, send.unwrap_or(recv).part(0).len());
+    match case.alltoall() {
+        Alltoall::Bruck => bruck(&team.relayed(), send.unwrap_or(recv), recv).await,
+        Alltoall::Pairwise => {
+            within(&team, send.map(Parts::Row), Parts::Row(recv), case.alltoall_peers()).await
         }
     }
 }
@@ -29,9 +29,9 @@ pub fn one_by_one<'v>(
     team: &Team<'_>,
     send: Row<'v>,
     recv: Row<'v>,
-) -> Rounds<impl FnMut(usize) -> Round<'v> + use<'v>> {
+) -> Schedule<impl FnMut(usize) -> Round<'v> + use<'v>> {
     let (rank, size, own_step) = (team.rank, team.size(), team.above(team.rank));
-    Rounds(
+    Schedule(
         size - 1,
         #[inline(always)]
         move |round: usize| {
@@ -43,36 +43,43 @@ pub fn one_by_one<'v>(
 
 /// Unequal blocks. Without `send`, they are in `recv`.
 pub async fn uneven(team: Team<'_>, send: Option<Parts<'_>>, recv: Parts<'_>) -> Result<()> {
-    within(&team, send, recv, WINDOW).await
+    within(&team, send, recv, team.most_peers()).await
 }
 
 async fn within(
     team: &Team<'_>,
     send: Option<Parts<'_>>,
     recv: Parts<'_>,
-    window: usize,
+    at_once: usize,
 ) -> Result<()> {
     let partners = partners(team.rank, team.size()).filter(|&partner| partner != team.rank);
     match send {
-        Some(send) => pairwise(team, partners, send, recv, window, true).await,
-        None => swap(team, partners, recv, window).await,
+        Some(send) => pairwise(team, partners, send, recv, at_once, true).await,
+        None => swap(team, partners, recv, at_once).await,
     }
 }
 
 /// Between the groups of an intercommunicator, of which this one has `local_size` ranks.
-pub async fn across(
+pub async fn between_groups(
     team: Team<'_>,
     local_size: usize,
     send: Parts<'_>,
     recv: Parts<'_>,
 ) -> Result<()> {
     let partners = partners(team.rank, team.size().max(local_size));
-    pairwise(&team, partners.filter(|&partner| partner < team.size()), send, recv, WINDOW, false)
-        .await
+    pairwise(
+        &team,
+        partners.filter(|&partner| partner < team.size()),
+        send,
+        recv,
+        team.most_peers(),
+        false,
+    )
+    .await
 }
 
 /// A round-robin tournament: in each step, two ranks name each other. All ranks take the steps in
-/// order, so none waits on another that waits on it, however each groups them into windows.
+/// order, so none waits on another that waits on it, however each batches them.
 fn partners(rank: usize, size: usize) -> impl Iterator<Item = usize> + Clone {
     (0..size).map(move |step| partner(rank, size, step))
 }
@@ -84,8 +91,8 @@ fn partner(rank: usize, size: usize, step: usize) -> usize {
 
 /// Whether a block needs a message. Sparse patterns are the common use of unequal blocks, and
 /// their empty ones would cost a connection between every two ranks.
-fn travels(team: &Team<'_>, len: usize) -> bool {
-    len > 0 || !team.signature().is_varied()
+fn needs_message(team: &Team<'_>, len: usize) -> bool {
+    len > 0 || team.signature().has_size()
 }
 
 async fn pairwise(
@@ -93,42 +100,42 @@ async fn pairwise(
     partners: impl Iterator<Item = usize>,
     send: Parts<'_>,
     recv: Parts<'_>,
-    window: usize,
+    at_once: usize,
     has_own_block: bool,
 ) -> Result<()> {
     let mut batch = Batch::new();
     for partner in partners {
-        if batch.len() >= 2 * window {
+        if batch.len() >= 2 * at_once {
             batch.finish().await?;
         }
         let (outgoing, incoming) = (send.part(partner), recv.part(partner));
-        if travels(team, outgoing.len()) {
+        if needs_message(team, outgoing.len()) {
             batch.send_block(team, partner, outgoing);
         }
-        if travels(team, incoming.len()) {
+        if needs_message(team, incoming.len()) {
             batch.recv_block(team, partner, incoming);
         }
     }
     if has_own_block {
-        recv.part(team.rank).copy_from(send.part(team.rank));
+        recv.part(team.rank).copy_prefix(send.part(team.rank));
     }
     batch.finish().await
 }
 
-/// The pairwise exchange in place.
+/// The pairwise exchange in place. Outgoing blocks are copied aside, a batch at a time.
 async fn swap(
     team: &Team<'_>,
     partners: impl Iterator<Item = usize> + Clone,
     blocks: Parts<'_>,
-    window: usize,
+    at_once: usize,
 ) -> Result<()> {
-    let mut partners = partners.filter(|&partner| travels(team, blocks.part(partner).len()));
+    let mut partners = partners.filter(|&partner| needs_message(team, blocks.part(partner).len()));
     let mut scratch = Scratch::new();
     loop {
         let (mut count, mut len) = (0, 0);
-        for partner in partners.clone().take(window) {
+        for partner in partners.clone().take(at_once) {
             (count, len) = (count + 1, len + blocks.part(partner).len());
-            if len >= SET_ASIDE {
+            if len >= team.tuning().alltoall_in_place_bytes {
                 break;
             }
         }
@@ -151,10 +158,11 @@ async fn swap(
 
 /// Bruck's: a block hops once for each bit that is set in the distance that it has to go.
 async fn bruck(team: &Team<'_>, send: Row<'_>, recv: Row<'_>) -> Result<()> {
-    let (size, block) = (team.size(), recv.part(0).len());
+    let (size, block) = (team.size(), send.part(0).len());
     let mut scratch = Scratch::new();
     // At most half of the blocks move in a round.
-    let all = Row::new(scratch.bytes(team.pool(), (size + size / 2 * 2) * block)?, Cuts::of(block));
+    let all =
+        Row::new(scratch.bytes(team.pool(), (size + size / 2 * 2) * block)?, Offsets::of(block));
     let (outgoing, incoming) =
         (all.counted_from(size as isize), all.counted_from((size + size / 2) as isize));
 
@@ -175,6 +183,6 @@ async fn bruck(team: &Team<'_>, send: Row<'_>, recv: Row<'_>) -> Result<()> {
         team.exchange((to, outgoing.span(0..moving)), (from, incoming.span(0..moving))).await?;
         runs.for_each(|(run, place)| all.span(run).copy_from(incoming.span(place)));
     }
-    (0..size).for_each(|distance| recv.part(team.below(distance)).copy_from(all.part(distance)));
+    (0..size).for_each(|distance| recv.part(team.below(distance)).copy_prefix(all.part(distance)));
     Ok(())
 }

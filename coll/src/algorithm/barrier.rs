@@ -1,53 +1,49 @@
 //! Barrier.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::Barrier;
 
 use super::{allgather, bcast, doublings};
 use crate::parts::Parts;
-use crate::rounds::{Round, Rounds};
-use crate::table::{Barrier, Bcast, Case};
+use crate::round::Round;
+use crate::schedule::Schedule;
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::{Radix, Tree};
 use crate::view::View;
 
 pub async fn run(team: Team<'_>) -> Result<()> {
     let Some(nodes) = team.nodes else { return flat(&team).await };
-    let local = nodes.local(&team);
-    let radix = radix(&local);
+    let local = team.on_node(nodes);
+    let radix = Case::new(&local, 0).radix();
     arrive(&local, radix).await?;
-    if let Some(leaders) = nodes.leaders(&team) {
+    if let Some(leaders) = team.leaders(nodes) {
         flat(&leaders).await?;
     }
     bcast::tree(&local, View::EMPTY, 0, radix).await
 }
 
 async fn flat(team: &Team<'_>) -> Result<()> {
-    match Case::new(team, 0).choose(team) {
-        Barrier::Dissemination => dissemination(*team).play(*team, None).await,
+    let case = Case::new(team, 0);
+    match case.barrier() {
+        Barrier::Dissemination => dissemination(*team).run(*team, None).await,
         Barrier::Direct => allgather::direct(team, View::EMPTY, Parts::Repeated(View::EMPTY)).await,
-        Barrier::Tree(radix) => {
+        Barrier::Tree => {
+            let radix = case.radix();
             arrive(team, radix).await?;
             bcast::tree(team, View::EMPTY, 0, radix).await
         }
     }
 }
 
-/// Each round doubles the number of ranks that each has heard from, at first hand or not.
+/// Each round doubles the number of ranks that each has heard from, directly or through others.
 #[inline(always)]
-pub fn dissemination<'a>(team: Team<'a>) -> Rounds<impl FnMut(usize) -> Round<'a>> {
-    Rounds(
+pub fn dissemination<'a>(team: Team<'a>) -> Schedule<impl FnMut(usize) -> Round<'a>> {
+    Schedule(
         doublings(team.size()),
         #[inline(always)]
         move |round: usize| Round::signal(team.above(1 << round), team.below(1 << round)),
     )
-}
-
-/// The radix that suits messages without data.
-pub(super) fn radix(team: &Team<'_>) -> Radix {
-    match Case::new(team, 0).choose(team) {
-        Bcast::Tree(radix) => radix,
-        Bcast::ScatterAllgather | Bcast::Chain { .. } => Radix(2),
-    }
 }
 
 /// Ends on rank 0 once every rank has arrived.

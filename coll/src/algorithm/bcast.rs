@@ -1,30 +1,32 @@
 //! Broadcast.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::Bcast;
 
-use super::{allgather, scatter, segments};
-use crate::batch::Batch;
+use super::{bruck, scatter, segments};
+use crate::batch::{Batch, step};
 use crate::parts::Row;
 use crate::scratch::Scratch;
-use crate::table::{Bcast, Case};
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::{Radix, Tree};
 use crate::view::View;
 
 pub async fn run(team: Team<'_>, data: View<'_>, root: usize) -> Result<()> {
     let Some(nodes) = team.nodes else { return flat(&team, data, root).await };
-    let rooted = nodes.rooted(&team, root);
-    if let Some(heads) = rooted.heads(&team) {
-        flat(&heads, data, rooted.root).await?;
+    let rooted = nodes.rooted(root, team.world_rank(root));
+    if let Some(leaders) = team.rooted_leaders(&rooted) {
+        flat(&leaders, data, rooted.root).await?;
     }
-    flat(&nodes.local(&team), data, rooted.head).await
+    flat(&team.on_node(nodes), data, rooted.leader).await
 }
 
 pub(super) async fn flat(team: &Team<'_>, data: View<'_>, root: usize) -> Result<()> {
-    let segment = match Case::new(team, data.len()).choose(team) {
-        Bcast::Tree(radix) => return tree(team, data, root, radix).await,
+    let case = Case::new(team, data.len());
+    let segment = match case.bcast() {
+        Bcast::Tree => return tree(team, data, root, case.bcast_radix()).await,
         Bcast::ScatterAllgather => None,
-        Bcast::Chain { segment } => Some(segment),
+        Bcast::Chain => Some(team.tuning().bcast_chain_segment),
     };
     // Ranks may give different datatypes, so the data can be cut only as bytes.
     let mut scratch = Scratch::new();
@@ -63,8 +65,9 @@ pub async fn tree(team: &Team<'_>, data: View<'_>, root: usize, radix: Radix) ->
 /// Van de Geijn's: no rank sends the data more than twice, however many there are.
 async fn scatter_allgather(team: &Team<'_>, bytes: View<'_>, root: usize) -> Result<()> {
     let row = Row::dividing(bytes, team.size());
-    scatter::spread(team, &Tree::new(team.rank, team.size(), root, Radix(2)), row).await?;
-    allgather::bruck(team, row, Some(root)).await
+    let tree = Tree::new(team.rank, team.size(), root, Radix(team.tuning().long_radix));
+    scatter::spread(team, &tree, row).await?;
+    bruck::allgather(team, row, Some(root)).await
 }
 
 /// A pipeline: each rank passes one segment on while it receives the next.
@@ -74,8 +77,8 @@ async fn chain(team: &Team<'_>, bytes: View<'_>, root: usize, segment: usize) ->
     let mut held = None;
     for range in segments(bytes.count(), segment) {
         let segment = bytes.slice(range);
-        team.step(to.zip(held), from.zip(Some(segment))).await?;
+        step(team, to.zip(held), from.zip(Some(segment))).await?;
         held = Some(segment);
     }
-    team.step(to.zip(held), None).await
+    step(team, to.zip(held), None).await
 }

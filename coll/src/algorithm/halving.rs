@@ -9,56 +9,52 @@ use crate::reducer::{Merge, Reducer};
 use crate::team::Team;
 use crate::view::View;
 
-/// Seats the ranks, in order, on a power of two of seats. The first few seats take two ranks each,
-/// of which the lower hands its terms to the higher and sits out.
+/// Maps the ranks, in order, onto a power of two of virtual ranks. The first few of those stand for
+/// a pair of ranks, of which the lower hands its terms to the higher, which alone is active.
 #[derive(Clone, Copy)]
 pub(super) struct Fold {
-    pub(super) seats: usize,
-    shared: usize,
+    /// The number of virtual ranks.
+    pub(super) size: usize,
+    pairs: usize,
 }
 
 impl Fold {
     #[inline]
-    pub(super) fn new(size: usize) -> Self {
-        let seats = 1 << size.ilog2();
-        Self { seats, shared: size - seats }
+    pub(super) fn new(ranks: usize) -> Self {
+        let size = 1 << ranks.ilog2();
+        Self { size, pairs: ranks - size }
     }
 
     #[inline]
-    pub(super) fn seat_of(self, rank: usize) -> usize {
-        if rank < 2 * self.shared { rank / 2 } else { rank - self.shared }
+    pub(super) fn virtual_rank(self, rank: usize) -> usize {
+        if rank < 2 * self.pairs { rank / 2 } else { rank - self.pairs }
     }
 
-    /// The first rank on `seat`, or the number of ranks for the seat after the last.
+    /// The first rank of a virtual rank, or the number of ranks for the one after the last.
     #[inline]
-    pub(super) fn first_on(self, seat: usize) -> usize {
-        seat + seat.min(self.shared)
+    pub(super) fn first_rank(self, virtual_rank: usize) -> usize {
+        virtual_rank + virtual_rank.min(self.pairs)
     }
 
-    /// The rank that acts for `seat`.
+    /// The rank that acts for a virtual rank.
     #[inline]
-    pub(super) fn actor(self, seat: usize) -> usize {
-        self.first_on(seat + 1) - 1
+    pub(super) fn active_rank(self, virtual_rank: usize) -> usize {
+        self.first_rank(virtual_rank + 1) - 1
     }
 
-    /// The rank that shares a seat with `rank`. It acts if it is the higher.
+    /// The other rank of `rank`'s pair, if it is in one.
     #[inline]
-    pub(super) fn mate(self, rank: usize) -> Option<usize> {
-        (rank < 2 * self.shared).then_some(rank ^ 1)
+    pub(super) fn paired_with(self, rank: usize) -> Option<usize> {
+        (rank < 2 * self.pairs).then_some(rank ^ 1)
     }
 
-    /// The slice that a seat ends up with, and equally the seat that ends up with a slice.
-    pub(super) fn slice_of(self, seat: usize) -> usize {
-        seat.reverse_bits().unbounded_shr(usize::BITS - self.seats.ilog2())
-    }
-
-    /// The rank that ends up with `slice`.
+    /// The rank that ends up with `slice`. Its virtual rank is the slice's number, bits reversed.
     pub(super) fn holder(self, slice: usize) -> usize {
-        self.actor(self.slice_of(slice))
+        self.active_rank(slice.reverse_bits().unbounded_shr(usize::BITS - self.size.ilog2()))
     }
 }
 
-/// A vector in one slice for each seat.
+/// A vector in one slice for each virtual rank.
 pub(super) struct Slices<'a> {
     /// Where partial results go, which may be where the terms are.
     pub(super) work: View<'a>,
@@ -76,7 +72,7 @@ impl<'a> Slices<'a> {
     }
 }
 
-/// Reduces `terms` so that each acting rank is left with one whole slice, and returns which.
+/// Reduces `terms` so that each active rank is left with one whole slice, and returns which.
 ///
 /// Neighbours pair up first. So terms are combined in rank order, and the longest messages travel
 /// the shortest way.
@@ -88,22 +84,22 @@ pub(super) async fn halve(
 ) -> Result<Option<usize>> {
     let fold = Fold::new(team.size());
     let mut partial = terms;
-    match fold.mate(team.rank) {
-        Some(mate) if mate > team.rank => return team.send(mate, terms).await.map(|_| None),
-        Some(mate) => {
-            reducer.merge(team, Merge { from: mate, mine: terms, out: slices.work }).await?;
+    match fold.paired_with(team.rank) {
+        Some(paired) if paired > team.rank => return team.send(paired, terms).await.map(|_| None),
+        Some(paired) => {
+            reducer.merge(team, Merge { from: paired, mine: terms, out: slices.work }).await?;
             partial = slices.work;
         }
         None if team.size() == 1 => slices.work.copy_from(terms),
         None => {}
     }
-    let seat = fold.seat_of(team.rank);
-    let mut held = 0..fold.seats;
-    for distance in distances(fold.seats) {
+    let virtual_rank = fold.virtual_rank(team.rank);
+    let mut held = 0..fold.size;
+    for distance in distances(fold.size) {
         let middle = held.start.midpoint(held.end);
         let (low, high) = (held.start..middle, middle..held.end);
-        let (kept, given) = if seat & distance == 0 { (low, high) } else { (high, low) };
-        let partner = fold.actor(seat ^ distance);
+        let (kept, given) = if virtual_rank & distance == 0 { (low, high) } else { (high, low) };
+        let partner = fold.active_rank(virtual_rank ^ distance);
         let mine = partial.slice(slices.elements(&kept));
         let merge = Merge { from: partner, mine, out: slices.span(kept.clone()) };
         reducer.exchange(team, (partner, partial.slice(slices.elements(&given))), merge).await?;

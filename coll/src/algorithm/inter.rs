@@ -1,16 +1,17 @@
-//! Collectives between the two groups of an intercommunicator.
+//! Collectives between the two groups of an intercommunicator (MPI 4.1, 6.2.2).
 //!
 //! Most run within each group, with one message between the groups' leaders, which are their ranks 0.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::Rooted;
 
 use super::{barrier, bcast, gather, reduce, scatter};
-use crate::batch::Batch;
+use crate::batch::{Batch, step};
 use crate::communicator::Communicator;
-use crate::parts::{Cuts, Parts, Row};
+use crate::parts::{Offsets, Parts, Row};
 use crate::reducer::Reducer;
 use crate::scratch::Scratch;
-use crate::table::{Case, Rooted};
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::Tree;
 use crate::view::View;
@@ -20,12 +21,12 @@ pub const LEADER: usize = 0;
 
 /// Both groups, during one call.
 #[derive(Clone, Copy)]
-pub struct Sides<'a> {
+pub struct Groups<'a> {
     local: Team<'a>,
     remote: Team<'a>,
 }
 
-impl<'a> Sides<'a> {
+impl<'a> Groups<'a> {
     pub fn new(remote: &Team<'a>, local: &'a Communicator) -> Self {
         Self { local: remote.within(local), remote: *remote }
     }
@@ -35,7 +36,7 @@ impl<'a> Sides<'a> {
     }
 
     pub async fn barrier(self) -> Result<()> {
-        barrier::arrive(&self.local, barrier::radix(&self.local)).await?;
+        barrier::arrive(&self.local, Case::new(&self.local, 0).radix()).await?;
         if self.leads() {
             self.remote.exchange((LEADER, View::EMPTY), (LEADER, View::EMPTY)).await?;
         }
@@ -53,58 +54,74 @@ impl<'a> Sides<'a> {
     /// The side of a gather that sends.
     pub async fn gather(self, own: View<'_>, root: usize) -> Result<()> {
         let mut scratch = Scratch::new();
-        let outgoing = if is_direct(&self.local, own) {
-            Some(own)
-        } else {
-            let row = self.leaders_row(&mut scratch, own)?;
-            gather::run(self.local, own, row, LEADER).await?;
-            row.map(|row| row.all)
-        };
-        self.remote.step(outgoing.map(|data| (root, data)), None).await
+        let mut sending = Batch::new();
+        self.start_gather(own, root, &mut scratch, &mut sending).await?;
+        sending.finish().await
+    }
+
+    /// Starts the send of this rank's block to the remote `root`, or on the leader that of all.
+    async fn start_gather<'s>(
+        &self,
+        own: View<'s>,
+        root: usize,
+        scratch: &'s mut Scratch<'a>,
+        sending: &mut Batch<'s>,
+    ) -> Result<()> {
+        if is_direct(&self.local, own) {
+            sending.send_block(&self.remote, root, own);
+            return Ok(());
+        }
+        let row = self.leaders_row(scratch, own)?;
+        gather::run(self.local.for_block(own.len()), own, row, LEADER).await?;
+        if let Some(row) = row {
+            sending.send(&self.remote.for_block(own.len()).relayed(), root, row.all);
+        }
+        Ok(())
     }
 
     /// The side of a scatter that receives.
     pub async fn scatter(self, own: View<'_>, root: usize) -> Result<()> {
         if is_direct(&self.local, own) {
-            return self.remote.recv(root, own).await.map(drop);
+            return self.remote.for_any_block().recv(root, own).await.map(drop);
         }
         let mut scratch = Scratch::new();
         let row = self.leaders_row(&mut scratch, own)?;
-        self.remote.step(None, row.map(|row| (root, row.all))).await?;
+        step(&self.remote.relayed(), None, row.map(|row| (root, row.all))).await?;
         scatter::run(self.local, row, own, LEADER).await
     }
 
-    /// The groups' blocks may differ in size, so each direction has its own signature.
+    /// A gather to each group's leader from the other group, and a broadcast. The groups' blocks may
+    /// differ in size, so each direction has its own signature.
     pub async fn allgather(self, own: View<'_>, recv: Row<'_>) -> Result<()> {
-        let (sent, received) = (own.len(), recv.part(0).len());
-        let mut scratch = Scratch::new();
-        let row = self.leaders_row(&mut scratch, own)?;
-        gather::run(self.local.for_block(sent), own, row, LEADER).await?;
-        if let Some(row) = row {
-            let mut batch = Batch::new();
-            batch.send(&self.remote.for_block(sent), LEADER, row.all);
-            batch.recv(&self.remote.for_block(received), LEADER, recv.all);
-            batch.finish().await?;
+        let (mut scratch, received) = (Scratch::new(), recv.part(0).len());
+        let mut sending = Batch::new();
+        self.start_gather(own, LEADER, &mut scratch, &mut sending).await?;
+        if self.leads() {
+            gather_at_root(self.remote.for_block(received), Parts::Row(recv)).await?;
         }
-        bcast::run(self.local.for_block(received), recv.all, LEADER).await
+        bcast::run(self.local.for_block(received), recv.all, LEADER).await?;
+        sending.finish().await
     }
 
     /// Only the other group knows this one's counts, so its leader gathers them.
     pub async fn allgatherv(self, own: View<'_>, recv: Parts<'_>) -> Result<()> {
         let lengths = (0..self.remote.size()).map(|peer| recv.part(peer).len());
-        let starts = Cuts::list(lengths.clone());
+        let starts = Offsets::list(lengths.clone());
         let total = starts[self.remote.size()];
         let mut scratch = Scratch::new();
-        let packed = Row::new(scratch.bytes(self.local.pool(), total)?, Cuts::Listed(&starts));
+        let packed = Row::new(scratch.bytes(self.local.pool(), total)?, Offsets::Listed(&starts));
 
         let mut sending = Batch::new();
         sending.send_block(&self.remote, LEADER, own);
         if self.leads() {
-            gather::direct(&self.remote, None, Parts::Row(packed)).await?;
+            gather::direct(&self.remote, None, recv).await?;
+            (0..self.remote.size()).for_each(|peer| packed.part(peer).copy_from(recv.part(peer)));
         }
         let local = self.local.signed(self.local.signature().size(total).division(lengths));
         bcast::run(local, packed.all, LEADER).await?;
-        (0..self.remote.size()).for_each(|peer| recv.part(peer).copy_from(packed.part(peer)));
+        if !self.leads() {
+            (0..self.remote.size()).for_each(|peer| recv.part(peer).copy_from(packed.part(peer)));
+        }
         sending.finish().await
     }
 
@@ -112,7 +129,7 @@ impl<'a> Sides<'a> {
     pub async fn reduce(self, reducer: Reducer<'_>, terms: View<'_>, root: usize) -> Result<()> {
         let mut scratch = Scratch::new();
         let ours = self.reduce_to_leader(reducer, terms, &mut scratch).await?;
-        self.remote.step(ours.map(|ours| (root, ours)), None).await
+        step(&self.remote, ours.map(|ours| (root, ours)), None).await
     }
 
     pub async fn allreduce(
@@ -125,7 +142,7 @@ impl<'a> Sides<'a> {
         bcast::run(self.local, result, LEADER).await
     }
 
-    /// The cuts of `terms` are those by which this group divides the other's result.
+    /// The offsets of `terms` are those by which this group divides the other's result.
     pub async fn reduce_scatter(
         self,
         reducer: Reducer<'_>,
@@ -138,7 +155,7 @@ impl<'a> Sides<'a> {
 
         let lengths = (0..self.local.size()).map(|rank| theirs.part(rank).len());
         let local = self.local.signed(self.local.signature().division(lengths));
-        let tree = Tree::new(local.rank, local.size(), LEADER, barrier::radix(&local));
+        let tree = Tree::new(local.rank, local.size(), LEADER, Case::new(&local, 0).radix());
         scatter::spread(&local, &tree, theirs).await?;
         result.copy_from(theirs.part(local.rank));
         Ok(())
@@ -179,13 +196,13 @@ impl<'a> Sides<'a> {
             return Ok(None);
         }
         let all = scratch.bytes(self.local.pool(), own.len().saturating_mul(self.local.size()))?;
-        Ok(Some(Row::new(all, Cuts::of(own.len()))))
+        Ok(Some(Row::new(all, Offsets::of(own.len()))))
     }
 }
 
 /// Whether the blocks of `owners` travel one by one, and not through their leader.
 fn is_direct(owners: &Team<'_>, block: View<'_>) -> bool {
-    Case::new(owners, block.len()).choose::<Rooted>(owners) == Rooted::Direct
+    Case::new(owners, block.len()).inter_gather() == Rooted::Direct
 }
 
 /// The root's part in a broadcast, or a rank's in a gatherv.
@@ -195,13 +212,15 @@ pub async fn send(remote: Team<'_>, to: usize, data: View<'_>) -> Result<()> {
 
 /// The root's part in a reduction, or a rank's in a scatterv.
 pub async fn recv(remote: Team<'_>, from: usize, room: View<'_>) -> Result<()> {
-    remote.for_block(room.len()).recv(from, room).await.map(drop)
+    remote.recv(from, room).await.map(drop)
 }
 
 /// The root's part in a gather or gatherv.
 pub async fn gather_at_root(remote: Team<'_>, parts: Parts<'_>) -> Result<()> {
     match parts {
-        Parts::Row(row) if !is_direct(&remote, row.part(0)) => recv(remote, LEADER, row.all).await,
+        Parts::Row(row) if !is_direct(&remote, row.part(0)) => {
+            recv(remote.relayed(), LEADER, row.all).await
+        }
         _ => gather::direct(&remote, None, parts).await,
     }
 }
@@ -209,7 +228,9 @@ pub async fn gather_at_root(remote: Team<'_>, parts: Parts<'_>) -> Result<()> {
 /// The root's part in a scatter or scatterv.
 pub async fn scatter_at_root(remote: Team<'_>, parts: Parts<'_>) -> Result<()> {
     match parts {
-        Parts::Row(row) if !is_direct(&remote, row.part(0)) => send(remote, LEADER, row.all).await,
+        Parts::Row(row) if !is_direct(&remote, row.part(0)) => {
+            send(remote.relayed(), LEADER, row.all).await
+        }
         _ => scatter::direct(&remote, parts, None).await,
     }
 }

@@ -7,6 +7,7 @@ pub(super) mod allreduce;
 pub(super) mod alltoall;
 pub(super) mod barrier;
 pub(super) mod bcast;
+mod bruck;
 pub(super) mod gather;
 mod halving;
 pub(super) mod inter;
@@ -19,7 +20,7 @@ pub(super) mod uneven;
 
 use std::ops::Range;
 
-/// Cuts `count` elements into ranges of `each`. There is always one, if only an empty one.
+/// Offsets `count` elements into ranges of `each`. There is always one, if only an empty one.
 fn segments(count: usize, each: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count.max(1)).step_by(each).map(move |start| start..(start + each).min(count))
 }

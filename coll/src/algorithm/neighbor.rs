@@ -1,4 +1,4 @@
-//! The neighbourhood collectives.
+//! The neighbourhood collectives (MPI 4.1, 8.6).
 
 use oxmpi_base::Result;
 

@@ -4,13 +4,14 @@
 //! to work in.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::Reduce;
 
 use super::halving::{Fold, Slices, halve};
 use crate::batch::Batch;
-use crate::parts::Cuts;
+use crate::parts::Offsets;
 use crate::reducer::{Merge, Reducer};
 use crate::scratch::Scratch;
-use crate::table::{Case, Reduce, WINDOW};
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::{Radix, Tree};
 use crate::view::View;
@@ -26,14 +27,14 @@ pub async fn run(
     else {
         return flat(&team, &reducer, terms, result, root).await;
     };
-    let (local, rooted) = (nodes.local(&team), nodes.rooted(&team, root));
-    let Some(heads) = rooted.heads(&team) else {
-        return flat(&local, &reducer, terms, result, rooted.head).await;
+    let (local, rooted) = (team.on_node(nodes), nodes.rooted(root, team.world_rank(root)));
+    let Some(leaders) = team.rooted_leaders(&rooted) else {
+        return flat(&local, &reducer, terms, result, rooted.leader).await;
     };
     let mut scratch = Scratch::new();
     let partial = result.map_or_else(|| scratch.like(team.pool(), terms), Ok)?;
-    flat(&local, &reducer, terms, Some(partial), rooted.head).await?;
-    flat(&heads, &reducer, partial, Some(partial), rooted.root).await
+    flat(&local, &reducer, terms, Some(partial), rooted.leader).await?;
+    flat(&leaders, &reducer, partial, Some(partial), rooted.root).await
 }
 
 pub(super) async fn flat(
@@ -43,8 +44,9 @@ pub(super) async fn flat(
     result: Option<View<'_>>,
     root: usize,
 ) -> Result<()> {
-    match Case::new(team, terms.len()).choose(team) {
-        Reduce::Tree(radix) => tree(team, reducer, terms, result, root, radix).await,
+    let case = Case::new(team, terms.len());
+    match case.reduce() {
+        Reduce::Tree => tree(team, reducer, terms, result, root, case.reduce_radix()).await,
         Reduce::Rabenseifner => rabenseifner(team, reducer, terms, result, root).await,
     }
 }
@@ -84,16 +86,16 @@ async fn rabenseifner(
     root: usize,
 ) -> Result<()> {
     let fold = Fold::new(team.size());
-    let cuts = Cuts::dividing(terms.count(), fold.seats);
+    let offsets = Offsets::dividing(terms.count(), fold.size);
     let mut scratch = Scratch::new();
     let work = result.map_or_else(|| scratch.like(team.pool(), terms), Ok)?;
-    let slices = Slices { work, start: &|slice| cuts.at(slice) };
+    let slices = Slices { work, start: &|slice| offsets.at(slice) };
     let held = halve(team, reducer, terms, &slices).await?;
 
     let mut batch = Batch::new();
     if team.rank == root {
-        for slice in (0..fold.seats).filter(|&slice| Some(slice) != held) {
-            if batch.len() >= WINDOW {
+        for slice in (0..fold.size).filter(|&slice| Some(slice) != held) {
+            if batch.len() >= team.most_peers() {
                 batch.finish().await?;
             }
             batch.recv(team, fold.holder(slice), slices.span(slice..slice + 1));

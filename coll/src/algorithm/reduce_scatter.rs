@@ -1,6 +1,7 @@
 //! Reduce-scatter, with equal or unequal blocks.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::ReduceScatter;
 
 use super::halving::{Fold, Slices, halve};
 use super::{reduce, scatter};
@@ -8,7 +9,7 @@ use crate::batch::Batch;
 use crate::parts::Row;
 use crate::reducer::{Merge, Reducer};
 use crate::scratch::Scratch;
-use crate::table::{Case, ReduceScatter};
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::Tree;
 use crate::view::View;
@@ -21,8 +22,10 @@ pub async fn run(
     result: View<'_>,
 ) -> Result<()> {
     let mut scratch = Scratch::new();
-    match Case::new(&team, terms.all.len()).choose(&team) {
-        ReduceScatter::Tree(radix) => {
+    let case = Case::new(&team, terms.all.len());
+    match case.reduce_scatter() {
+        ReduceScatter::Tree => {
+            let radix = case.radix();
             let work = terms.over(scratch.like(team.pool(), terms.all)?);
             reduce::tree(&team, &reducer, terms.all, Some(work.all), 0, radix).await?;
             scatter::spread(&team, &Tree::new(team.rank, team.size(), 0, radix), work).await?;
@@ -52,15 +55,15 @@ async fn halving(
     result: View<'_>,
 ) -> Result<()> {
     let fold = Fold::new(team.size());
-    let slices = Slices { work: work.all, start: &|seat| work.start(fold.first_on(seat)) };
+    let slices = Slices { work: work.all, start: &|slice| work.start(fold.first_rank(slice)) };
     let held = halve(team, reducer, terms, &slices).await?;
 
     let mut batch = Batch::new();
-    let owners = held.map_or(0..0, |seat| fold.first_on(seat)..fold.first_on(seat + 1));
+    let owners = held.map_or(0..0, |slice| fold.first_rank(slice)..fold.first_rank(slice + 1));
     for owner in owners.filter(|&owner| owner != team.rank) {
         batch.send(team, owner, work.part(owner));
     }
-    match fold.holder(fold.seat_of(team.rank)) {
+    match fold.holder(fold.virtual_rank(team.rank)) {
         holder if holder == team.rank => result.copy_from(work.part(team.rank)),
         holder => batch.recv(team, holder, result),
     }

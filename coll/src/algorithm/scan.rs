@@ -1,11 +1,13 @@
 //! Inclusive and exclusive scans. The `result` may be where the `terms` are.
 
 use oxmpi_base::Result;
+use oxmpi_tuning::coll::Scan;
 
 use super::{distances, doublings, segments};
-use crate::reducer::{Merge, Reducer, Turns};
+use crate::batch;
+use crate::reducer::{DoubleBuffer, Merge, Reducer};
 use crate::scratch::Scratch;
-use crate::table::{Case, Scan};
+use crate::table::Case;
 use crate::team::Team;
 use crate::view::View;
 
@@ -17,9 +19,9 @@ pub async fn inclusive(
     result: View<'_>,
     first: usize,
 ) -> Result<()> {
-    match Case::new(&team, terms.len()).choose(&team) {
+    match Case::new(&team, terms.len()).scan() {
         Scan::Doubling => doubling(&team, &reducer, terms, result, first).await,
-        Scan::Chain { segment } => chain(&team, &reducer, terms, result, first, segment).await,
+        Scan::Chain => chain(&team, &reducer, terms, result, first).await,
     }
 }
 
@@ -31,10 +33,10 @@ pub async fn exclusive(
     result: Option<View<'_>>,
 ) -> Result<()> {
     let outgoing = higher(&team, 1).map(|to| (to, terms));
-    let Some(result) = result else { return team.step(outgoing, None).await };
+    let Some(result) = result else { return batch::step(&team, outgoing, None).await };
     let mut scratch = Scratch::new();
     let moved = if result.is(terms) { scratch.like(team.pool(), terms)? } else { result };
-    team.step(outgoing, Some((team.rank - 1, moved))).await?;
+    batch::step(&team, outgoing, Some((team.rank - 1, moved))).await?;
     inclusive(team, reducer, moved, result, 1).await
 }
 
@@ -52,10 +54,11 @@ async fn doubling(
 ) -> Result<()> {
     let before = team.rank - first;
     let mut scratch = Scratch::new();
-    let mut turns = Turns::new(team, &mut scratch, terms, result, doublings(before + 1) as u32)?;
+    let mut partials =
+        DoubleBuffer::new(team, &mut scratch, terms, result, doublings(before + 1) as u32)?;
     for distance in distances(team.size() - first) {
-        let partial = turns.current;
-        let merge = (distance <= before).then(|| turns.take(team.rank - distance));
+        let partial = partials.current;
+        let merge = (distance <= before).then(|| partials.advance(team.rank - distance));
         step(team, reducer, higher(team, distance), partial, merge).await?;
     }
     Ok(())
@@ -68,9 +71,8 @@ async fn chain(
     terms: View<'_>,
     result: View<'_>,
     first: usize,
-    segment: usize,
 ) -> Result<()> {
-    let elements = (segment / terms.datatype().size().max(1)).max(1);
+    let elements = (team.tuning().scan_chain_segment / terms.datatype().size().max(1)).max(1);
     let (mut to, mut held) = (None, View::EMPTY);
     for range in segments(terms.count(), elements) {
         let (mine, out) = (terms.slice(range.clone()), result.slice(range));

@@ -4,12 +4,13 @@
 //! short, the block. Long blocks go straight between owner and root, so relays need bounded room.
 
 use oxmpi_base::{Error, ErrorKind, Result};
+use oxmpi_tuning::coll::Rooted;
 
 use super::{gather, scatter};
 use crate::batch::Batch;
 use crate::parts::Parts;
 use crate::scratch::Scratch;
-use crate::table::{Case, Uneven, WINDOW};
+use crate::table::Case;
 use crate::team::Team;
 use crate::tree::Tree;
 use crate::view::View;
@@ -22,7 +23,9 @@ pub async fn gatherv(
     root: usize,
 ) -> Result<()> {
     let mut relayed = None;
-    if let Uneven::Tree { radix, relayed: limit } = Case::new(&team, 0).choose(&team) {
+    let case = Case::new(&team, 0);
+    if case.gatherv() == Rooted::Tree {
+        let (radix, limit) = (case.radix(), team.tuning().gatherv_tree_block);
         relayed = Some(limit);
         let tree = Tree::new(team.rank, team.size(), root, radix);
         let mut scratch = Scratch::new();
@@ -57,13 +60,13 @@ async fn receive_recorded(
     for _ in 0..team.size() {
         let record = records.read(team, &mut at)?;
         let part = parts.part(record.rank);
-        record.expect(team, record.rank, part)?;
+        team.check_block(record.rank, record.len, part.len())?;
         match record.block {
-            _ if record.rank == team.rank => part.copy_from(own),
-            Some(block) => part.copy_from(block),
+            _ if record.rank == team.rank => part.copy_prefix(own),
+            Some(block) => part.copy_prefix(block),
             None => batch.recv_block(team, record.rank, part),
         }
-        if batch.len() >= WINDOW {
+        if batch.len() >= team.most_peers() {
             batch.finish().await?;
         }
     }
@@ -77,12 +80,14 @@ pub async fn scatterv(
     own: View<'_>,
     root: usize,
 ) -> Result<()> {
-    let Uneven::Tree { radix, relayed } = Case::new(&team, 0).choose(&team) else {
+    let case = Case::new(&team, 0);
+    if case.gatherv() == Rooted::Direct {
         return match parts {
             Some(parts) => scatter::direct(&team, parts, Some(own)).await,
-            None => team.for_block(own.len()).recv(root, own).await.map(drop),
+            None => team.recv(root, own).await.map(drop),
         };
-    };
+    }
+    let (radix, relayed) = (case.radix(), team.tuning().gatherv_tree_block);
     let tree = Tree::new(team.rank, team.size(), root, radix);
     let mut scratch = Scratch::new();
     let mut records = Records::new(&team, &tree, &mut scratch, relayed)?;
@@ -93,25 +98,25 @@ pub async fn scatterv(
         records.len = team.recv(parent, records.room()).or_shorter().await?;
     }
     let mine = pass_down(&team, &tree, &records).await?;
-    mine.expect(&team, root, own)?;
+    team.check_block(root, mine.len, own.len())?;
 
     let Some(parts) = parts else {
         return match mine.block {
             Some(block) => {
-                own.copy_from(block);
+                own.copy_prefix(block);
                 Ok(())
             }
-            None => team.for_block(own.len()).recv(root, own).await.map(drop),
+            None => team.recv(root, own).await.map(drop),
         };
     };
     let mut batch = Batch::new();
     for rank in (0..team.size()).filter(|&rank| rank != root && parts.part(rank).len() > relayed) {
-        if batch.len() >= WINDOW {
+        if batch.len() >= team.most_peers() {
             batch.finish().await?;
         }
         batch.send_block(&team, rank, parts.part(rank));
     }
-    own.copy_from(parts.part(root));
+    own.copy_prefix(parts.part(root));
     batch.finish().await
 }
 
@@ -193,15 +198,5 @@ impl<'v> Records<'v> {
         let (rank, len) = (u32::from_le_bytes(rank) as usize, u64::from_le_bytes(len) as usize);
         let block = (len <= self.relayed).then(|| take(len)).transpose()?;
         if rank < team.size() { Ok(Record { rank, len, block }) } else { Err(malformed()) }
-    }
-}
-
-impl Record<'_> {
-    /// Checks that `author`, who wrote this record, agrees on the size of `block`.
-    fn expect(&self, team: &Team<'_>, author: usize, block: View<'_>) -> Result<()> {
-        if self.len == block.len() {
-            return Ok(());
-        }
-        Err(team.disagreement(block.len(), author, self.len))
     }
 }

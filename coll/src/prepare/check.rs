@@ -1,4 +1,4 @@
-//! Turns the caller's buffers into views, or says what is wrong with them.
+//! DoubleBuffer the caller's buffers into views, or says what is wrong with them.
 
 use std::fmt::Arguments;
 
@@ -7,7 +7,7 @@ use oxmpi_datatype::Datatype;
 use oxmpi_progress::Buffer;
 
 use crate::call::{Blocks, Datatypes, Numbers};
-use crate::parts::{Cuts, Parts, Row, Scattered};
+use crate::parts::{Offsets, Parts, Row, Scattered};
 use crate::view::View;
 
 /// The checks of one call, which it names in its errors.
@@ -75,7 +75,7 @@ impl Check {
     #[inline(always)]
     pub(super) fn row<'a>(self, buffer: Buffer<'a>, blocks: usize) -> Result<Row<'a>> {
         let all = self.view(Buffer { count: self.product(buffer.count, blocks)?, ..buffer })?;
-        Ok(Row::new(all, Cuts::of(buffer.count)))
+        Ok(Row::new(all, Offsets::of(buffer.count)))
     }
 
     /// The first `peers` blocks, and their total in bytes.
@@ -107,7 +107,7 @@ impl Check {
         (0..peers).try_fold(0_usize, |total, peer| {
             self.within_memory(total.checked_add(self.count(counts, peer)?))
         })?;
-        Ok(Cuts::list((0..peers).map(|peer| counts.get(peer) as usize)))
+        Ok(Offsets::list((0..peers).map(|peer| counts.get(peer) as usize)))
     }
 
     fn count(self, counts: Numbers<'_>, peer: usize) -> Result<usize> {
@@ -125,22 +125,9 @@ impl Check {
         Err(self.error(ErrorKind::Argument, complaint))
     }
 
-    /// Checks that what this rank sends to itself is what it expects from itself.
-    #[inline(always)]
-    pub(super) fn same_len(self, sent: View<'_>, room: View<'_>) -> Result<()> {
-        let (sent, room) = (sent.len(), room.len());
-        if sent == room {
-            return Ok(());
-        }
-        let kind = if sent > room { ErrorKind::Truncated } else { ErrorKind::Count };
-        let complaint =
-            format_args!("this rank's block has {sent} bytes as sent, but {room} as received");
-        Err(self.error(kind, complaint))
-    }
-
     /// Refuses buffers that are seen to overlap.
     #[inline(always)]
-    pub(super) fn apart(self, send: View<'_>, recv: View<'_>) -> Result<()> {
+    pub(super) fn disjoint(self, send: View<'_>, recv: View<'_>) -> Result<()> {
         if !send.overlaps(recv) {
             return Ok(());
         }
@@ -160,7 +147,7 @@ impl Check {
         let Some(given) = given else { return Ok(part) };
         let own = self.view(given)?;
         if own.start() != part.start() {
-            self.apart(own, all)?;
+            self.disjoint(own, all)?;
         }
         Ok(own)
     }

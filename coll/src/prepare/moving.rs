@@ -1,14 +1,16 @@
-//! The calls without a root that only move data.
+//! The calls without a root that only move data (MPI 4.1, 6.3, 6.7, 6.8 and 8.6).
 
 use oxmpi_base::{ErrorKind, Result};
 use oxmpi_progress::Buffer;
+use oxmpi_tuning::coll::{Allgather, Alltoall, Barrier};
 
-use super::{Driver, Launch};
+use super::driver::Driver;
+use super::invocation::Invocation;
 use crate::algorithm::{allgather, alltoall, barrier, neighbor};
 use crate::call::Blocks;
 use crate::parts::Parts;
-use crate::rounds::OwnBlock;
-use crate::table::{Allgather, Alltoall, Barrier, Case};
+use crate::schedule::OwnBlock;
+use crate::table::Case;
 
 /// How one side of a neighbourhood collective holds its blocks.
 pub(super) enum Layout<'a> {
@@ -17,19 +19,19 @@ pub(super) enum Layout<'a> {
     Blocks(Blocks<'a>),
 }
 
-impl<'a, D: Driver<'a>> Launch<'a, D> {
+impl<'a, D: Driver<'a>> Invocation<'a, D> {
     #[inline(always)]
     pub(super) fn barrier(self) -> Result<D::Output> {
         let team = self.team(self.signature());
-        if let Some(sides) = self.sides(&team) {
-            return self.drive_apart(move || sides.barrier());
+        if let Some(groups) = self.groups(&team) {
+            return self.drive_out_of_line(move || groups.barrier());
         }
-        if team.nodes.is_none()
-            && Case::new(&team, 0).choose::<Barrier>(&team) == Barrier::Dissemination
-        {
-            return self.play(team, barrier::dissemination(team), None);
+        let case = Case::new(&team, 0);
+        if team.nodes.is_none() && case.quiet().barrier() == Barrier::Dissemination {
+            case.log("barrier", || Barrier::Dissemination.name());
+            return self.drive_schedule(team, barrier::dissemination(team), None);
         }
-        self.drive_apart(move || barrier::run(team))
+        self.drive_out_of_line(move || barrier::run(team))
     }
 
     #[inline(always)]
@@ -37,23 +39,30 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         let row = self.check.row(recv, self.comm.peers().size())?;
         if self.comm.is_inter() {
             let own = self.check.view(self.check.given(send, "send")?)?;
-            self.check.apart(own, row.all)?;
-            let sides = self.facing(self.signature().varied());
-            return self.drive_apart(move || sides.allgather(own, row));
+            self.check.disjoint(own, row.all)?;
+            let groups = self.inter_team(self.signature());
+            return self.drive_out_of_line(move || groups.allgather(own, row));
         }
         let part = row.part(self.comm.rank());
         let own = self.check.own(send, part, row.all)?;
-        self.check.same_len(own, part)?;
-        let team = self.team(self.signature().size(own.len()));
+        self.own_block_fits(own, part)?;
+        if self.is_empty(part.len()) {
+            let signature = self.signature();
+            return self.skip(signature);
+        }
+        let team = self.team(self.signature().size(part.len()));
+        let case = Case::new(&team, part.len());
         if team.nodes.is_none()
             && own.is_dense()
             && part.is_dense()
-            && Case::new(&team, own.len()).choose::<Allgather>(&team) == Allgather::Doubling
+            && own.len() == part.len()
+            && case.quiet().allgather() == Allgather::Doubling
         {
-            let rounds = allgather::doubling(&team, own, row);
-            return self.play(team, rounds, Some(OwnBlock { from: own, to: part }));
+            case.log("allgather", || Allgather::Doubling.name());
+            let schedule = allgather::doubling(&team, own, row);
+            return self.drive_schedule(team, schedule, Some(OwnBlock { from: own, to: part }));
         }
-        self.drive_apart(move || allgather::run(team, own, Parts::Row(row), row.all.len()))
+        self.drive_out_of_line(move || allgather::run(team, own, Parts::Row(row), row.all.len()))
     }
 
     pub(super) fn allgatherv(
@@ -65,59 +74,75 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         let (parts, total) = self.check.blocks(recv, peers)?;
         if self.comm.is_inter() {
             let own = self.check.view(self.check.given(send, "send")?)?;
-            let sides = self.facing(self.signature().varied());
-            return self.drive(sides.allgatherv(own, parts));
+            let groups = self.inter_team(self.signature());
+            return self.drive(groups.allgatherv(own, parts));
         }
         let part = parts.part(self.comm.rank());
         let own = self.check.own(send, part, part)?;
-        self.check.same_len(own, part)?;
+        self.own_block_fits(own, part)?;
+        if self.is_empty(total) {
+            let signature = self.signature();
+            return self.skip(signature);
+        }
         let lengths = (0..peers).map(|peer| parts.part(peer).len());
         let team = self.team(self.signature().size(total).division(lengths));
         self.drive(allgather::run(team, own, parts, total))
     }
 
     pub(super) fn alltoall(self, send: Option<Buffer<'a>>, recv: Buffer<'a>) -> Result<D::Output> {
-        self.not_in_place_across(&send)?;
+        self.refuse_inter_in_place(&send)?;
         let peers = self.comm.peers().size();
         let recv = self.check.row(recv, peers)?;
         let send = send.map(|send| self.check.row(send, peers)).transpose()?;
         if let Some(send) = send {
-            self.check.apart(send.all, recv.all)?;
+            self.check.disjoint(send.all, recv.all)?;
             if self.comm.is_inter() {
-                let (team, size) = (self.team(self.signature().varied()), self.comm.size());
-                return self.drive(alltoall::across(
+                let (team, size) = (self.team(self.signature()), self.comm.size());
+                return self.drive(alltoall::between_groups(
                     team,
                     size,
                     Parts::Row(send),
                     Parts::Row(recv),
                 ));
             }
-            self.check.same_len(send.part(0), recv.part(0))?;
+            self.own_block_fits(send.part(0), recv.part(0))?;
         }
-        let team = self.team(self.signature().size(recv.part(0).len()));
-        let algorithm: Alltoall = Case::new(&team, recv.part(0).len()).choose(&team);
-        if let (Some(send), Alltoall::Pairwise { window: 1 }) = (send, algorithm) {
+        let (block, room) = (send.unwrap_or(recv).part(0).len(), recv.part(0).len());
+        if self.is_empty(room) {
+            let signature = self.signature();
+            return self.skip(signature);
+        }
+        let team = self.team(self.signature().size(block));
+        let case = Case::new(&team, block);
+        if let Some(send) = send
+            && block == room
+            && case.alltoall_peers() == 1
+            && case.quiet().alltoall() == Alltoall::Pairwise
+        {
+            case.log("alltoall", || Alltoall::Pairwise.name());
             let own = OwnBlock { from: send.part(team.rank), to: recv.part(team.rank) };
-            return self.play(team, alltoall::one_by_one(&team, send, recv), Some(own));
+            let schedule = alltoall::one_by_one(&team, send, recv);
+            return self.drive_schedule(team.for_any_block(), schedule, Some(own));
         }
-        self.drive_apart(move || alltoall::run(team, send, recv))
+        self.drive_out_of_line(move || alltoall::run(team, send, recv))
     }
 
     pub(super) fn alltoallv(self, send: Option<Blocks<'a>>, recv: Blocks<'a>) -> Result<D::Output> {
-        self.not_in_place_across(&send)?;
+        self.refuse_inter_in_place(&send)?;
         let (peers, rank) = (self.comm.peers().size(), self.comm.rank());
         let (recv, _) = self.check.blocks(recv, peers)?;
         let send =
             send.map(|send| self.check.blocks(send, peers)).transpose()?.map(|(send, _)| send);
         if let Some(send) = send {
-            (0..peers).try_for_each(|peer| self.check.apart(send.part(peer), recv.part(peer)))?;
+            (0..peers)
+                .try_for_each(|peer| self.check.disjoint(send.part(peer), recv.part(peer)))?;
             if self.comm.is_inter() {
-                let (team, size) = (self.team(self.signature().varied()), self.comm.size());
-                return self.drive(alltoall::across(team, size, send, recv));
+                let (team, size) = (self.team(self.signature()), self.comm.size());
+                return self.drive(alltoall::between_groups(team, size, send, recv));
             }
-            self.check.same_len(send.part(rank), recv.part(rank))?;
+            self.own_block_fits(send.part(rank), recv.part(rank))?;
         }
-        let team = self.team(self.signature().varied());
+        let team = self.team(self.signature());
         self.drive(alltoall::uneven(team, send, recv))
     }
 
@@ -134,7 +159,7 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         };
         let send = parts(send, topology.destinations.len())?;
         let recv = parts(recv, topology.sources.len())?;
-        let team = self.team(self.signature().varied());
+        let team = self.team(self.signature());
         self.drive(neighbor::run(team, topology, send, recv))
     }
 }

@@ -1,15 +1,19 @@
-//! The calls that reduce.
+//! The calls that reduce (MPI 4.1, 6.9 to 6.11).
 
 use oxmpi_base::{ErrorKind, Result};
 use oxmpi_progress::Buffer;
+use oxmpi_tuning::coll::{Allreduce, Reduce};
 
-use super::{Check, Driver, Launch, Role};
+use super::check::Check;
+use super::driver::Driver;
+use super::invocation::Invocation;
 use crate::algorithm::{allreduce, inter, reduce, reduce_scatter, scan};
 use crate::call::{Numbers, Reduction, Root};
-use crate::parts::{Cuts, Row};
+use crate::parts::{Offsets, Row};
 use crate::reducer::Reducer;
+use crate::role::Role;
 use crate::signature::Signature;
-use crate::table::{Allreduce, Case, Reduce};
+use crate::table::Case;
 use crate::view::View;
 
 impl Check {
@@ -35,63 +39,79 @@ impl Check {
     ) -> Result<(View<'a>, View<'a>)> {
         let (terms, result) = (self.terms(data, terms)?, self.result(data, results)?);
         if data.send.is_some() {
-            self.apart(terms, result)?;
+            self.disjoint(terms, result)?;
         }
         Ok((terms, result))
     }
 }
 
-impl<'a, D: Driver<'a>> Launch<'a, D> {
+impl<'a, D: Driver<'a>> Invocation<'a, D> {
     pub(super) fn reduce(self, data: Reduction<'a>, count: usize, root: Root) -> Result<D::Output> {
         let (role, signature) = self.role(root)?;
-        let root = match role {
-            Role::Idle => return self.idle(),
+        if role == Role::Idle {
+            return self.idle();
+        }
+        let reducer = Reducer::new(data.op, data.datatype)?;
+        let signature = signature.reducing(data.op, data.datatype);
+        let (terms, result, root) = match role {
             Role::Root => {
-                Reducer::new(data.op, data.datatype)?;
+                let (terms, result) = self.check.both(&data, count, count)?;
+                (terms, Some(result), self.comm.rank())
+            }
+            Role::NonRoot(root) | Role::InterNonRoot(root) => {
+                self.check.given(data.send, "send")?;
+                (self.check.terms(&data, count)?, None, root)
+            }
+            Role::InterRoot | Role::Idle => {
                 let result = self.check.result(&data, count)?;
-                let team = self.team(signature.op(data.op).size(result.len()));
+                let team = self.team(signature.size(result.len()));
                 return self.drive(inter::recv(team, inter::LEADER, result));
             }
-            Role::Within(root) | Role::Facing(root) => root,
         };
-        let reducer = Reducer::new(data.op, data.datatype)?;
-        let (terms, result) = if matches!(role, Role::Within(_)) && root == self.comm.rank() {
-            self.check.both(&data, count, count).map(|(terms, result)| (terms, Some(result)))?
-        } else {
-            self.check.given(data.send, "send")?;
-            (self.check.terms(&data, count)?, None)
-        };
-        let team = self.team(signature.op(data.op).size(terms.len()));
-        match self.sides(&team) {
-            Some(sides) => self.drive(sides.reduce(reducer, terms, root)),
-            None => match Case::new(&team, terms.len()).choose(&team) {
-                Reduce::Tree(radix) if team.nodes.is_none() => self.drive(async move {
-                    reduce::tree(&team, &reducer, terms, result, root, radix).await
-                }),
-                _ => self.drive_apart(move || reduce::run(team, reducer, terms, result, root)),
-            },
+        if self.is_empty(terms.len()) {
+            return self.skip(signature);
         }
+        let team = self.team(signature.size(terms.len()));
+        if let Some(groups) = self.groups(&team) {
+            return self.drive(groups.reduce(reducer, terms, root));
+        }
+        let case = Case::new(&team, terms.len());
+        if team.nodes.is_none() && case.quiet().reduce() == Reduce::Tree {
+            case.log("reduce", || Reduce::Tree.name());
+            let radix = case.reduce_radix();
+            return self.drive(async move {
+                reduce::tree(&team, &reducer, terms, result, root, radix).await
+            });
+        }
+        self.drive_out_of_line(move || reduce::run(team, reducer, terms, result, root))
     }
 
     #[inline(always)]
     pub(super) fn allreduce(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
-        self.not_in_place_across(&data.send)?;
+        self.refuse_inter_in_place(&data.send)?;
         let reducer = Reducer::new(data.op, data.datatype)?;
         let (terms, result) = self.check.both(&data, count, count)?;
-        let team = self.team(self.reduction(&data, terms));
-        if let Some(sides) = self.sides(&team) {
-            return self.drive_apart(move || sides.allreduce(reducer, terms, result));
+        let signature = self.reduction(&data, terms);
+        if self.is_empty(terms.len()) {
+            return self.skip(signature);
         }
-        if team.nodes.is_some() || allreduce::choose(&team, &reducer, terms) != Allreduce::Doubling
+        let team = self.team(signature);
+        if let Some(groups) = self.groups(&team) {
+            return self.drive_out_of_line(move || groups.allreduce(reducer, terms, result));
+        }
+        let case = Case::new(&team, terms.len());
+        if team.nodes.is_some()
+            || case.quiet().allreduce(reducer.is_commutative()) != Allreduce::Doubling
         {
-            return self.drive_apart(move || allreduce::run(team, reducer, terms, result));
+            return self.drive_out_of_line(move || allreduce::run(team, reducer, terms, result));
         }
+        case.log("allreduce", || Allreduce::Doubling.name());
         match (D::DONE, reducer.kernel()) {
             (Some(done), Some(kernel)) if team.size().is_power_of_two() => {
-                allreduce::doubling_now(self.kind.blocking(), &team, kernel, terms, result)
+                allreduce::doubling_blocking(self.kind.blocking(), &team, kernel, terms, result)
                     .map(|()| done)
             }
-            _ => self.drive_apart(move || allreduce::doubling(team, reducer, terms, result)),
+            _ => self.drive_out_of_line(move || allreduce::doubling(team, reducer, terms, result)),
         }
     }
 
@@ -122,45 +142,57 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         count: usize,
         starts: Option<Vec<usize>>,
     ) -> Result<D::Output> {
-        self.not_in_place_across(&data.send)?;
+        self.refuse_inter_in_place(&data.send)?;
         let reducer = Reducer::new(data.op, data.datatype)?;
         let (terms, result) = self.check.both(&data, total, count)?;
         let mut signature = self.reduction(&data, terms);
+        if self.is_empty(terms.len()) {
+            return self.skip(signature);
+        }
         // The groups of an intercommunicator each divide in their own way.
         if let Some(starts) = starts.as_ref().filter(|_| !self.comm.is_inter()) {
             signature = signature.division(starts.iter().map(|start| start * data.datatype.size()));
         }
         let team = self.team(signature);
-        let sides = self.sides(&team);
+        let groups = self.groups(&team);
         self.drive(async move {
-            let terms = Row::new(terms, starts.as_deref().map_or(Cuts::of(count), Cuts::Listed));
-            match sides {
-                Some(sides) => sides.reduce_scatter(reducer, terms, result).await,
+            let terms =
+                Row::new(terms, starts.as_deref().map_or(Offsets::of(count), Offsets::Listed));
+            match groups {
+                Some(groups) => groups.reduce_scatter(reducer, terms, result).await,
                 None => reduce_scatter::run(team, reducer, terms, result).await,
             }
         })
     }
 
     pub(super) fn scan(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
-        let reducer = self.scanner(&data)?;
+        let reducer = self.scan_reducer(&data)?;
         let (terms, result) = self.check.both(&data, count, count)?;
-        let team = self.team(self.reduction(&data, terms));
+        let signature = self.reduction(&data, terms);
+        if self.is_empty(terms.len()) {
+            return self.skip(signature);
+        }
+        let team = self.team(signature);
         self.drive(scan::inclusive(team, reducer, terms, result, 0))
     }
 
     pub(super) fn exscan(self, data: Reduction<'a>, count: usize) -> Result<D::Output> {
-        let reducer = self.scanner(&data)?;
+        let reducer = self.scan_reducer(&data)?;
         let (terms, result) = match self.comm.rank() {
             0 => (self.check.terms(&data, count)?, None),
             _ => {
                 self.check.both(&data, count, count).map(|(terms, result)| (terms, Some(result)))?
             }
         };
-        let team = self.team(self.reduction(&data, terms));
+        let signature = self.reduction(&data, terms);
+        if self.is_empty(terms.len()) {
+            return self.skip(signature);
+        }
+        let team = self.team(signature);
         self.drive(scan::exclusive(team, reducer, terms, result))
     }
 
-    fn scanner(&self, data: &Reduction<'a>) -> Result<Reducer<'a>> {
+    fn scan_reducer(&self, data: &Reduction<'a>) -> Result<Reducer<'a>> {
         if self.comm.is_inter() {
             let complaint = format_args!("an intercommunicator has no scans");
             return Err(self.check.error(ErrorKind::Communicator, complaint));
@@ -168,15 +200,15 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         Reducer::new(data.op, data.datatype)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reduction(&self, data: &Reduction<'_>, terms: View<'_>) -> Signature {
-        self.signature().op(data.op).size(terms.len())
+        self.signature().reducing(data.op, data.datatype).size(terms.len())
     }
 }
 
 /// # Safety
 /// Both buffers are valid for `count` elements, and nothing else uses them.
-pub(in super::super) unsafe fn reduce_local(data: Reduction<'_>, count: usize) -> Result<()> {
+pub(crate) unsafe fn reduce_local(data: Reduction<'_>, count: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     let check = unsafe { Check::new("reduce_local") };
     let reducer = Reducer::new(data.op, data.datatype)?;

@@ -1,14 +1,17 @@
-//! The calls that move data to or from a root.
+//! The calls that move data to or from a root (MPI 4.1, 6.4 to 6.6).
 
 use oxmpi_base::Result;
 use oxmpi_progress::Buffer;
+use oxmpi_tuning::coll::Bcast;
 
-use super::{Driver, Launch, Role};
+use super::driver::Driver;
+use super::invocation::Invocation;
 use crate::algorithm::{bcast, gather, inter, scatter, uneven};
 use crate::call::{Blocks, Root};
 use crate::parts::{Parts, Row};
+use crate::role::Role;
 use crate::signature::Signature;
-use crate::table::{Bcast, Case};
+use crate::table::Case;
 use crate::view::View;
 
 /// Which way the blocks go.
@@ -28,24 +31,29 @@ impl Flow {
     }
 }
 
-impl<'a, D: Driver<'a>> Launch<'a, D> {
+impl<'a, D: Driver<'a>> Invocation<'a, D> {
     pub(super) fn bcast(self, data: Option<Buffer<'a>>, root: Root) -> Result<D::Output> {
         let (role, signature) = self.role(root)?;
-        if matches!(role, Role::Idle) {
+        if role == Role::Idle {
             return self.idle();
         }
         let data = self.check.view(self.check.given(data, "data")?)?;
-        let team = self.team(signature.size(data.len()));
-        match (role, self.sides(&team)) {
-            (Role::Within(root), _) => match Case::new(&team, data.len()).choose(&team) {
-                Bcast::Tree(radix) if team.nodes.is_none() => {
-                    self.drive(async move { bcast::tree(&team, data, root, radix).await })
-                }
-                _ => self.drive_apart(move || bcast::run(team, data, root)),
-            },
-            (Role::Facing(root), Some(sides)) => self.drive(sides.bcast(data, root)),
-            _ => self.drive(inter::send(team, inter::LEADER, data)),
+        if self.is_empty(data.len()) {
+            return self.skip(signature);
         }
+        let team = self.team(signature.size(data.len()));
+        let root = match (root, self.groups(&team)) {
+            (Root::Rank(root), None) => root,
+            (Root::Rank(root), Some(groups)) => return self.drive(groups.bcast(data, root)),
+            _ => return self.drive(inter::send(team, inter::LEADER, data)),
+        };
+        let case = Case::new(&team, data.len());
+        if team.nodes.is_none() && case.quiet().bcast() == Bcast::Tree {
+            case.log("bcast", || Bcast::Tree.name());
+            let radix = case.bcast_radix();
+            return self.drive(async move { bcast::tree(&team, data, root, radix).await });
+        }
+        self.drive_out_of_line(move || bcast::run(team, data, root))
     }
 
     /// Gather or scatter: each rank has its `own` block, and the root has room for `all`.
@@ -56,28 +64,35 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         all: Option<Buffer<'a>>,
         root: Root,
     ) -> Result<D::Output> {
-        match self.role(root)? {
-            (Role::Within(root), signature) => {
-                let (own, row) = self.even(flow, own, all, root)?;
-                let team = self.team(signature.size(own.len()));
-                match flow {
-                    Flow::ToRoot => self.drive(gather::run(team, own, row, root)),
-                    Flow::FromRoot => self.drive(scatter::run(team, row, own, root)),
-                }
+        let (role, signature) = self.role(root)?;
+        let (own, row, root) = match role {
+            Role::Root => {
+                let (row, root) = (self.roots_row(flow, all)?, self.comm.rank());
+                (self.roots_own(flow, own, row.part(root), row.all)?, Some(row), root)
             }
-            (Role::Facing(root), signature) => {
+            Role::NonRoot(root) => (self.block(flow, own)?, None, root),
+            Role::InterNonRoot(root) => {
                 let own = self.block(flow, own)?;
-                let sides = self.facing(signature.size(own.len()));
-                match flow {
-                    Flow::ToRoot => self.drive(sides.gather(own, root)),
-                    Flow::FromRoot => self.drive(sides.scatter(own, root)),
-                }
+                let groups = self.inter_team(signature.size(own.len()));
+                return match flow {
+                    Flow::ToRoot => self.drive(groups.gather(own, root)),
+                    Flow::FromRoot => self.drive(groups.scatter(own, root)),
+                };
             }
-            (Role::Root, signature) => {
+            Role::InterRoot => {
                 let row = self.roots_row(flow, all)?;
-                self.root_across(flow, signature.size(row.part(0).len()), Parts::Row(row))
+                return self.inter_root(flow, signature.size(row.part(0).len()), Parts::Row(row));
             }
-            (Role::Idle, _) => self.idle(),
+            Role::Idle => return self.idle(),
+        };
+        let block = row.map_or(own.len(), |row| row.part(root).len());
+        if self.is_empty(block) {
+            return self.skip(signature);
+        }
+        let team = self.team(signature.size(block));
+        match flow {
+            Flow::ToRoot => self.drive(gather::run(team, own, row, root)),
+            Flow::FromRoot => self.drive(scatter::run(team, row, own, root)),
         }
     }
 
@@ -89,33 +104,36 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         all: Option<Blocks<'a>>,
         root: Root,
     ) -> Result<D::Output> {
-        match self.role(root)? {
-            (Role::Within(root), signature) => {
-                let (own, parts) = self.uneven(flow, own, all, root)?;
-                let team = self.team(signature.varied());
-                match flow {
-                    Flow::ToRoot => self.drive(uneven::gatherv(team, own, parts, root)),
-                    Flow::FromRoot => self.drive(uneven::scatterv(team, parts, own, root)),
-                }
+        let (role, signature) = self.role(root)?;
+        let (own, parts, root) = match role {
+            Role::Root => {
+                let (parts, root) = (self.roots_blocks(flow, all)?, self.comm.rank());
+                (self.roots_own(flow, own, parts.part(root), parts.part(root))?, Some(parts), root)
             }
-            (Role::Facing(root), signature) => {
+            Role::NonRoot(root) => (self.block(flow, own)?, None, root),
+            Role::InterNonRoot(root) => {
                 let own = self.block(flow, own)?;
-                let team = self.team(signature.varied());
-                match flow {
+                let team = self.team(signature);
+                return match flow {
                     Flow::ToRoot => self.drive(inter::send(team, root, own)),
                     Flow::FromRoot => self.drive(inter::recv(team, root, own)),
-                }
+                };
             }
-            (Role::Root, signature) => {
+            Role::InterRoot => {
                 let parts = self.roots_blocks(flow, all)?;
-                self.root_across(flow, signature.varied(), parts)
+                return self.inter_root(flow, signature, parts);
             }
-            (Role::Idle, _) => self.idle(),
+            Role::Idle => return self.idle(),
+        };
+        let team = self.team(signature);
+        match flow {
+            Flow::ToRoot => self.drive(uneven::gatherv(team, own, parts, root)),
+            Flow::FromRoot => self.drive(uneven::scatterv(team, parts, own, root)),
         }
     }
 
     /// The root's part, on an intercommunicator.
-    fn root_across(self, flow: Flow, signature: Signature, parts: Parts<'a>) -> Result<D::Output> {
+    fn inter_root(self, flow: Flow, signature: Signature, parts: Parts<'a>) -> Result<D::Output> {
         let team = self.team(signature);
         match flow {
             Flow::ToRoot => self.drive(inter::gather_at_root(team, parts)),
@@ -136,36 +154,7 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
         Ok(self.check.blocks(self.check.given(all, flow.buffers().1)?, self.comm.peers().size())?.0)
     }
 
-    /// This rank's block, and on the root everyone's, which are equal.
-    fn even(
-        &self,
-        flow: Flow,
-        own: Option<Buffer<'a>>,
-        all: Option<Buffer<'a>>,
-        root: usize,
-    ) -> Result<(View<'a>, Option<Row<'a>>)> {
-        if self.comm.rank() != root {
-            return Ok((self.block(flow, own)?, None));
-        }
-        let row = self.roots_row(flow, all)?;
-        Ok((self.roots_own(flow, own, row.part(root), row.all)?, Some(row)))
-    }
-
-    /// This rank's block, and on the root everyone's, which may differ.
-    fn uneven(
-        &self,
-        flow: Flow,
-        own: Option<Buffer<'a>>,
-        all: Option<Blocks<'a>>,
-        root: usize,
-    ) -> Result<(View<'a>, Option<Parts<'a>>)> {
-        if self.comm.rank() != root {
-            return Ok((self.block(flow, own)?, None));
-        }
-        let parts = self.roots_blocks(flow, all)?;
-        Ok((self.roots_own(flow, own, parts.part(root), parts.part(root))?, Some(parts)))
-    }
-
+    /// The root's own block, which is its `part` of `all` if it is in place.
     fn roots_own(
         &self,
         flow: Flow,
@@ -175,8 +164,8 @@ impl<'a, D: Driver<'a>> Launch<'a, D> {
     ) -> Result<View<'a>> {
         let own = self.check.own(own, part, all)?;
         match flow {
-            Flow::ToRoot => self.check.same_len(own, part)?,
-            Flow::FromRoot => self.check.same_len(part, own)?,
+            Flow::ToRoot => self.own_block_fits(own, part)?,
+            Flow::FromRoot => self.own_block_fits(part, own)?,
         }
         Ok(own)
     }

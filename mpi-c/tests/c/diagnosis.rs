@@ -45,10 +45,7 @@ const DISAGREEMENTS: &[Case] = &[
     ("other_operation", &["rank 0 called allreduce (MPI_MAX)", "called allreduce (MPI_SUM)"]),
     ("other_size", &["rank 0 called bcast of 4 bytes", "called bcast of 8 bytes"]),
     ("all_are_root", &["MPI_Finalize: world rank ", "called bcast of 4 bytes from root"]),
-    (
-        "only_root_calls",
-        &["made no call, but world rank 0 called bcast", "call 1 on MPI_COMM_WORLD"],
-    ),
+    ("other_numbers", &["4 bytes with 32-bit floats", "4 bytes with 32-bit integers"]),
 ];
 
 /// With no budget for unexpected messages, credit runs out after a few.
@@ -250,4 +247,26 @@ fn finalize_warns_once_for_the_whole_job() {
   ranks 0-31 hold an unreceived message from rank r-1 with tag 4 on MPI_COMM_WORLD (r is each one's own rank)
   rank 1 has a request pending, for a message from rank 0 with tag 6 on MPI_COMM_WORLD\n";
     assert_eq!((errors(&output).as_str(), output.status.code()), (expected, Some(0)));
+}
+
+#[test]
+fn what_mpich_lets_pass_gets_one_warning_and_is_an_error_when_strict() {
+    let cases: &[Case] = &[
+        ("only_root_calls", &["made no call, but world rank 0 called bcast", "call 1 on MPI_COMM"]),
+        ("spare_room", &["called scatterv of 256 bytes", "called scatterv of 4 bytes"]),
+    ];
+    together(cases, |&(name, phrases)| {
+        let [lax, strict] =
+            [&[][..], &["--strict"]].map(|it| output(&mut job(4, it, &WRONG, name)));
+        assert_says(&errors(&lax), &[phrases, &["warning", "--strict"]].concat());
+        assert_eq!((errors(&lax).lines().count(), lax.status.code()), (1, Some(0)), "{name}");
+        assert_says(&errors(&strict), phrases);
+        assert!(!strict.status.success(), "{name}");
+    });
+}
+
+#[test]
+fn ranks_may_name_the_same_data_differently() {
+    let output = output(&mut job(4, &["--strict"], &WRONG, "other_names"));
+    assert_eq!((errors(&output).as_str(), output.status.code()), ("", Some(0)));
 }

@@ -130,9 +130,27 @@ static void other_kind(void) {
 static void other_operation(void) { MPI_Allreduce(&rank, &number, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, WORLD); }
 static void other_size(void) { MPI_Bcast(numbers, rank ? 2 : 1, MPI_INT, 0, WORLD); }
 static void all_are_root(void) { MPI_Bcast(&number, 1, MPI_INT, rank, WORLD); }
-static void only_root_calls(void) { if (rank == 0) MPI_Bcast(&number, 1, MPI_INT, 0, WORLD); }
+static void other_numbers(void) { MPI_Allreduce(&rank, &number, 1, rank ? MPI_INT : MPI_FLOAT, MPI_SUM, WORLD); }
 
 /* What the job survives. */
+
+static void only_root_calls(void) { if (rank == 0) MPI_Bcast(&number, 1, MPI_INT, 0, WORLD); }
+
+static void spare_room(void) {
+    int all[] = {10, 11, 12, 13}, counts[] = {1, 1, 1, 1}, starts[] = {0, 1, 2, 3};
+    MPI_Scatterv(all, counts, starts, MPI_INT, numbers, rank ? LENGTH(numbers) : 1, MPI_INT, 0, WORLD);
+    CHECK(numbers[0] == 10 + rank && numbers[1] == 0);
+}
+
+static void other_names(void) {
+    long one = 1, sum;
+    MPI_Allreduce(&rank, &number, 1, rank ? MPI_INT : MPI_INT32_T, MPI_MAX, WORLD);
+    MPI_Allreduce(&one, &sum, 1, rank ? MPI_LONG : MPI_LONG_LONG, MPI_SUM, WORLD);
+    CHECK(number == size - 1 && sum == size);
+    numbers[1] = rank + 7;
+    MPI_Bcast(numbers, rank ? 8 : 2, rank ? MPI_BYTE : MPI_INT, 0, WORLD);
+    CHECK(numbers[1] == 7);
+}
 
 static void sends_before_receives(void) {
     for (int i = 0; i < 20000; i++) MPI_Send(&i, 1, MPI_INT, rank ^ 1, 2, WORLD);
@@ -156,7 +174,7 @@ int main(int argc, char **argv) {
         CASE(out_of_credit), CASE(wait_all), CASE(wait_any), CASE(crossed_collectives), CASE(nobody_is_root),
         CASE(threads_all_blocked), CASE(threads_last_one_leaves), CASE(threads_one_stays),
         CASE(busy_elsewhere), CASE(other_kind), CASE(other_operation), CASE(other_size), CASE(all_are_root),
-        CASE(only_root_calls), CASE(leftovers), CASE(sends_before_receives)};
+        CASE(other_numbers), CASE(only_root_calls), CASE(spare_room), CASE(other_names), CASE(leftovers), CASE(sends_before_receives)};
     start(strstr(argv[argc - 1], "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     for (int i = 0; i < LENGTH(cases); i++)
         if (!strcmp(argv[argc - 1], cases[i].name)) cases[i].run();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oxmpi_base::Result;
-use oxmpi_coll::Call;
+use oxmpi_coll::{Call, ElementType};
 use oxmpi_progress::Request;
 
 use super::Comm;
@@ -16,7 +16,17 @@ impl Comm {
     #[inline(always)]
     pub unsafe fn collective(&self, call: Call<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { oxmpi_coll::block_on(self, call) }
+        unsafe { self.typed_collective(ElementType::UNSTATED, call) }
+    }
+
+    /// As [`collective`](Self::collective), where ranks must agree on the `element` type.
+    ///
+    /// # Safety
+    /// As for [`oxmpi_coll::block_on`].
+    #[inline(always)]
+    pub unsafe fn typed_collective(&self, element: ElementType, call: Call<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { oxmpi_coll::block_on(self, element, call) }
     }
 
     /// Starts a collective.
@@ -25,7 +35,7 @@ impl Comm {
     /// As for [`oxmpi_coll::start`].
     pub unsafe fn start_collective(self: &Arc<Self>, call: Call<'_>) -> Result<Request> {
         // SAFETY: the caller's promise.
-        unsafe { self.start_collective_as(None, call) }
+        unsafe { self.start_collective_as(None, ElementType::UNSTATED, call) }
     }
 
     /// See [`oxmpi_coll::reserve_persistent_tag`].
@@ -40,10 +50,11 @@ impl Comm {
     pub unsafe fn start_collective_as(
         self: &Arc<Self>,
         tag: Option<i32>,
+        element: ElementType,
         call: Call<'_>,
     ) -> Result<Request> {
         // SAFETY: the caller's promise.
-        unsafe { oxmpi_coll::start(self.clone(), tag, call) }
+        unsafe { oxmpi_coll::start(self.clone(), tag, element, call) }
     }
 
     /// Makes an inactive request that runs a collective each time that it is started.

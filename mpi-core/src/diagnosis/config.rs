@@ -31,6 +31,12 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// With no reports or timing.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn quiet(is_strict: bool) -> Self {
+        Self { is_strict, ..Self::default() }
+    }
+
     pub(crate) fn from_settings(settings: &Settings) -> Result<Self, Fault> {
         let seconds = settings.number(&REPORT_AFTER, 0, u32::MAX.into())?;
         let record = settings.text(&Setting { name: env::RECORD, default: "", help: "" });

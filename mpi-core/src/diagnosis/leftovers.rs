@@ -4,7 +4,7 @@ use oxmpi_base::{Error, ErrorKind, Result};
 use oxmpi_coll as coll;
 use oxmpi_diagnosis::{Report, Sentence, State};
 use oxmpi_pml::Envelope;
-use oxmpi_progress::{Leftovers, Progress};
+use oxmpi_progress::{Leftovers, Progress, wrong_length};
 
 use super::reporter::Reporter;
 use super::state::{Item, Words, one_step_each};
@@ -12,14 +12,39 @@ use super::state::{Item, Words, one_step_each};
 /// The error of a collective's receive, with signature `ours`, that refused `message`.
 pub(super) fn mismatch(reporter: &Reporter, ours: u64, message: &Envelope) -> Error {
     reporter.history().note_failure(message.label);
-    disagreement(reporter, &format!("called {}", coll::describe(ours)), message)
+    different_calls(reporter, coll::own_call(reporter.history(), ours, message), message)
 }
 
-fn disagreement(reporter: &Reporter, ours: &str, message: &Envelope) -> Error {
+/// See [`Progress::judge_length`]. Only a block of a gather or scatter may be shorter than its room.
+pub(super) fn judge_length(
+    reporter: &Reporter,
+    ours: u64,
+    message: &Envelope,
+    room: usize,
+) -> Result<()> {
+    match coll::with_block_sizes(reporter.history(), ours, room, *message) {
+        None => Err(wrong_length(message, room)),
+        Some((ours, message)) if message.len > room => Err(mismatch(reporter, ours, &message)),
+        Some((ours, message)) => {
+            reporter.tolerate(coll::SHORT_BLOCK, &|| different_calls(reporter, ours, &message))
+        }
+    }
+}
+
+fn different_calls(reporter: &Reporter, ours: u64, message: &Envelope) -> Error {
+    let [call, theirs] = coll::describe_both([ours, message.label.signature]);
+    // A call of no bytes takes no number, so the message may have been meant for that one.
+    let ours = match reporter.history().recall_empty(message.label).filter(|&empty| empty != ours) {
+        Some(empty) => format!("called {call} (and earlier {})", coll::describe(empty)),
+        None => format!("called {call}"),
+    };
+    disagreement(reporter, &ours, &theirs, message)
+}
+
+fn disagreement(reporter: &Reporter, ours: &str, theirs: &str, message: &Envelope) -> Error {
     let step = Words::new(reporter).operation(Item::message(*message));
     let call = Sentence::default().collective_call(&step).render(false);
-    let (rank, peer, theirs) =
-        (reporter.rank, message.peer, coll::describe(message.label.signature));
+    let (rank, peer) = (reporter.rank, message.peer);
     let text =
         format!("world rank {rank} {ours}, but world rank {peer} called {theirs}, as {call}");
     Error::new(ErrorKind::Mismatch, text)
@@ -60,23 +85,24 @@ fn judge_steps(reporter: &Reporter, steps: &[Envelope]) -> Result<()> {
             let owner = reporter.registry.find(step.label.context)?;
             Some((*owner).as_ref().calls_started() > coll::call_number(step.label.tag))
         };
-        let ours = match history.recall(step.label) {
-            Some(ours) if ours != step.label.signature => {
-                let ours = format!("called {}", coll::describe(ours));
-                return Err(disagreement(reporter, &ours, step));
+        let theirs = coll::describe(step.label.signature);
+        // After a call of no bytes, this rank may have taken that call's data for the next one's.
+        let ours = match history.recall(step.label).or_else(|| history.recall_empty(step.label)) {
+            Some(ours) if !coll::is_step_of(ours, step.label.signature) => {
+                return Err(different_calls(reporter, ours, step));
             }
             Some(ours) => format!("did not complete its {}", coll::describe(ours)),
             None => match has_called() {
                 Some(true) => {
                     let ours = "made another call, too long ago to say which";
-                    return Err(disagreement(reporter, ours, step));
+                    return Err(disagreement(reporter, ours, &theirs, step));
                 }
                 Some(false) => "made no call".into(),
                 None => "made another call or none".into(),
             },
         };
-        skipped.get_or_insert((ours, step));
+        skipped.get_or_insert((ours, theirs, step));
     }
-    let Some((ours, step)) = skipped else { return Ok(()) };
-    reporter.tolerate("a skipped collective", &|| disagreement(reporter, &ours, step))
+    let Some((ours, theirs, step)) = skipped else { return Ok(()) };
+    reporter.tolerate("a skipped collective", &|| disagreement(reporter, &ours, &theirs, step))
 }

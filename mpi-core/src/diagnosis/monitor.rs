@@ -56,6 +56,10 @@ impl Supervisor for Monitor {
         leftovers::mismatch(&self.reporter, ours, message)
     }
 
+    fn judge_length(&self, ours: u64, message: &Envelope, room: usize) -> Result<()> {
+        leftovers::judge_length(&self.reporter, ours, message, room)
+    }
+
     fn tolerate(&self, kind: &'static str, mistake: &dyn Fn() -> Error) -> Result<()> {
         self.reporter.tolerate(kind, mistake)
     }

@@ -16,7 +16,7 @@ use std::task::Poll;
 use oxmpi_btl::sim::{self, Endpoint, Network, Random};
 use oxmpi_btl::{Rank, Transport};
 use oxmpi_pml::{Snapshot, Stats};
-use oxmpi_tuning::Tuning;
+use oxmpi_tuning::{Log, Tuning};
 
 use crate::runtime::Parts;
 use crate::{Comm, Completion, Request, Runtime, ThreadLevel, diagnosis};
@@ -34,8 +34,10 @@ pub struct Simulation {
     pub flow: oxmpi_pml::Config,
     /// Whether ranks are told that they outnumber the cores.
     pub crowded: bool,
-    /// The number of the algorithm that collectives are made to use, if any.
-    pub forced: Option<usize>,
+    /// What `OXMPI_TUNE` would give, which may force algorithms.
+    pub tuning: Tuning,
+    /// As `mpirun --strict`.
+    pub strict: bool,
     /// Makes each rank's transport. Tests plant faults here.
     pub transport: fn(Endpoint) -> Box<dyn Transport>,
     /// The steps after which a job is taken to be going round in circles.
@@ -62,7 +64,8 @@ impl Simulation {
             network: sim::Config::calm(),
             flow: oxmpi_pml::Config::default(),
             crowded: false,
-            forced: None,
+            tuning: Tuning::default(),
+            strict: false,
             transport: |endpoint| Box::new(endpoint),
             step_limit: 1 << 32,
         }
@@ -146,8 +149,9 @@ impl Simulation {
             level: ThreadLevel::Multiple,
             transports,
             flow: self.flow,
-            tuning: Tuning::default(),
-            diagnosis: diagnosis::Config::default(),
+            tuning: self.tuning,
+            log: Log::default(),
+            diagnosis: diagnosis::Config::quiet(self.strict),
             launcher: None,
         };
         // SAFETY: that level lets any thread call.
@@ -160,11 +164,7 @@ impl Simulation {
 
     fn assemble(&self, network: &Network, rank: Rank) -> Arc<Runtime> {
         let transports = vec![(self.transport)(network.endpoint(rank))];
-        let runtime = self.rank_over(rank, transports);
-        if let Some(index) = self.forced {
-            runtime.workspace().forcing.force(index);
-        }
-        runtime
+        self.rank_over(rank, transports)
     }
 
     fn audit(&self, runtimes: &[Arc<Runtime>]) -> Option<Cause> {

@@ -97,7 +97,7 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
     let mut job = JobConfig {
         secret: [0; 16],
         is_crowded: crowding.is_surely_crowded(),
-        common: common_settings(&allowed, &flow, &tuning),
+        common: common_settings(&allowed, &flow, &tuning, diagnosis.is_strict),
     };
     if rank == 0 {
         warn_of_unknown_names(&settings, launcher);
@@ -128,6 +128,7 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
         transports,
         flow,
         tuning,
+        log: Log::from_settings(&settings, rank)?,
         diagnosis,
         launcher: Some(launcher.clone()),
     };
@@ -145,9 +146,10 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
 }
 
 /// A digest of what every rank must have alike.
-fn common_settings(allowed: &Allowed, flow: &Config, tuning: &Tuning) -> [u8; 8] {
+fn common_settings(allowed: &Allowed, flow: &Config, tuning: &Tuning, is_strict: bool) -> [u8; 8] {
     let tuning: Vec<_> = tuning.overrides().into_iter().map(|it| (it.name, it.value)).collect();
-    let text = format!("{:?}", (env!("CARGO_PKG_VERSION"), allowed, flow.budget, tuning));
+    let text =
+        format!("{:?}", (env!("CARGO_PKG_VERSION"), allowed, flow.budget, tuning, is_strict));
     digest(text.bytes().map(u64::from)).to_le_bytes()
 }
 
@@ -171,7 +173,7 @@ impl JobConfig {
                 Ok(Self { secret, is_crowded: *is_crowded != 0, ..self })
             }
             _ => Err(Fault::new(
-                "rank 0 has another version of oxmpi, OXMPI_BTL, OXMPI_TUNE or \
+                "rank 0 has another version of oxmpi, OXMPI_BTL, OXMPI_STRICT, OXMPI_TUNE or \
                  OXMPI_UNEXPECTED_BUDGET than this rank: make them the same on all ranks",
             )),
         }

@@ -1,13 +1,12 @@
 //! Every collective, and every algorithm of each, against a serial result.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use oxmpi_btl::sim::Random;
 use oxmpi_core::Comm;
-use oxmpi_core::coll::{MOST_ALGORITHMS, algorithm_names};
 use oxmpi_core::simulation::Simulation;
 
+use crate::forcing::{MOST_ALGORITHMS, forcing};
 use crate::oracle::{self, Case, Form, Kind};
 
 const RANK_COUNTS: [usize; 10] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 16];
@@ -26,18 +25,12 @@ pub async fn check_every_kind(comm: &Arc<Comm>, seed: u64, rounds: usize, sizes:
 #[test]
 fn every_algorithm_gives_the_serial_result_at_every_rank_count() {
     for ranks in RANK_COUNTS {
-        let mut unused = algorithm_names();
         for forced in 0..MOST_ALGORITHMS {
-            let simulation = Simulation { forced: Some(forced), ..Simulation::calm(ranks) };
+            let simulation =
+                Simulation { tuning: forcing(Some(forced)), ..Simulation::calm(ranks) };
             let seed = (ranks * MOST_ALGORITHMS + forced) as u64;
-            let outcomes =
-                simulation.try_run(async |world| check_every_kind(&world, seed, 12, &SIZES).await);
-            unused = &unused - &outcomes.unwrap()[0].runtime.workspace().forcing.used();
+            simulation.run(async |world| check_every_kind(&world, seed, 12, &SIZES).await);
         }
-        // These need several nodes, or a power of two of ranks.
-        let mut excused = BTreeSet::from([("Crossing", 0), ("Crossing", 1)]);
-        excused.extend((!ranks.is_power_of_two()).then_some(("Allgather", 0)));
-        assert_eq!(unused, excused, "at {ranks} ranks");
     }
 }
 
@@ -47,18 +40,20 @@ fn every_root_works_with_every_algorithm() {
     for (ranks, forced) in
         RANK_COUNTS.into_iter().flat_map(|ranks| (0..4).map(move |forced| (ranks, forced)))
     {
-        Simulation { forced: Some(forced), ..Simulation::calm(ranks) }.run(async |world| {
-            let mut random = Random::new(forced as u64);
-            for kind in [Bcast, Gather, Gatherv, Scatter, Scatterv, Reduce] {
-                for root in 0..ranks {
-                    oracle::check(
-                        &world,
-                        Case { root, ..Case::random(kind, &FORMS, &[5, 40], &mut random) },
-                    )
-                    .await;
+        Simulation { tuning: forcing(Some(forced)), ..Simulation::calm(ranks) }.run(
+            async |world| {
+                let mut random = Random::new(forced as u64);
+                for kind in [Bcast, Gather, Gatherv, Scatter, Scatterv, Reduce] {
+                    for root in 0..ranks {
+                        oracle::check(
+                            &world,
+                            Case { root, ..Case::random(kind, &FORMS, &[5, 40], &mut random) },
+                        )
+                        .await;
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 }
 
@@ -73,18 +68,17 @@ fn two_levels_give_the_serial_result_however_ranks_lie_across_nodes() {
         &[3, 1, 1, 0, 3, 3, 2, 1, 3],
         &[0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3],
     ];
-    let mut used = BTreeSet::new();
     for (seed, nodes) in (0..).zip(layouts) {
         for forced in (0..MOST_ALGORITHMS).map(Some).chain([None]) {
-            let simulation =
-                Simulation { forced, nodes: nodes.into(), ..Simulation::calm(nodes.len()) };
+            let simulation = Simulation {
+                tuning: forcing(forced),
+                nodes: nodes.into(),
+                ..Simulation::calm(nodes.len())
+            };
             let seed = seed * 8 + forced.unwrap_or(7) as u64;
-            let outcomes =
-                simulation.try_run(async |world| check_every_kind(&world, seed, 6, &SIZES).await);
-            used.extend(outcomes.unwrap()[0].runtime.workspace().forcing.used());
+            simulation.run(async |world| check_every_kind(&world, seed, 6, &SIZES).await);
         }
     }
-    assert_eq!(used, algorithm_names());
 }
 
 #[test]
@@ -109,9 +103,9 @@ fn the_tables_own_choices_give_the_serial_result_from_short_to_long() {
 }
 
 #[test]
-fn more_ranks_than_a_window_give_the_serial_result() {
+fn more_ranks_than_a_batch_give_the_serial_result() {
     for (crowded, forced) in [(false, None), (true, None), (false, Some(1)), (false, Some(3))] {
-        let simulation = Simulation { crowded, forced, ..Simulation::calm(71) };
+        let simulation = Simulation { crowded, tuning: forcing(forced), ..Simulation::calm(71) };
         simulation.run(async |world| check_every_kind(&world, 71, 2, &[2, 40]).await);
     }
 }

@@ -2,19 +2,21 @@
 
 use oxmpi_btl::sim::Random;
 use oxmpi_core::ErrorKind;
-use oxmpi_core::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Reduction};
+use oxmpi_core::coll::{Blocks, Call, Datatypes, Numbers, Reduction};
 use oxmpi_core::simulation::Simulation;
 use oxmpi_core::{Cartesian, Comm, Neighbors};
 use oxmpi_datatype::{Op, Primitive};
 
 use crate::collectives::{SIZES, check_every_kind};
+use crate::forcing::{MOST_ALGORITHMS, forcing};
 use crate::support::{blocks_of, call, reduction, words};
 
 #[test]
 fn a_shuffled_subset_gives_the_serial_result() {
     for forced in (0..MOST_ALGORITHMS).map(Some).chain([None]) {
-        Simulation { forced, ..Simulation::calm(14) }.on_nodes(|rank| rank / 5).run(
-            async |world| {
+        Simulation { tuning: forcing(forced), ..Simulation::calm(14) }
+            .on_nodes(|rank| rank / 5)
+            .run(async |world| {
                 let key = Random::new(world.rank() as u64).bits() as i32;
                 let part = world
                     .split_async(Some(u32::from(world.rank() % 3 == 0)), key)
@@ -22,8 +24,7 @@ fn a_shuffled_subset_gives_the_serial_result() {
                     .unwrap()
                     .unwrap();
                 check_every_kind(&part, 3, 3, &SIZES).await;
-            },
-        );
+            });
     }
 }
 
@@ -31,7 +32,8 @@ fn a_shuffled_subset_gives_the_serial_result() {
 fn an_intercommunicator_gives_the_serial_result() {
     for (left, right) in [(1, 1), (1, 4), (3, 2), (4, 4), (5, 11)] {
         for forced in (0..MOST_ALGORITHMS).map(Some).chain([None]) {
-            let simulation = Simulation { forced, ..Simulation::calm(left + right) };
+            let simulation =
+                Simulation { tuning: forcing(forced), ..Simulation::calm(left + right) };
             simulation.on_nodes(|rank| rank / 4).run(async |world| {
                 let is_left = world.rank() < left;
                 let side = world.split_async(Some(is_left.into()), 0).await.unwrap().unwrap();

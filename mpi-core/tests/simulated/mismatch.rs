@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 
 use oxmpi_core::ErrorKind;
-use oxmpi_core::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Root, describe};
+use oxmpi_core::coll::{Blocks, Call, Datatypes, Numbers, Root, describe};
 use oxmpi_core::simulation::Simulation;
 use oxmpi_datatype::{Op, Primitive};
 
+use crate::forcing::{MOST_ALGORITHMS, forcing};
 use crate::support::{blocks_of, call, reduction, words};
 
 /// What one rank calls. Lengths are in words.
@@ -118,9 +119,12 @@ fn disagree(simulation: &Simulation, usual: Act, odd: Act) -> (Vec<String>, Vec<
         }
     });
 
-    let (odd_buffer, usual_buffers) = buffers.split_last().unwrap();
-    assert!(usual_buffers.iter().all(|buffer| buffer.borrow().iter().all(|&word| word < ODD)));
-    assert!(odd_buffer.borrow().iter().all(|&word| word == 0 || word == ODD));
+    // A block of the right call, but of another length, is judged once it has been received.
+    if !matches!(usual, Act::Gatherv { .. } | Act::Scatterv { .. } | Act::Alltoall { .. }) {
+        let (odd_buffer, usual_buffers) = buffers.split_last().unwrap();
+        assert!(usual_buffers.iter().all(|buffer| buffer.borrow().iter().all(|&word| word < ODD)));
+        assert!(odd_buffer.borrow().iter().all(|&word| word == 0 || word == ODD));
+    }
     let mut report = Vec::new();
     for (_, snapshot) in ended.err().map_or(Vec::new(), |failure| {
         assert!(!failure.ranks.is_empty(), "{failure}");
@@ -137,7 +141,8 @@ fn jobs() -> impl Iterator<Item = Simulation> {
     let algorithms = || (0..MOST_ALGORITHMS).map(Some).chain([None]);
     [(2, 2), (3, 3), (6, 3), (8, 8)].into_iter().flat_map(move |(ranks, per_node)| {
         algorithms().map(move |forced| {
-            Simulation { forced, ..Simulation::calm(ranks) }.on_nodes(|rank| rank / per_node)
+            Simulation { tuning: forcing(forced), strict: true, ..Simulation::calm(ranks) }
+                .on_nodes(|rank| rank / per_node)
         })
     })
 }

@@ -4,10 +4,11 @@ use std::cell::Cell;
 
 use oxmpi_btl::sim::Random;
 use oxmpi_core::Buffer;
-use oxmpi_core::coll::{Blocks, Call, Datatypes, MOST_ALGORITHMS, Numbers, Reduction, Root};
+use oxmpi_core::coll::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
 use oxmpi_core::simulation::{Simulation, completion, pause};
 use oxmpi_datatype::{Datatype, Op, Primitive};
 
+use crate::forcing::{MOST_ALGORITHMS, forcing};
 use crate::schedules;
 use crate::support::{blocks_of, call, reduction, setting, words};
 
@@ -29,7 +30,8 @@ fn a_sum_of_reals_has_the_same_bits_on_every_rank_and_in_every_run() {
     for (ranks, per_node) in [(3, 3), (7, 7), (8, 8), (9, 3), (7, 3)] {
         for forced in (0..MOST_ALGORITHMS).map(Some).chain([None]) {
             let sums = (0..3).flat_map(|seed| {
-                let simulation = Simulation { forced, ..Simulation::harsh(ranks, seed) };
+                let simulation =
+                    Simulation { tuning: forcing(forced), ..Simulation::harsh(ranks, seed) };
                 simulation.on_nodes(|rank| rank / per_node).run(async |world| {
                     // Magnitudes far apart make the rounding depend on the order of additions.
                     let mut random = Random::new(world.rank() as u64);
@@ -59,7 +61,7 @@ fn minloc_finds_the_lowest_rank_with_the_least_value() {
     struct Located(f64, i32);
 
     for forced in 0..MOST_ALGORITHMS {
-        Simulation { forced: Some(forced), ..Simulation::calm(6) }.run(async |world| {
+        Simulation { tuning: forcing(Some(forced)), ..Simulation::calm(6) }.run(async |world| {
             let rank = world.rank() as i32;
             let mut pairs = [0, 1, 2].map(|index| Located(f64::from((rank + index) % 3), rank));
             let (recv, datatype) = (pairs.as_mut_ptr().cast(), Primitive::DoubleInt.datatype());

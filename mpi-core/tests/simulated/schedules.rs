@@ -3,9 +3,9 @@
 //! `TEST_SCHEDULES` sets how many, and `TEST_SEED` replays the one that a failure names.
 
 use oxmpi_btl::sim::Random;
-use oxmpi_core::coll::MOST_ALGORITHMS;
 use oxmpi_core::simulation::Simulation;
 
+use crate::forcing::{MOST_ALGORITHMS, forcing};
 use crate::support::setting;
 use crate::{heap, programs};
 
@@ -16,9 +16,9 @@ pub fn job(seed: u64) -> Simulation {
     let nodes = random.pick(&[1, 1, 2, 3]);
     let (forced, crowded) = (random.below(MOST_ALGORITHMS + 1).checked_sub(1), random.chance(20));
     let in_blocks = random.chance(50);
-    Simulation { forced, crowded, ..Simulation::harsh(ranks, seed) }.on_nodes(|rank| {
-        (if in_blocks { rank as usize * nodes / ranks } else { random.below(nodes) }) as u32
-    })
+    Simulation { tuning: forcing(forced), crowded, ..Simulation::harsh(ranks, seed) }.on_nodes(
+        |rank| (if in_blocks { rank as usize * nodes / ranks } else { random.below(nodes) }) as u32,
+    )
 }
 
 #[test]

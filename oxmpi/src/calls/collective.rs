@@ -4,7 +4,7 @@ use super::Calls;
 use super::mode::Mode;
 use super::plan::{self, Shares};
 use crate::op::Op;
-use crate::raw::coll::Call;
+use crate::raw::coll::{Call, ElementType};
 use crate::{Blocks, Buffer, BufferMut, Communicator, Element, Result, Root, Stable};
 
 macro_rules! borrowed {
@@ -32,8 +32,9 @@ macro_rules! collectives {
     )*) => {
         /// # Collectives
         ///
-        /// Every rank must call a communicator's collectives in the same order. A rank ignores the
-        /// buffers and blocks that only the root uses, so it may pass empty ones.
+        /// Every rank must call a communicator's collectives in the same order, and with the same
+        /// element type. A rank ignores the buffers and blocks that only the root uses, so it may
+        /// pass empty ones.
         impl Communicator<'_> {$(
             $(#[$doc])*
             #[inline]
@@ -46,7 +47,7 @@ macro_rules! collectives {
                 $(let $buffer = region!($access, $buffer);)+
                 let call = plan::$name(self.raw(), $(&$buffer,)+ $(&$kept),*)?;
                 // SAFETY: the plan stays within the buffers, which are borrowed until it has run.
-                unsafe { self.collective(call) }
+                unsafe { self.collective(const { T::SHAPE.element_type() }, call) }
             }
         )*}
 
@@ -64,7 +65,7 @@ macro_rules! collectives {
                     $(let $buffer = region!($access, $buffer);)+
                     let call = plan::$name(comm, $(&$buffer,)+ $(&$kept),*)?;
                     // SAFETY: the plan stays within the buffers, which the request holds.
-                    unsafe { comm.start_collective_as(tag, call) }
+                    unsafe { comm.start_collective_as(tag, const { T::SHAPE.element_type() }, call) }
                 })
             }
         )*}
@@ -76,16 +77,16 @@ impl Communicator<'_> {
     #[inline]
     pub fn barrier(&self) -> Result<()> {
         // SAFETY: it has no buffers.
-        unsafe { self.collective(Call::Barrier) }
+        unsafe { self.collective(ElementType::UNSTATED, Call::Barrier) }
     }
 
     /// # Safety
     /// The call's buffers are valid for what it does to them.
     #[inline(always)]
-    unsafe fn collective(&self, call: Call) -> Result<()> {
+    unsafe fn collective(&self, element: ElementType, call: Call) -> Result<()> {
         let _guard = self.lock_collectives()?;
         // SAFETY: the caller vouches for the buffers, and the guard keeps other threads out.
-        unsafe { self.raw().collective(call) }
+        unsafe { self.raw().typed_collective(element, call) }
     }
 }
 
@@ -93,7 +94,9 @@ impl<'a, M: Mode<'a>> Calls<M> {
     /// Starts [`Communicator::barrier`].
     pub fn barrier(&self) -> Result<M::Request<()>> {
         // SAFETY: it has no buffers.
-        self.collective((), |(), comm, tag| unsafe { comm.start_collective_as(tag, Call::Barrier) })
+        self.collective((), |(), comm, tag| unsafe {
+            comm.start_collective_as(tag, ElementType::UNSTATED, Call::Barrier)
+        })
     }
 }
 

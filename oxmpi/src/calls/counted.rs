@@ -1,8 +1,8 @@
 //! Collectives that work out the counts, and return their results.
 
-use super::plan::Role;
 use crate::element::{zeroed, zeroed_vec};
 use crate::op::Op;
+use crate::raw::coll::Role;
 use crate::{Blocks, Buffer, Communicator, Element, Result, Root};
 
 /// # Collectives that return their results
@@ -47,7 +47,7 @@ impl Communicator<'_> {
         root: impl Into<Root>,
     ) -> Result<Option<(Vec<T>, Blocks<T>)>> {
         let root = root.into();
-        let is_root = Role::of(self.raw(), &root)?.is_root;
+        let is_root = Role::of(self.raw(), root.0)?.is_root();
         let mut counts = vec![0; if is_root { self.peers() } else { 0 }];
         self.gather(&elements_in(send)?, &mut counts, root)?;
         let (mut all, blocks) = allocate_blocks(counts)?;
@@ -85,7 +85,7 @@ impl Communicator<'_> {
         root: impl Into<Root>,
     ) -> Result<Vec<T>> {
         let (root, mut count) = (root.into(), 0);
-        if Role::of(self.raw(), &root)?.is_root {
+        if Role::of(self.raw(), root.0)?.is_root() {
             blocks.partition().read(&send.region(), self.peers())?;
         }
         self.scatter(&blocks.counts(), &mut count, root)?;

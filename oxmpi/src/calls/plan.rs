@@ -5,50 +5,17 @@
 
 use crate::buffer::{Partition, Region};
 use crate::op::Reducer;
-use crate::raw::coll::{Call, Numbers, Reduction};
+use crate::raw::coll::{Call, Numbers, Reduction, Role};
 use crate::raw::{Buffer, Comm};
 use crate::{Error, ErrorKind, Result, Root};
 
 type Plan<'a> = Result<Call<'a>>;
 
-/// What a rank does in a collective that has a root.
-#[derive(Clone, Copy)]
-pub(super) struct Role {
-    /// It holds the buffer with every rank's share.
-    pub(super) is_root: bool,
-    /// It has a share of its own, as the root of an intercommunicator does not.
-    pub(super) has_share: bool,
-}
-
-impl Role {
-    #[inline]
-    pub(super) fn of(comm: &Comm, root: &Root) -> Result<Self> {
-        use crate::raw::coll::Root::{Beside, Here, Rank};
-        match (root.0, comm.is_inter()) {
-            (Rank(rank), inter) if rank < comm.peers().size() => {
-                Ok(Self { is_root: !inter && rank == comm.rank(), has_share: true })
-            }
-            (Here, true) => Ok(Self { is_root: true, has_share: false }),
-            (Beside, true) => Ok(Self { is_root: false, has_share: false }),
-            (Rank(rank), _) => Err(no_such_root(rank, comm.peers().size())),
-            (Here | Beside, false) => {
-                let message = "`Root::HERE` and `Root::BESIDE` are for intercommunicators only";
-                Err(Error::new(ErrorKind::Root, message))
-            }
-        }
-    }
-
-    /// This rank's share, which the root may leave in place.
-    #[inline]
-    fn share<'a>(self, buffer: &'a Region) -> Result<Option<Buffer<'a>>> {
-        let is_used = self.has_share && !(self.is_root && buffer.is_in_place());
-        is_used.then(|| buffer.whole()).transpose()
-    }
-}
-
-#[cold]
-fn no_such_root(rank: usize, size: usize) -> Error {
-    Error::new(ErrorKind::Root, format!("the root {rank} is not in a group of {size} ranks"))
+/// This rank's own block, which the root may leave in place.
+#[inline]
+fn own_block<'a>(role: Role, buffer: &'a Region) -> Result<Option<Buffer<'a>>> {
+    let is_used = role.has_block() && !(role.is_root() && buffer.is_in_place());
+    is_used.then(|| buffer.whole()).transpose()
 }
 
 /// What `describe` makes of `send`, unless that is in place. Intercommunicators have no such form.
@@ -68,16 +35,16 @@ fn peers(comm: &Comm) -> usize {
 
 #[inline]
 pub(super) fn broadcast<'a>(comm: &Comm, data: &'a Region, root: &Root) -> Plan<'a> {
-    let role = Role::of(comm, root)?;
-    let data = (role.is_root || role.has_share).then(|| data.whole()).transpose()?;
+    let role = Role::of(comm, root.0)?;
+    let data = (role != Role::Idle).then(|| data.whole()).transpose()?;
     Ok(Call::Bcast { data, root: root.0 })
 }
 
 #[inline]
 pub(super) fn gather<'a>(comm: &Comm, send: &'a Region, recv: &'a Region, root: &Root) -> Plan<'a> {
-    let role = Role::of(comm, root)?;
-    let recv = role.is_root.then(|| recv.block(peers(comm))).transpose()?;
-    Ok(Call::Gather { send: role.share(send)?, recv, root: root.0 })
+    let role = Role::of(comm, root.0)?;
+    let recv = role.is_root().then(|| recv.block(peers(comm))).transpose()?;
+    Ok(Call::Gather { send: own_block(role, send)?, recv, root: root.0 })
 }
 
 pub(super) fn gatherv<'a>(
@@ -87,9 +54,9 @@ pub(super) fn gatherv<'a>(
     blocks: &'a Partition,
     root: &Root,
 ) -> Plan<'a> {
-    let role = Role::of(comm, root)?;
-    let recv = role.is_root.then(|| blocks.write(recv, peers(comm))).transpose()?;
-    Ok(Call::Gatherv { send: role.share(send)?, recv, root: root.0 })
+    let role = Role::of(comm, root.0)?;
+    let recv = role.is_root().then(|| blocks.write(recv, peers(comm))).transpose()?;
+    Ok(Call::Gatherv { send: own_block(role, send)?, recv, root: root.0 })
 }
 
 #[inline]
@@ -99,9 +66,9 @@ pub(super) fn scatter<'a>(
     recv: &'a Region,
     root: &Root,
 ) -> Plan<'a> {
-    let role = Role::of(comm, root)?;
-    let send = role.is_root.then(|| send.block(peers(comm))).transpose()?;
-    Ok(Call::Scatter { send, recv: role.share(recv)?, root: root.0 })
+    let role = Role::of(comm, root.0)?;
+    let send = role.is_root().then(|| send.block(peers(comm))).transpose()?;
+    Ok(Call::Scatter { send, recv: own_block(role, recv)?, root: root.0 })
 }
 
 pub(super) fn scatterv<'a>(
@@ -111,9 +78,9 @@ pub(super) fn scatterv<'a>(
     blocks: &'a Partition,
     root: &Root,
 ) -> Plan<'a> {
-    let role = Role::of(comm, root)?;
-    let send = role.is_root.then(|| blocks.read(send, peers(comm))).transpose()?;
-    Ok(Call::Scatterv { send, recv: role.share(recv)?, root: root.0 })
+    let role = Role::of(comm, root.0)?;
+    let send = role.is_root().then(|| blocks.read(send, peers(comm))).transpose()?;
+    Ok(Call::Scatterv { send, recv: own_block(role, recv)?, root: root.0 })
 }
 
 #[inline]
@@ -213,9 +180,9 @@ pub(super) fn reduce<'a>(
     op: &'a Reducer,
     root: &Root,
 ) -> Plan<'a> {
-    let role = Role::of(comm, root)?;
-    let send = role.share(send)?.map(|_| send.contiguous()).transpose()?;
-    let recv = role.is_root.then(|| recv.contiguous()).transpose()?;
+    let role = Role::of(comm, root.0)?;
+    let send = own_block(role, send)?.map(|_| send.contiguous()).transpose()?;
+    let recv = role.is_root().then(|| recv.contiguous()).transpose()?;
     let count = send.or(recv).map_or(0, |buffer| buffer.count);
     recv.map_or(Ok(()), |recv| check_len("receive", recv, count))?;
     Ok(Call::Reduce { data: reduction(send, recv, op), count: count * op.scale, root: root.0 })

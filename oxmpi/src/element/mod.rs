@@ -10,8 +10,8 @@ use std::marker::PhantomData;
 
 use oxmpi_datatype::{Datatype, Primitive};
 
-pub(crate) use names::mismatch;
 pub use names::register_type_name;
+pub(crate) use names::{mismatch, names_of};
 pub use shape::Shape;
 
 /// Plain data that messages can carry.

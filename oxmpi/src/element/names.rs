@@ -3,7 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::PREDEFINED_NAMES;
-use super::signature::{NAME_HALF, signature_of_name};
+use super::signature::{NAME_HALF, element_type, signature_of_name};
+use crate::raw::coll::ElementType;
 use crate::{Error, ErrorKind};
 
 /// The names of the program's own element types.
@@ -42,4 +43,26 @@ pub(crate) fn mismatch(message: &str, sent: u64, wanted: &str) -> Error {
     };
     let text = format!("{message} holds {held}, but the receiver asked for {wanted}");
     Error::new(ErrorKind::Type, text)
+}
+
+/// The types that a collective's digest of a name may stand for.
+pub(crate) fn names_of(element: ElementType) -> Vec<&'static str> {
+    let derived = DERIVED_NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = PREDEFINED_NAMES.iter().chain(derived.iter()).copied();
+    let mut names: Vec<_> =
+        known.filter(|name| element_type(signature_of_name(name)) == element).collect();
+    names.dedup();
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn collectives_tell_all_predefined_types_apart() {
+        for &name in PREDEFINED_NAMES {
+            assert_eq!(names_of(element_type(signature_of_name(name))), [name]);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use oxmpi_datatype::{Datatype, Primitive};
 
 use super::signature;
+use crate::raw::coll::ElementType;
 
 /// Where an element's data lies, and what messages call it.
 pub struct Shape {
@@ -70,6 +71,11 @@ impl Shape {
     /// What travels with a message to say which type it holds. Never 0.
     pub(crate) const fn signature(&self) -> u64 {
         self.signature
+    }
+
+    /// The same for a collective.
+    pub(crate) const fn element_type(&self) -> ElementType {
+        signature::element_type(self.signature)
     }
 
     pub(super) const fn primitive(&self) -> Option<Primitive> {

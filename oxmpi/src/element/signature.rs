@@ -3,6 +3,8 @@
 //! Its high half is a hash of the type's name and its low half a hash of the fields. Both are the
 //! same in every build, so different programs in one job agree. Memory safety does not rest on it.
 
+use crate::raw::coll::ElementType;
+
 pub(super) const NAME_HALF: u64 = 0xffff_ffff << 32;
 
 /// FNV-1a, continued from `state`.
@@ -22,4 +24,9 @@ pub(super) const fn signature_of_name(name: &str) -> u64 {
 pub(super) const fn with_field(signature: u64, field: u64, packed_size: usize) -> u64 {
     let fields = hash(signature as u32, &field.to_le_bytes());
     signature & NAME_HALF | hash(fields, &(packed_size as u64).to_le_bytes()) as u64
+}
+
+/// A collective's messages have room for only a digest of each half.
+pub(super) const fn element_type(signature: u64) -> ElementType {
+    ElementType::new((signature >> 32) as u32, signature as u32)
 }

@@ -3,6 +3,8 @@
 mod allocations;
 mod background;
 mod collective_forms;
+mod collective_mistakes;
+mod collective_tuning;
 mod collectives;
 mod communicators;
 mod diagnosis;

@@ -59,15 +59,13 @@ pub struct Role {
 impl Role {
     #[inline(always)]
     pub fn new(root: c_int, comm: &raw::Comm) -> Result<Self> {
-        Ok(match (root, comm.is_inter()) {
-            (MPI_ROOT, true) => Self { root: Root::Here, is_root: true, takes_part: false },
-            (MPI_PROC_NULL, true) => Self { root: Root::Beside, is_root: false, takes_part: false },
-            (_, inter) => {
-                let rank = root.non_negative(MPI_ERR_ROOT, "root")?;
-                let is_root = !inter && rank == comm.rank();
-                Self { root: Root::Rank(rank), is_root, takes_part: true }
-            }
-        })
+        let root = match root {
+            MPI_ROOT => Root::Here,
+            MPI_PROC_NULL => Root::Beside,
+            rank => Root::Rank(rank.non_negative(MPI_ERR_ROOT, "root")?),
+        };
+        let role = raw::coll::Role::of(comm, root)?;
+        Ok(Self { root, is_root: role.is_root(), takes_part: role.has_block() })
     }
 }
 
