@@ -30,6 +30,9 @@ pub fn is_expected(settings: &Settings) -> bool {
 }
 
 impl Verbs {
+    /// The name by which `OXMPI_BTL` knows this transport.
+    pub const NAME: &'static str = "ibverbs";
+
     /// Fails, naming the feature that is missing.
     pub fn open(_: Identity, _: &Settings, _: Arc<dyn Directory>) -> Result<Self, Fault> {
         Err(not_built())

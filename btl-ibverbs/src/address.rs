@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
+use crate::partition::{FULL_MEMBER, partition};
 use crate::settings::Config;
 
 /// The kind of network behind a port. Ports of different kinds cannot talk to each other.
@@ -21,14 +22,6 @@ impl fmt::Display for Fabric {
             Self::RoceV1 => "RoCE v1",
         })
     }
-}
-
-/// The bit of a partition key that marks a full member.
-pub const FULL_MEMBER: u16 = 0x8000;
-
-/// The partition that a key names, whatever the membership. No partition is numbered 0.
-pub fn partition(pkey: u16) -> u16 {
-    pkey & !FULL_MEMBER
 }
 
 /// A port's address and limits.
@@ -111,13 +104,15 @@ impl fmt::Display for Address {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Card {
     pub address: Address,
-    pub doorbell: u32,
+    pub ud_pair: u32,
+    /// The size of its receive buffers, which both ends must agree on.
+    pub frame: u32,
 }
 
 impl Card {
-    pub const LEN: usize = 32;
-    /// Changes with anything that both ends must agree on, the frame size included.
-    const VERSION: u8 = 1;
+    pub const LEN: usize = 36;
+    /// Changes with anything else that both ends must agree on.
+    const VERSION: u8 = 2;
 
     pub fn encode(&self) -> Vec<u8> {
         let address = &self.address;
@@ -127,7 +122,8 @@ impl Card {
             &address.lid.to_le_bytes(),
             &address.pkey.to_le_bytes(),
             &address.max_message.to_le_bytes(),
-            &self.doorbell.to_le_bytes(),
+            &self.ud_pair.to_le_bytes(),
+            &self.frame.to_le_bytes(),
         ]
         .concat()
     }
@@ -146,8 +142,9 @@ impl Card {
             mtu,
             max_message: u32::from_le_bytes(take(&mut bytes)?),
         };
-        let doorbell = u32::from_le_bytes(take(&mut bytes)?);
-        (bytes.is_empty() && address.max_message > 0).then_some(Self { address, doorbell })
+        let ud_pair = u32::from_le_bytes(take(&mut bytes)?);
+        let frame = u32::from_le_bytes(take(&mut bytes)?);
+        (bytes.is_empty() && address.max_message > 0).then_some(Self { address, ud_pair, frame })
     }
 }
 
@@ -161,7 +158,8 @@ pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::seeded::Seeded;
+    use crate::fuzz::damage;
+    use fastrand::Rng;
 
     pub fn native(lid: u16) -> Address {
         Address {
@@ -227,12 +225,12 @@ pub mod tests {
 
     #[test]
     fn a_card_reads_back_and_a_damaged_one_is_never_misread() {
-        let card = Card { address: native(7), doorbell: 0x12_3456 };
+        let card = Card { address: native(7), ud_pair: 0x12_3456, frame: 8256 };
         assert_eq!(card.encode().len(), Card::LEN);
         assert_eq!(Card::decode(&card.encode()), Some(card));
-        let mut seeded = Seeded(2);
+        let mut random = Rng::with_seed(2);
         for _ in 0..2000 {
-            let damaged = seeded.damage(&card.encode());
+            let damaged = damage(&mut random, &card.encode());
             assert!(Card::decode(&damaged).is_none_or(|read| read.encode() == damaged));
         }
     }

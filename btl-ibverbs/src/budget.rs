@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-/// The longest frame: 8 KiB of data and a cache line for its header.
-pub const FRAME: usize = 8192 + 64;
+use oxmpi_tuning::ibverbs::Ibverbs;
+
+/// A cache line for the header of a frame.
+const HEADER_ROOM: usize = 64;
+const FEWEST_RECEIVES: usize = 8;
 /// The room for one connection request, after the 40 bytes that precede every datagram.
 pub const DATAGRAM: usize = 128;
 
@@ -72,19 +75,28 @@ impl fmt::Display for Size {
 pub struct Pools {
     /// Frames in the shared receive queue. Everything else is in proportion.
     pub receives: usize,
+    /// The longest frame.
+    pub frame: usize,
 }
 
 impl Pools {
-    /// 4 MiB of receive buffers take 80 µs to fill at 400 Gbit/s.
-    pub const FULL: Self = Self { receives: 512 };
-    pub const LEAST: Self = Self { receives: 8 };
+    /// The sizes where no limit binds.
+    pub fn full(tuning: &Ibverbs) -> Self {
+        let frame = tuning.piece.next_multiple_of(HEADER_ROOM) + HEADER_ROOM;
+        Self { receives: 1 << tuning.receive_buffers.ilog2(), frame }
+    }
+
+    pub fn least(self) -> Self {
+        Self { receives: FEWEST_RECEIVES, ..self }
+    }
 
     /// The sizes to try, largest first. All but the last leave half of the limit for other uses.
-    pub fn candidates(memlock: Memlock) -> impl Iterator<Item = Self> {
-        let halve =
-            |pools: &Self| (*pools != Self::LEAST).then_some(Self { receives: pools.sends() });
-        std::iter::successors(Some(Self::FULL), halve).filter(move |&pools| {
-            pools == Self::LEAST || memlock.0.is_none_or(|limit| pools.bytes() <= limit / 2)
+    pub fn candidates(self, memlock: Memlock) -> impl Iterator<Item = Self> {
+        let halve = |pools: &Self| {
+            (*pools != pools.least()).then_some(Self { receives: pools.receives / 2, ..*pools })
+        };
+        std::iter::successors(Some(self), halve).filter(move |&pools| {
+            pools == self.least() || memlock.0.is_none_or(|limit| pools.bytes() <= limit / 2)
         })
     }
 
@@ -122,7 +134,7 @@ impl Pools {
     }
 
     pub fn frame_bytes(self) -> usize {
-        (self.receives + self.sends()) * FRAME
+        (self.receives + self.sends()) * self.frame
     }
 
     pub fn datagram_bytes(self) -> usize {
@@ -140,12 +152,13 @@ mod tests {
 
     #[test]
     fn pools_shrink_to_half_of_the_limit_and_no_further_than_the_least() {
-        let first = |limit| Pools::candidates(Memlock(limit)).next().unwrap();
-        assert_eq!(first(None), Pools::FULL);
+        let full = Pools::full(&Ibverbs::DEFAULT);
+        let first = |limit| full.candidates(Memlock(limit)).next().unwrap();
+        assert_eq!(first(None), full);
         assert_eq!(first(Some(8 << 20)).receives, 256);
         assert_eq!(first(Some(1 << 20)).receives, 32);
-        assert_eq!(first(Some(0)), Pools::LEAST);
-        assert_eq!(Pools::candidates(Memlock(None)).last(), Some(Pools::LEAST));
+        assert_eq!(first(Some(0)), full.least());
+        assert_eq!(full.candidates(Memlock(None)).last(), Some(full.least()));
     }
 
     #[test]

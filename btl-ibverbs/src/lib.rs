@@ -10,12 +10,14 @@
 #![cfg_attr(not(feature = "ibverbs"), allow(dead_code))]
 
 mod address;
+mod backlog;
 mod budget;
 mod cache;
 mod handshake;
-mod ledger;
 mod monitor;
+mod partition;
 mod port;
+mod send_queues;
 mod settings;
 
 #[cfg(not(feature = "ibverbs"))]
@@ -23,7 +25,7 @@ mod absent;
 #[cfg(feature = "ibverbs")]
 mod ffi;
 #[cfg(test)]
-mod seeded;
+mod fuzz;
 #[cfg(feature = "ibverbs")]
 mod transport;
 
@@ -32,8 +34,3 @@ pub use absent::{Verbs, describe, is_expected};
 pub use settings::{SETTINGS, check_settings};
 #[cfg(feature = "ibverbs")]
 pub use transport::{Verbs, describe, is_expected};
-
-impl Verbs {
-    /// The name by which `OXMPI_BTL` knows this transport.
-    pub const NAME: &'static str = "ibverbs";
-}

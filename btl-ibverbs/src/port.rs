@@ -6,7 +6,8 @@ use std::net::Ipv6Addr;
 
 use oxmpi_btl::Fault;
 
-use crate::address::{Address, FULL_MEMBER, Fabric, partition};
+use crate::address::{Address, Fabric};
+use crate::partition::{FULL_MEMBER, partition};
 use crate::settings::{Config, DEVICE, GID_INDEX, PKEY};
 
 /// An entry of a port's GID table.

@@ -1,12 +1,15 @@
 //! The transport's settings.
 
 use oxmpi_btl::Fault;
-use oxmpi_btl::settings::{Setting, Settings, parse_size};
+use oxmpi_btl::settings::{Setting, Settings, parse_size, parse_switch};
+use oxmpi_tuning::Tuning;
+use oxmpi_tuning::ibverbs::Ibverbs;
 
 pub const DEVICE: Setting = Setting {
     name: "OXMPI_IB_DEVICE",
     default: "auto",
-    help: "The devices to choose among, as NAME or NAME:PORT, separated by commas.",
+    help: "The devices to choose among, as NAME or NAME:PORT with commas between, such as \
+           mlx5_0,mlx5_2:1.",
 };
 pub const GID_INDEX: Setting = Setting {
     name: "OXMPI_IB_GID_INDEX",
@@ -23,17 +26,22 @@ const SERVICE_LEVEL: Setting =
 const TRAFFIC_CLASS: Setting = Setting {
     name: "OXMPI_IB_TRAFFIC_CLASS",
     default: "0",
-    help: "The traffic class of routed packets: on RoCE v2, four times the DSCP value.",
+    help: "The traffic class of routed packets: on RoCE v2, four times the DSCP value of the \
+           lossless class.",
 };
 const TIMEOUT: Setting = Setting {
     name: "OXMPI_IB_TIMEOUT",
     default: "18",
-    help: "A packet is sent again after 4.096 microseconds times 2 to this power, 6 times at most.",
+    help: "A packet is sent again after 4.096 microseconds times 2 to this power, which is about 1 s \
+           by default. Its peer is lost after 6 retries.",
 };
 pub const CACHE: Setting = Setting {
     name: "OXMPI_IB_CACHE",
-    default: "on",
-    help: "Whether the program's own buffers stay registered between transfers.",
+    default: "auto",
+    help: "Whether the program's own buffers stay registered between transfers. auto keeps them where \
+           no change of their pages can go unseen, which rules out Linux 6.13 and later. on keeps them \
+           there too, for a program that never puts MADV_GUARD_INSTALL over a buffer. off is for a \
+           program that uses userfaultfd on its buffers.",
 };
 pub const MAX_REGISTERED: Setting = Setting {
     name: "OXMPI_IB_MAX_REGISTERED",
@@ -80,9 +88,10 @@ pub struct Config {
     pub service_level: u8,
     pub traffic_class: u8,
     pub timeout: u8,
-    pub cache: bool,
+    pub cache: Option<bool>,
     pub max_registered: Option<usize>,
     pub max_regions: usize,
+    pub tuning: Ibverbs,
 }
 
 impl Config {
@@ -99,11 +108,12 @@ impl Config {
             traffic_class: settings.number(&TRAFFIC_CLASS, 0, 255)? as u8,
             // To the device 0 means for ever, and a lost peer would never be reported.
             timeout: settings.number(&TIMEOUT, 1, 31)? as u8,
-            cache: settings.switch(&CACHE)?,
+            cache: auto_or(settings, &CACHE, "on or off", parse_switch)?,
             max_registered: auto_or(settings, &MAX_REGISTERED, "a size such as 4G", |text| {
                 parse_size(text)?.try_into().ok()
             })?,
             max_regions: settings.number(&MAX_REGIONS, 1, 1 << 20)? as usize,
+            tuning: Tuning::from_settings(settings)?.ibverbs,
         })
     }
 
@@ -143,13 +153,14 @@ fn parse_pkey(text: &str) -> Option<u16> {
         Some(digits) => u16::from_str_radix(digits, 16).ok()?,
         None => text.parse().ok()?,
     };
-    (crate::address::partition(key) != 0).then_some(key)
+    (crate::partition::partition(key) != 0).then_some(key)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::seeded::Seeded;
+    use crate::fuzz::damage;
+    use fastrand::Rng;
 
     #[test]
     fn values_read_as_people_type_them() {
@@ -187,11 +198,12 @@ mod tests {
 
     #[test]
     fn damaged_values_are_read_or_refused_by_name() {
-        let mut seeded = Seeded(1);
+        let mut random = Rng::with_seed(1);
         for _ in 0..2000 {
-            let name = SETTINGS[seeded.below(SETTINGS.len())].name;
-            let sample = ["mlx5_0:1,hfi1", "0x8001", "12", "4GiB"][seeded.below(4)];
-            let value = String::from_utf8_lossy(&seeded.damage(sample.as_bytes())).into_owned();
+            let name = SETTINGS[random.usize(..SETTINGS.len())].name;
+            let sample = ["mlx5_0:1,hfi1", "0x8001", "12", "4GiB"][random.usize(..4)];
+            let value =
+                String::from_utf8_lossy(&damage(&mut random, sample.as_bytes())).into_owned();
             if let Err(fault) = Config::of(&[(name, &value)]) {
                 assert!(fault.to_string().starts_with(name));
             }

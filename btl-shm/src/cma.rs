@@ -14,22 +14,23 @@ use oxmpi_btl::settings::Setting;
 pub(crate) const SETTING: Setting = Setting {
     name: "OXMPI_SHM_CMA",
     default: "on",
-    help: "Whether long messages within a node are copied by the kernel, where that is allowed and is fastest. Off, they go in plain pieces, and no other way is tried.",
+    help: "Whether long messages within a node are copied by the kernel, where that is allowed and is \
+           fastest. Off, they go in pieces, and no methods are compared.",
 };
 
-/// Proves which process a rank is. In another PID namespace, its id may name a stranger.
+/// Proves which process a rank is. In another PID namespace, its id may name another process.
 #[derive(Default)]
 #[repr(C)]
-pub(crate) struct Badge {
+pub(crate) struct ProcessIdentity {
     process: AtomicI32,
     /// The address, in the rank's private memory, of a copy of `secret`.
     address: AtomicU64,
     secret: AtomicU64,
 }
 
-impl Badge {
+impl ProcessIdentity {
     /// `secret` stays where it is for as long as the rank takes transfers.
-    pub(crate) fn issue(&self, secret: &u64) {
+    pub(crate) fn publish(&self, secret: &u64) {
         self.secret.store(*secret, Relaxed);
         self.address.store(std::ptr::from_ref(secret).expose_provenance() as u64, Relaxed);
         self.process.store(std::process::id() as i32, Release);
@@ -90,10 +91,10 @@ impl Process {
 
 /// Whether the kernel would allow it between ranks, as far as one process can tell.
 pub(crate) fn describe() -> String {
-    let (badge, secret) = (Badge::default(), 1);
-    badge.issue(&secret);
+    let (identity, secret) = (ProcessIdentity::default(), 1);
+    identity.publish(&secret);
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    match (badge.probe(), scope.trim()) {
+    match (identity.probe(), scope.trim()) {
         (None, _) => "CMA is denied, so long messages take the pipelined copy".into(),
         (_, "" | "0") => "CMA is allowed".into(),
         (_, scope) => {

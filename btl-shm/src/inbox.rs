@@ -3,25 +3,15 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use oxmpi_btl::{Fault, Flow, Rank, Receiver};
+use oxmpi_tuning::shm::Shm;
 
 use crate::cells::Cells;
+use crate::limits::RINGS;
 use crate::prefetch;
 use crate::queue::{Arrival, Consumer, LINE, Queue};
-use crate::segment::{Mailbox, RINGS, Segment};
+use crate::segment::{Mailbox, Segment};
 
-/// The most frames that one poll takes from one queue.
-const BATCH: usize = 64;
-
-/// The bytes of a long frame that are fetched as soon as it is seen.
-const AHEAD: usize = 1024;
-
-/// A longer frame is likely to be a piece of a message, whose next one is there already.
-const PIECE: usize = 4 << 10;
-
-/// The looks, each with a pause, of one linger.
-const SPINS: u32 = 64;
-
-/// A sender's word, in an empty frame's slot, that its later frames take another queue.
+/// A sender's notice, in an empty frame's slot, that its later frames take another queue.
 #[derive(Clone, Copy)]
 pub(crate) enum Switch {
     Borrow(usize),
@@ -64,6 +54,7 @@ pub(crate) struct Inbox {
     shared: Consumer<'static>,
     mailbox: &'static Mailbox,
     me: usize,
+    tuning: Shm,
     pub(crate) cells: Cells,
     /// The frame that was last peeked at, with its ring's place in the list and its cell.
     peeked: Option<(usize, Arrival, Option<u32>)>,
@@ -72,23 +63,24 @@ pub(crate) struct Inbox {
 }
 
 impl Ring {
-    /// Delivers and passes its next frame, and says whether that gave the sender room.
+    /// Delivers and releases its next frame, and says whether that gave the sender room.
     #[inline(always)]
     fn deliver(
         &mut self,
         mut frame: Arrival,
         cells: &mut Cells,
+        tuning: &Shm,
         receiver: &mut dyn Receiver,
     ) -> (Flow, bool) {
-        let cell = cells.open(&mut frame);
+        let cell = cells.resolve(&mut frame);
         if frame.len > 2 * LINE {
             // So that the data's first lines come along with the header's, instead of after it.
-            (0..frame.len.min(AHEAD))
+            (0..frame.len.min(tuning.prefetch))
                 .step_by(LINE)
                 .for_each(|at| prefetch::for_reading(frame.start.wrapping_add(at)));
-        }
-        if frame.len > PIECE {
-            prefetch::for_reading(self.consumer.slot_ahead(1));
+            if frame.len > tuning.prefetch_next_from {
+                prefetch::for_reading(self.consumer.slot_ahead(1));
+            }
         }
         let flow = deliver(receiver, self.sender, &frame);
         cells.keep(self.place, cell);
@@ -99,15 +91,21 @@ impl Ring {
 impl Inbox {
     /// # Safety
     /// `segment` outlives this.
-    pub(crate) unsafe fn new(segment: &Segment, me: usize) -> Self {
+    pub(crate) unsafe fn new(segment: &Segment, me: usize, tuning: Shm) -> Self {
         // SAFETY: the caller's promise.
-        let (shared, mailbox, cells) =
-            unsafe { (segment.queue(me, None), &segment.mailboxes()[me], segment.cells(me)) };
+        let (shared, mailbox, cells) = unsafe {
+            (
+                segment.queue(me, None),
+                &segment.mailboxes()[me],
+                segment.cells(me, tuning.cells_per_peer),
+            )
+        };
         Self {
             rings: Vec::new(),
             shared: Consumer::new(shared),
             mailbox,
             me,
+            tuning,
             cells,
             peeked: None,
             has_made_room: false,
@@ -124,7 +122,7 @@ impl Inbox {
     }
 
     pub(crate) fn linger(&self) {
-        let mut spins = SPINS;
+        let mut spins = self.tuning.spins;
         while spins > 0 && !self.is_ready() {
             std::hint::spin_loop();
             spins -= 1;
@@ -151,16 +149,16 @@ impl Inbox {
     pub(crate) fn peek(&mut self, sender: Rank, may_linger: bool) -> Option<&[u8]> {
         let place = self.rings.iter().position(|ring| ring.sender == sender)?;
         let consumer = &self.rings[place].consumer;
-        consumer.await_frame(if may_linger { SPINS } else { 0 });
+        consumer.await_frame(if may_linger { self.tuning.spins } else { 0 });
         let mut frame = consumer.peek()?;
-        let cell = self.cells.open(&mut frame);
+        let cell = self.cells.resolve(&mut frame);
         let (_, frame, _) = self.peeked.insert((place, frame, cell));
         // SAFETY: the frame lies in its queue, and cannot be released during this borrow.
         Some(unsafe { std::slice::from_raw_parts(frame.start, frame.len) })
     }
 
     #[inline(always)]
-    pub(crate) fn pass(&mut self) {
+    pub(crate) fn consume(&mut self) {
         if let Some((place, frame, cell)) = self.peeked.take() {
             self.cells.keep(self.rings[place].place, cell);
             self.has_made_room |= self.rings[place].consumer.release(frame);
@@ -172,13 +170,14 @@ impl Inbox {
     pub(crate) fn poll_rings(&mut self, receiver: &mut dyn Receiver) -> bool {
         let mut moved = false;
         for ring in &mut self.rings {
-            for taken in 0..BATCH {
+            for taken in 0..self.tuning.poll_batch {
                 let Some(frame) = ring.consumer.peek() else { break };
                 if taken > 0 {
-                    // This is a stream. Otherwise it would only take a line from under the sender.
+                    // Only in a stream: after a lone frame it would take a line that the sender needs.
                     prefetch::for_reading(ring.consumer.slot_ahead(4));
                 }
-                let (flow, has_made_room) = ring.deliver(frame, &mut self.cells, receiver);
+                let (flow, has_made_room) =
+                    ring.deliver(frame, &mut self.cells, &self.tuning, receiver);
                 self.has_made_room |= has_made_room;
                 moved = true;
                 if flow == Flow::Pause {
@@ -201,7 +200,7 @@ impl Inbox {
         receiver: &mut dyn Receiver,
     ) -> Result<bool, Fault> {
         let mut moved = false;
-        for _ in 0..BATCH {
+        for _ in 0..self.tuning.poll_batch {
             let Some(frame) = self.shared.peek() else { break };
             moved = true;
             let &sender = ranks.get(frame.sender).ok_or_else(damaged)?;
@@ -213,7 +212,7 @@ impl Inbox {
                     self.rings.push(Ring { consumer, sender, place: frame.sender, index });
                     Flow::Continue
                 }
-                Some(Switch::Return(index)) => self.take_back(index, receiver)?,
+                Some(Switch::Return(index)) => self.reclaim_ring(index, receiver)?,
             };
             self.has_made_room |= self.shared.release(frame);
             if flow == Flow::Pause {
@@ -224,11 +223,11 @@ impl Inbox {
     }
 
     /// Delivers all that is left in a ring, which its sender wrote before it gave it back.
-    fn take_back(&mut self, index: usize, receiver: &mut dyn Receiver) -> Result<Flow, Fault> {
+    fn reclaim_ring(&mut self, index: usize, receiver: &mut dyn Receiver) -> Result<Flow, Fault> {
         let place = self.rings.iter().position(|ring| ring.index == index).ok_or_else(damaged)?;
         let mut ring = self.rings.swap_remove(place);
         while let Some(frame) = ring.consumer.peek() {
-            ring.deliver(frame, &mut self.cells, receiver);
+            ring.deliver(frame, &mut self.cells, &self.tuning, receiver);
         }
         ring.consumer.publish();
         self.mark_uncached(index, false);

@@ -1,26 +1,27 @@
 //! oxmpi's transport between the ranks of one node.
 //!
-//! The node's ranks share one segment with no name, so no crash leaves a file and `/dev/shm` does not matter. In
-//! it each rank has one queue that all others may write, and a few *rings* that it lends to its
-//! busiest senders, so the node's memory grows with ranks and not with pairs.
+//! The node's ranks share one segment with no name, so no crash leaves a file and `/dev/shm` does not
+//! matter. In it each rank has one queue that all others may write, and a few *rings* that it lends to
+//! its busiest senders, so the node's memory grows with ranks and not with pairs.
 //!
 //! # Cost
 //! A frame of up to 56 bytes is one cache line, written by its sender and read by its receiver. On
 //! a ring it takes no read-modify-write, fence or system call.
 
-mod bell;
 mod cells;
 mod cma;
 mod failure;
-mod gauge;
 mod handover;
 mod inbox;
+mod limits;
 mod mapping;
 mod outbox;
 mod prefetch;
 mod queue;
 mod random;
 mod segment;
+mod selector;
+mod sleep_flag;
 mod sync;
 mod transport;
 mod wake;

@@ -6,16 +6,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use oxmpi_tuning::shm::Shm;
+
 use crate::inbox::Switch;
+use crate::limits::RINGS;
 use crate::queue::{Full, Position, Producer, Queue, Reservation};
-use crate::segment::{Mailbox, RINGS, Segment};
+use crate::segment::{Mailbox, Segment};
 
-/// A sender reviews its rings each time that it has sent this much through shared queues.
-const REVIEW_EVERY: u32 = 1024;
-/// A receiver that gets this much of that is busy. A frame counts 1, and 1 more for each page.
-const BUSY: u32 = 32;
-
-/// The way to one receiver.
+/// The state of sending to one receiver.
 pub(crate) struct Link {
     pub(crate) ring: Option<Producer<'static>>,
     pub(crate) mailbox: &'static Mailbox,
@@ -24,6 +22,7 @@ pub(crate) struct Link {
     reviewed_tail: Position,
     /// Where this rank's last frame in the shared queue ended.
     last_shared: u32,
+    /// The traffic through its shared queue since the last review.
     recent: u32,
 }
 
@@ -52,17 +51,19 @@ pub(crate) struct Outbox {
     pub(crate) links: Vec<Link>,
     pub(crate) stalls: Vec<Stall>,
     /// Receivers that have had a ring back, and must be woken as for a frame: others' frames may
-    /// wait behind that word. A borrowing needs none, since a frame follows it at once.
-    pub(crate) told: Vec<usize>,
+    /// wait behind that notice. A borrow needs no wake-up, since a frame follows it at once.
+    pub(crate) to_wake: Vec<usize>,
     pub(crate) me: usize,
     recent: u32,
+    ring_after: u32,
+    ring_review: u32,
     pub(crate) shared_frames: u64,
     pub(crate) rings_borrowed: u64,
     pub(crate) rings_returned: u64,
 }
 
 impl Outbox {
-    pub(crate) fn new(mailboxes: &'static [Mailbox], me: usize) -> Self {
+    pub(crate) fn new(mailboxes: &'static [Mailbox], me: usize, tuning: &Shm) -> Self {
         let link = |mailbox| Link {
             ring: None,
             mailbox,
@@ -74,8 +75,10 @@ impl Outbox {
         Self {
             links: mailboxes.iter().map(link).collect(),
             stalls: Vec::new(),
-            told: Vec::new(),
+            to_wake: Vec::new(),
             me,
+            ring_after: tuning.ring_after,
+            ring_review: tuning.ring_review,
             recent: 0,
             shared_frames: 0,
             rings_borrowed: 0,
@@ -96,10 +99,12 @@ impl Outbox {
         // SAFETY: the caller's promise.
         let queue = |rank, ring| unsafe { segment.queue(rank, ring) };
         let has_ring_for_all = self.links.len() <= RINGS + 1;
-        if self.links[to].ring.is_none() && (has_ring_for_all || self.links[to].recent >= BUSY) {
+        if self.links[to].ring.is_none()
+            && (has_ring_for_all || self.links[to].recent >= self.ring_after)
+        {
             self.borrow_ring(to, queue);
         }
-        if self.recent >= REVIEW_EVERY && !has_ring_for_all {
+        if self.recent >= self.ring_review && !has_ring_for_all {
             self.review(queue);
         }
         let link = &mut self.links[to];
@@ -158,7 +163,7 @@ impl Outbox {
                 && self.stalls.iter().all(|stall| stall.receiver != to);
             if is_idle && Switch::Return(link.ring_index).send(&queue(to, None), self.me) {
                 link.ring = None;
-                self.told.push(to);
+                self.to_wake.push(to);
                 self.rings_returned += 1;
             }
         }

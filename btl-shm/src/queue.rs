@@ -24,7 +24,7 @@ pub(crate) struct Slot {
     /// One more than the position of the frame that was last completed here.
     pub(crate) mark: AtomicU32,
     /// The sender and the length.
-    pub(crate) note: Shared<u32>,
+    pub(crate) sender_and_len: Shared<u32>,
     pub(crate) bytes: Shared<[MaybeUninit<u8>; INLINE]>,
 }
 
@@ -66,8 +66,8 @@ pub(crate) struct Queue<'a> {
     pub(crate) slots: &'a [Slot],
     pub(crate) data: Area,
     pub(crate) data_len: u32,
-    /// The front of the data, which is all that a frame of less than a sixteenth of it goes round. So
-    /// light traffic keeps to few pages.
+    /// The front of the data, at whose end frames of less than a sixteenth of it wrap round. So
+    /// light traffic touches few pages.
     pub(crate) front_len: u32,
 }
 
@@ -77,7 +77,7 @@ pub(crate) struct Reservation<'a> {
     slot: &'a Slot,
     /// The position of the slot after this one.
     pub(crate) mark: u32,
-    note: u32,
+    sender_and_len: u32,
     /// Where to write the frame.
     pub(crate) start: *mut u8,
 }
@@ -90,7 +90,7 @@ impl Reservation<'_> {
     #[inline(always)]
     pub(crate) fn commit(self) {
         // SAFETY: the slot is this reservation's alone until its mark is set.
-        unsafe { self.slot.note.for_writing().write(self.note) };
+        unsafe { self.slot.sender_and_len.for_writing().write(self.sender_and_len) };
         // Acquired by `Consumer::peek`.
         self.slot.mark.store(self.mark, Release);
     }
@@ -151,9 +151,9 @@ impl<'a> Queue<'a> {
         }
         let needed = (SKEW + len).next_multiple_of(LINE) as u32;
         let offset = at.byte & (self.data_len - 1);
-        let lap = if needed < self.front_len / 16 { self.front_len } else { self.data_len };
+        let wrap_at = if needed < self.front_len / 16 { self.front_len } else { self.data_len };
         let (offset, skipped) =
-            if offset + needed <= lap { (offset, 0) } else { (0, self.data_len - offset) };
+            if offset + needed <= wrap_at { (offset, 0) } else { (0, self.data_len - offset) };
         (offset as usize + SKEW, Position { slot, byte: at.byte.wrapping_add(skipped + needed) })
     }
 
@@ -183,8 +183,8 @@ impl<'a> Queue<'a> {
         } else {
             self.data.for_writing(offset, len)
         };
-        let note = (sender as u32) << LEN_BITS | len as u32;
-        Reservation { slot, mark: at.slot.wrapping_add(1), note, start }
+        let sender_and_len = (sender as u32) << LEN_BITS | len as u32;
+        Reservation { slot, mark: at.slot.wrapping_add(1), sender_and_len, start }
     }
 }
 
@@ -259,7 +259,7 @@ impl<'a> Consumer<'a> {
         self.queue.slot(self.head.slot.wrapping_add(frames))
     }
 
-    /// Spins until there is a frame, for at most `spins` looks.
+    /// Spins until there is a frame, for at most `spins` checks.
     #[inline(always)]
     pub(crate) fn await_frame(&self, spins: u32) {
         let (watched, mark) = (self.watched, self.head.slot.wrapping_add(1));
@@ -278,8 +278,9 @@ impl<'a> Consumer<'a> {
             return None;
         }
         // SAFETY: the mark says that the slot has been written, and no producer reuses it yet.
-        let note = unsafe { self.watched.note.for_reading().read() };
-        let (sender, len) = ((note >> LEN_BITS) as usize, (note % (1 << LEN_BITS)) as usize);
+        let sender_and_len = unsafe { self.watched.sender_and_len.for_reading().read() };
+        let (sender, len) =
+            ((sender_and_len >> LEN_BITS) as usize, (sender_and_len % (1 << LEN_BITS)) as usize);
         let inline = |len| {
             let start = self.watched.bytes.for_reading().cast();
             Arrival { sender, start, len, next: self.queue.place(self.head, 0).1 }
@@ -294,7 +295,7 @@ impl<'a> Consumer<'a> {
         })
     }
 
-    /// Passes the frame, and says whether producers have been given room.
+    /// Releases the frame, and says whether producers have been given room.
     #[inline(always)]
     pub(crate) fn release(&mut self, frame: Arrival) -> bool {
         self.head = frame.next;

@@ -5,24 +5,20 @@
 
 use std::ptr::NonNull;
 
-use oxmpi_btl::{Fault, FrameHead};
+use oxmpi_btl::Fault;
 
-use crate::bell::Bell;
 use crate::cells::{self, Cells};
-use crate::cma::Badge;
+use crate::cma::ProcessIdentity;
+use crate::limits::{MAX_FRAME, RINGS};
 use crate::mapping::{Handle, Mapping};
 use crate::queue::{Cursors, LINE, Queue, Slot};
+use crate::sleep_flag::SleepFlag;
 use crate::sync::{Area, AtomicU32};
 
-/// The rings that a rank can lend. Each that is lent costs its polls one more load.
-pub(crate) const RINGS: usize = 8;
 const SLOTS: usize = 256;
 const SHARED_DATA: usize = 256 << 10;
-/// A line that its reader still has in its own cache is slow to write again, so long frames go
-/// round more than that cache holds.
+/// More than a core's cache holds, since a line that its reader still has is slow to write again.
 const RING_DATA: usize = 1 << 20;
-/// A header, and the piece in which a very long message copies fastest.
-pub(crate) const MAX_FRAME: usize = size_of::<FrameHead>() + (32 << 10);
 const SHARED: usize = SLOTS * LINE + SHARED_DATA;
 const RING: usize = SLOTS * LINE + RING_DATA;
 const QUEUES: usize = SHARED + RINGS * RING;
@@ -33,12 +29,12 @@ const _: () = assert!(MAX_FRAME <= Queue::longest_frame(SHARED_DATA) && SHARED_D
 
 #[repr(C)]
 pub(crate) struct Mailbox {
-    pub(crate) bell: Bell,
+    pub(crate) sleep_flag: SleepFlag,
     /// A bit for each ring that a sender has.
     pub(crate) lent_rings: AtomicU32,
     /// A bit for each ring whose long frames its sender should write past the cache. It is a hint.
     pub(crate) uncached_rings: AtomicU32,
-    pub(crate) badge: Badge,
+    pub(crate) identity: ProcessIdentity,
     cursors: [Cursors; 1 + RINGS],
 }
 
@@ -82,11 +78,11 @@ impl Segment {
     ///
     /// # Safety
     /// As for [`mailboxes`](Self::mailboxes), and it is asked once for each rank.
-    pub(crate) unsafe fn cells(&self, rank: usize) -> Cells {
+    pub(crate) unsafe fn cells(&self, rank: usize, per_peer: u32) -> Cells {
         // SAFETY: they end the mapping.
         unsafe {
             let first = self.map.start().add(Self::first_cell(self.ranks));
-            Cells::new(NonNull::new_unchecked(first), self.ranks, rank)
+            Cells::new(NonNull::new_unchecked(first), self.ranks, rank, per_peer)
         }
     }
 

@@ -1,4 +1,4 @@
-//! What the queues and the bell are made of. Their model check supplies loom's versions.
+//! What the queues and the sleep flag are made of. Their model check supplies loom's versions.
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;

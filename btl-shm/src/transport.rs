@@ -1,4 +1,4 @@
-//! The transport: the two sides, the bell and CMA, behind the trait.
+//! The transport: it joins the inbox, the outbox, sleeping and CMA.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::BorrowedFd;
@@ -10,26 +10,23 @@ use oxmpi_btl::{
     RawBytes, RawBytesMut, Receiver, Refusal, RemoteKey, Rendezvous, Taken, Transport,
     defeats_string_copy,
 };
+use oxmpi_tuning::shm::{self, CopyMethod};
+use oxmpi_tuning::{Log, Tuning, log};
 
 use crate::cma::{self, Process};
-use crate::gauge::{Gauge, Way};
 use crate::handover::{self, Host};
 use crate::inbox::Inbox;
+use crate::limits::MAX_FRAME;
 use crate::outbox::Outbox;
 use crate::prefetch;
 use crate::queue::{INLINE, Reservation};
-use crate::segment::{MAX_FRAME, Mailbox, Segment};
+use crate::random::random;
+use crate::segment::{Mailbox, Segment};
+use crate::selector::Selector;
 use crate::wake::Waker;
 
 const HEAD: usize = size_of::<FrameHead>();
-const EAGER: usize = 64 << 10;
-/// About what CMA copies while a frame goes to the sender and one comes back.
-const HEAD_START: usize = 4 << 10;
-/// The shortest piece of a message that is not eager, but for its last.
-const LONG_PIECE: usize = 16 << 10;
-/// From here, half of a copy takes longer than a sender that has no core does to get one.
-const CROWDED_SPLIT: usize = 256 << 10;
-const STRANGER: u16 = u16::MAX;
+const NOT_ON_NODE: u16 = u16::MAX;
 
 /// The ranks that share a segment.
 #[derive(Clone, Copy)]
@@ -42,7 +39,7 @@ pub struct Node<'a> {
     pub is_crowded: bool,
 }
 
-/// A direct transfer whose data has landed, and whose notice has yet to go.
+/// A direct transfer whose data has been copied, and whose notice has yet to go.
 struct Notice {
     peer: Rank,
     frame: Vec<u8>,
@@ -65,10 +62,12 @@ pub struct Shm {
     is_crowded: bool,
     /// The processes that have been probed, by place.
     processes: BTreeMap<usize, Option<Process>>,
-    gauges: BTreeMap<Rank, Gauge>,
+    selectors: BTreeMap<Rank, Selector>,
+    tuning: shm::Shm,
+    log: Log,
     cma_bytes: u64,
     uncached_frames: u64,
-    _badge_secret: Box<u64>,
+    _identity_secret: Box<u64>,
     /// What all the `'static` views above are of.
     segment: Segment,
 }
@@ -99,39 +98,49 @@ impl Shm {
     ) -> Result<Self, Fault> {
         let me = node.ranks.binary_search(&node.me);
         let me = me.map_err(|_| Fault::new(format!("rank {} is not among its node's", node.me)))?;
-        let first = node.ranks[0];
-        let mut places = vec![STRANGER; (node.ranks[node.ranks.len() - 1] - first) as usize + 1];
+        let (first, tuning) = (node.ranks[0], Tuning::from_settings(settings)?.shm);
+        let mut places = vec![NOT_ON_NODE; (node.ranks[node.ranks.len() - 1] - first) as usize + 1];
         for (place, rank) in node.ranks.iter().enumerate().filter(|&(place, _)| place != me) {
             places[(rank - first) as usize] = place as u16;
         }
         // SAFETY: the views are kept beside the segment, and never given out.
-        let (mailboxes, inbox) = unsafe { (segment.mailboxes(), Inbox::new(&segment, me)) };
-        let badge_secret = Box::new(crate::random::random()?);
-        mailboxes[me].badge.issue(&badge_secret);
+        let (mailboxes, inbox) = unsafe { (segment.mailboxes(), Inbox::new(&segment, me, tuning)) };
+        let identity_secret = Box::new(random()?);
+        mailboxes[me].identity.publish(&identity_secret);
+        let log = Log::from_settings(settings, node.me)?;
+        let uses_cma = settings.switch(&cma::SETTING)?
+            && matches!(tuning.method, None | Some(CopyMethod::Cma));
+        if !uses_cma {
+            let method =
+                tuning.method.filter(|&it| it != CopyMethod::Cma).unwrap_or(CopyMethod::Pieces);
+            log!(log, Protocol, "shm: all long messages move by method {}", method.name());
+        }
         Ok(Self {
             inbox,
-            outbox: Outbox::new(mailboxes, me),
+            outbox: Outbox::new(mailboxes, me, &tuning),
             places,
             first,
             ranks: node.ranks.into(),
             mailboxes,
             reserved: None,
-            waker: Waker::new(name, me)?,
+            waker: Waker::new(name, me, &tuning)?,
             notices: VecDeque::new(),
-            uses_cma: settings.switch(&cma::SETTING)?,
+            uses_cma,
             is_crowded: node.is_crowded,
             processes: BTreeMap::new(),
-            gauges: BTreeMap::new(),
+            selectors: BTreeMap::new(),
+            tuning,
+            log,
             cma_bytes: 0,
             uncached_frames: 0,
-            _badge_secret: badge_secret,
+            _identity_secret: identity_secret,
             segment,
         })
     }
 
     #[inline(always)]
     fn place(&self, peer: Rank) -> usize {
-        self.places.get(peer.wrapping_sub(self.first) as usize).map_or(STRANGER, |&it| it).into()
+        self.places.get(peer.wrapping_sub(self.first) as usize).map_or(NOT_ON_NODE, |&it| it).into()
     }
 
     #[inline(always)]
@@ -159,8 +168,8 @@ impl Shm {
         }
         // SAFETY: the outbox was made from this segment, and is kept beside it.
         let room = unsafe { self.outbox.reserve(&self.segment, to, len) };
-        while let Some(told) = self.outbox.told.pop() {
-            self.ring_bell(told)?;
+        while let Some(to_wake) = self.outbox.to_wake.pop() {
+            self.wake_if_asleep(to_wake)?;
         }
         room.ok_or(Busy::QueueFull.into())
     }
@@ -168,12 +177,12 @@ impl Shm {
     #[inline(always)]
     fn dispatch(&mut self, to: usize, room: Reservation<'_>) -> Result<Taken, Fault> {
         room.commit();
-        self.ring_bell(to).map(|()| Taken::Gone)
+        self.wake_if_asleep(to).map(|()| Taken::Gone)
     }
 
     #[inline(always)]
-    fn ring_bell(&mut self, to: usize) -> Result<(), Fault> {
-        if self.mailboxes[to].bell.take_frame_request(self.waker.is_registered) {
+    fn wake_if_asleep(&mut self, to: usize) -> Result<(), Fault> {
+        if self.mailboxes[to].sleep_flag.take_frame_request(self.waker.is_registered) {
             self.waker.wake(to)?;
         }
         Ok(())
@@ -191,7 +200,10 @@ impl Shm {
         // SAFETY: the reservation is `len` bytes that nothing else uses.
         let mut frame = unsafe { RawBytesMut::new(room.start, len) };
         frame.put(header.into());
-        if payload.len() >= LONG_PIECE && self.outbox.links[to].wants_uncached() {
+        if payload.len() >= self.tuning.uncached_piece
+            && (self.tuning.method == Some(CopyMethod::UncachedPieces)
+                || self.outbox.links[to].wants_uncached())
+        {
             self.uncached_frames += 1;
             frame.put_past_cache(payload);
         } else {
@@ -204,16 +216,21 @@ impl Shm {
     fn process(&mut self, peer: Rank) -> Option<Process> {
         let place = self.place(peer);
         let mailbox = self.mailboxes.get(place).filter(|_| self.uses_cma)?;
-        *self.processes.entry(place).or_insert_with(|| mailbox.badge.probe())
+        *self.processes.entry(place).or_insert_with(|| {
+            let process = mailbox.identity.probe();
+            let verdict = if process.is_some() { "allowed" } else { "denied" };
+            log!(self.log, Transport, "shm: CMA with rank {peer} is {verdict}");
+            process
+        })
     }
 
     /// Wakes the senders that sleep for want of room.
     #[inline(never)]
     fn announce_room(&mut self) -> Result<(), Fault> {
         self.inbox.has_made_room = false;
-        if self.mailboxes[self.outbox.me].bell.take_room_requests(self.waker.is_registered) {
+        if self.mailboxes[self.outbox.me].sleep_flag.take_room_requests(self.waker.is_registered) {
             for (place, mailbox) in self.mailboxes.iter().enumerate() {
-                if mailbox.bell.take_room_request() {
+                if mailbox.sleep_flag.take_room_request() {
                     self.waker.wake(place)?;
                 }
             }
@@ -223,7 +240,7 @@ impl Shm {
 
     /// All that a poll does but for reading rings.
     #[inline(never)]
-    fn attend(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
+    fn poll_slow(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         // SAFETY: the inbox was made from this segment.
         let mut moved = unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
         if self.inbox.has_made_room {
@@ -253,8 +270,9 @@ impl Transport for Shm {
     }
 
     fn limits(&self) -> Limits {
-        let put_from = self.uses_cma.then_some(EAGER + 1);
-        Limits { max_frame: MAX_FRAME, eager: EAGER, put_from, poll_is_costly: false }
+        let shm::Shm { eager, longest_piece, .. } = self.tuning;
+        let put_from = self.uses_cma.then_some(eager + 1);
+        Limits { max_frame: HEAD + longest_piece, eager, put_from, poll_is_costly: false }
     }
 
     fn reaches(&mut self, peer: Rank) -> Result<bool, Fault> {
@@ -302,9 +320,9 @@ impl Transport for Shm {
             || !self.outbox.stalls.is_empty()
             || !self.notices.is_empty()
         {
-            moved |= self.attend(receiver)?;
+            moved |= self.poll_slow(receiver)?;
         }
-        self.waker.has_napped &= !moved;
+        self.waker.has_slept &= !moved;
         Ok(moved)
     }
 
@@ -318,15 +336,15 @@ impl Transport for Shm {
         if self.notices.iter().any(|notice| !is_stalled(notice.peer)) {
             return Ok(Armed::Ready);
         }
-        let stalled_on = stalls.iter().map(|stall| &self.mailboxes[stall.receiver].bell);
-        self.mailboxes[self.outbox.me].bell.arm(stalled_on);
+        let stalled_on = stalls.iter().map(|stall| &self.mailboxes[stall.receiver].sleep_flag);
+        self.mailboxes[self.outbox.me].sleep_flag.arm(stalled_on);
         let armed = self.waker.sleeper_fence();
         let is_ready = self.inbox.is_ready() || stalls.iter().any(|stall| stall.is_over());
         Ok(if is_ready { Armed::Ready } else { armed })
     }
 
     fn disarm(&mut self) {
-        self.mailboxes[self.outbox.me].bell.disarm();
+        self.mailboxes[self.outbox.me].sleep_flag.disarm();
         self.waker.consume();
     }
 
@@ -361,12 +379,12 @@ impl InMemory for Shm {
     }
 
     fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<&[u8]> {
-        self.waker.has_napped = false;
+        self.waker.has_slept = false;
         self.inbox.peek(peer, may_linger)
     }
 
     fn consume(&mut self) -> Result<(), Fault> {
-        self.inbox.pass();
+        self.inbox.consume();
         if self.inbox.has_made_room { self.announce_room() } else { Ok(()) }
     }
 }
@@ -423,23 +441,35 @@ unsafe impl OneSided for Shm {
 
     fn share_to_get(&mut self, peer: Rank, rendezvous: Rendezvous) -> Option<usize> {
         let Rendezvous { source: RemoteKey([source, _]), target, len, is_exchange } = rendezvous;
-        let suits_cma =
-            self.process(peer).is_some() && !defeats_string_copy(source as usize, target);
-        let gauge = self.gauges.entry(peer).or_default();
-        let way = gauge.begin(len, is_exchange, suits_cma, Instant::now());
-        self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
-        match way {
-            Way::Frames | Way::UncachedFrames => None,
-            // The sender has enough to copy already, or would only hold this rank up.
-            Way::Cma if is_exchange || (self.is_crowded && len < CROWDED_SPLIT) => Some(len),
-            Way::Cma => Some((len / 2 + HEAD_START).min(len)),
-        }
+        let allows_cma = self.process(peer).is_some();
+        let method = match self.tuning.method {
+            Some(CopyMethod::Cma) if !allows_cma => CopyMethod::Pieces,
+            Some(forced) => forced,
+            None => {
+                let suits_cma = allows_cma && !defeats_string_copy(source as usize, target);
+                let selector =
+                    self.selectors.entry(peer).or_insert_with(|| Selector::new(self.tuning));
+                let method = selector.begin(len, is_exchange, suits_cma, Instant::now());
+                self.inbox.ask_for_uncached(peer, selector.wants_uncached());
+                method
+            }
+        };
+        log!(
+            self.log,
+            Protocol,
+            "shm: {len} bytes from rank {peer} move by method {}",
+            method.name()
+        );
+        // The sender has enough to copy already, or would only hold this rank up.
+        let reads_all = is_exchange || (self.is_crowded && len < self.tuning.crowded_split_from);
+        let share = if reads_all { len } else { (len / 2 + self.tuning.cma_head_start).min(len) };
+        (method == CopyMethod::Cma).then_some(share)
     }
 
     fn rendezvous_ended(&mut self, peer: Rank) {
-        if let Some(gauge) = self.gauges.get_mut(&peer) {
-            gauge.end(Instant::now());
-            self.inbox.ask_for_uncached(peer, gauge.wants_uncached());
+        if let Some(selector) = self.selectors.get_mut(&peer) {
+            selector.end(Instant::now());
+            self.inbox.ask_for_uncached(peer, selector.wants_uncached());
         }
     }
 }

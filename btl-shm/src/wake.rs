@@ -8,35 +8,39 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
 use oxmpi_btl::{Armed, Fault};
+use oxmpi_tuning::shm::Shm;
 use rustix::thread::{MembarrierCommand, membarrier};
 
 use crate::failure::failure;
 
-/// The first sleep of a wait is this short, and does without `membarrier`, which interrupts every
-/// other rank. A wake-up that it misses, by a few nanoseconds, is that late at worst.
-const NAP: Duration = Duration::from_millis(1);
-/// Where `membarrier` is denied, it is denied to the wakers too, who then fence for themselves. This
-/// limit covers a node on which only some ranks are denied it.
-const UNFENCED_SLEEP: Duration = Duration::from_millis(100);
-
 pub(crate) struct Waker {
     socket: UnixDatagram,
     name: Vec<u8>,
+    first_sleep: Duration,
+    unfenced_sleep: Duration,
     /// Whether other processes' `membarrier` reaches this one.
     pub(crate) is_registered: bool,
     /// Whether this rank has slept since anything last moved.
-    pub(crate) has_napped: bool,
+    pub(crate) has_slept: bool,
     pub(crate) wake_ups_sent: u64,
 }
 
 impl Waker {
-    pub(crate) fn new(name: &[u8], me: usize) -> Result<Self, Fault> {
+    pub(crate) fn new(name: &[u8], me: usize, tuning: &Shm) -> Result<Self, Fault> {
         let socket = address(name, me)
             .and_then(|address| UnixDatagram::bind_addr(&address))
             .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))
             .map_err(|cause| failure("bind a Unix socket", cause))?;
         let is_registered = membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok();
-        Ok(Self { socket, name: name.into(), is_registered, has_napped: false, wake_ups_sent: 0 })
+        Ok(Self {
+            socket,
+            name: name.into(),
+            first_sleep: tuning.first_sleep,
+            unfenced_sleep: tuning.unfenced_sleep,
+            is_registered,
+            has_slept: false,
+            wake_ups_sent: 0,
+        })
     }
 
     #[cold]
@@ -68,14 +72,16 @@ impl Waker {
     }
 
     /// The sleeper's fence. It says how long a sleep may rely on it.
+    ///
+    /// A wait's first sleep is short, and does without `membarrier`, which interrupts every other rank.
     pub(crate) fn sleeper_fence(&mut self) -> Armed {
         fence(Ordering::SeqCst);
-        if !std::mem::replace(&mut self.has_napped, true) {
-            Armed::IdleFor(NAP)
+        if !std::mem::replace(&mut self.has_slept, true) {
+            Armed::IdleFor(self.first_sleep)
         } else if membarrier(MembarrierCommand::GlobalExpedited).is_ok() {
             Armed::Idle
         } else {
-            Armed::IdleFor(UNFENCED_SLEEP)
+            Armed::IdleFor(self.unfenced_sleep)
         }
     }
 

@@ -10,7 +10,10 @@ use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, RemoteKey, Rendezvous, 
 use oxmpi_btl_shm::{Host, Node, Shm};
 
 fn node(ranks: u32, cma: &str) -> Vec<Box<dyn Transport>> {
-    let settings = &Settings::from_iter([("OXMPI_SHM_CMA", cma)]);
+    node_with(ranks, &Settings::from_iter([("OXMPI_SHM_CMA", cma)]))
+}
+
+fn node_with(ranks: u32, settings: &Settings) -> Vec<Box<dyn Transport>> {
     let ranks = &Vec::from_iter(0..ranks);
     let node = |me| Node { ranks, me, is_crowded: false };
     let host = Host::new(ranks.len()).unwrap();
@@ -94,6 +97,16 @@ fn it_conforms_with_cma() {
 }
 
 #[test]
+fn it_conforms_with_the_least_of_every_parameter() {
+    let least = "shm.eager=0,shm.longest_piece=1K,shm.uncached_piece=64,shm.method=uncached,\
+                 shm.ring_after=1,shm.ring_review=1,shm.cells_per_peer=0,shm.poll_batch=1,\
+                 shm.prefetch=0,shm.spins=0";
+    let settings = Settings::from_iter([("OXMPI_TUNE", least)]);
+    assert_eq!(node_with(2, &settings)[0].limits().max_frame, 24 + 1024);
+    Suite::new(|ranks| node_with(ranks, &settings)).run().unwrap();
+}
+
+#[test]
 fn only_eight_busy_senders_get_rings_and_all_keep_their_order() {
     let mut crowd = Crowd::new();
     for _ in 0..20 {
@@ -140,11 +153,10 @@ fn long_frames_go_in_cells_for_as_long_as_the_peer_sends_them_back() {
 fn an_empty_ring_has_room_for_any_frame_wherever_the_last_ended() {
     let (mut ranks, mut received) = (node(2, "off"), InOrder(vec![0; 2]));
     let padding = vec![0; ranks[1].limits().max_frame - 4];
-    let mut seed = 1_u64;
+    let mut rng = fastrand::Rng::with_seed(1);
     for serial in 0..20_000_u32 {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         // Runs of long frames, which leave the front of the ring, between frames of any length.
-        let (random, most) = ((seed >> 33) as usize, padding.len());
+        let (random, most) = (rng.usize(..), padding.len());
         let len = if serial % 64 < 40 { most - random % (most / 2) } else { most >> (random % 12) };
         ranks[1].send(0, &serial.to_le_bytes(), padding[..len].into()).unwrap();
         while ranks[0].poll(&mut received).unwrap() {}
@@ -166,7 +178,7 @@ fn frames_that_are_written_past_the_cache_arrive_whole() {
     let (mut ranks, mut last) = (node(2, "on"), Last(Vec::new()));
     let source = RemoteKey([4096, 1 << 20]);
     let rendezvous = Rendezvous { source, target: 4096, len: 1 << 20, is_exchange: false };
-    // Enough transfers for a trial of every way.
+    // Enough transfers for a trial of every method.
     for serial in 0..30 {
         ranks[0].one_sided().unwrap().share_to_get(1, rendezvous);
         let frame = Vec::from_iter((0..30_000 + serial).map(|at| (at % 251 + serial) as u8));

@@ -6,8 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use siphasher::sip::SipHasher;
 
-use crate::VERSION;
 use crate::interface::Interface;
+use crate::version::VERSION;
 
 /// The most addresses on a card.
 pub const MAX_ADDRESSES: usize = 16;

@@ -5,31 +5,29 @@ use std::time::Duration;
 
 use oxmpi_btl::Fault;
 use oxmpi_btl::settings::{Setting, Settings};
+use oxmpi_tuning::Tuning;
+use oxmpi_tuning::tcp::Tcp;
 
-use crate::interface::Filter;
-
-pub const INTERFACES: Setting = Setting {
-    name: "OXMPI_TCP_IF",
-    default: "all",
-    help: "The interfaces that TCP may use, as names or CIDR ranges with commas between.",
-};
+use crate::interface::{Filter, INTERFACES};
 
 pub const PORTS: Setting = Setting {
     name: "OXMPI_TCP_PORTS",
     default: "any",
-    help: "The ports on which ranks listen, such as 50000-50999.",
+    help: "The ports on which ranks listen, such as 50000-50999 for a firewall. Each rank on a host \
+           takes one.",
 };
 
 pub const TIMEOUT: Setting = Setting {
     name: "OXMPI_TCP_TIMEOUT",
     default: "30",
-    help: "The seconds for which a peer's host may be silent before the job fails.",
+    help: "The seconds, from 2 to 86,400, for which a peer's host may be silent before the job fails.",
 };
 
 pub const CONGESTION: Setting = Setting {
     name: "OXMPI_TCP_CONGESTION",
     default: "auto",
-    help: "The congestion control algorithm; auto is the system's, unless that is BBR.",
+    help: "A name from net.ipv4.tcp_allowed_congestion_control. auto keeps the system's choice, but \
+           replaces BBR, which paces bursts and pauses to measure the path, with CUBIC or Reno.",
 };
 
 /// Every setting of this transport.
@@ -43,11 +41,13 @@ pub struct Config {
     pub ports: RangeInclusive<u16>,
     pub timeout: Duration,
     pub congestion: Option<String>,
+    pub tuning: Tcp,
 }
 
 impl Config {
     pub fn read(settings: &Settings) -> Result<Self, Fault> {
-        let interfaces = "all, or interface names and CIDR ranges such as eth0,10.1.0.0/16";
+        let interfaces = "all, or interface names and CIDR ranges such as eth0,10.1.0.0/16, \
+ or all but some, as in ^lo,docker0";
         let ports = "any, or a range of ports such as 50000-50999";
         Ok(Self {
             interfaces: settings.parsed(&INTERFACES, interfaces, parse_filters)?,
@@ -58,6 +58,7 @@ impl Config {
                 "auto, or a name such as cubic",
                 parse_name,
             )?,
+            tuning: Tuning::from_settings(settings)?.tcp,
         })
     }
 }
@@ -66,6 +67,13 @@ fn parse_filters(text: &str) -> Option<Vec<Filter>> {
     if text.eq_ignore_ascii_case("all") {
         return Some(Vec::new());
     }
+    match text.strip_prefix('^') {
+        Some(excluded) => parse_list(excluded).map(|list| vec![Filter::AllBut(list)]),
+        None => parse_list(text),
+    }
+}
+
+fn parse_list(text: &str) -> Option<Vec<Filter>> {
     let items = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty());
     items.map(Filter::parse).collect::<Option<Vec<_>>>().filter(|filters| !filters.is_empty())
 }
@@ -100,6 +108,8 @@ mod tests {
         let clean = read(&INTERFACES, "eth0,fd00::/8").unwrap();
         assert_eq!(clean.interfaces.len(), 2);
         assert_eq!(read(&INTERFACES, " eth0 ,\tFD00::/8,\r\n"), Ok(clean));
+        let all_but = read(&INTERFACES, "^ lo, docker0").unwrap().interfaces;
+        assert!(matches!(&all_but[..], [Filter::AllBut(excluded)] if excluded.len() == 2));
         assert_eq!(read(&INTERFACES, "ALL"), read(&PORTS, "Any"));
         assert_eq!(read(&PORTS, "5000 - 5009").unwrap().ports, 5000..=5009);
         assert_eq!(read(&CONGESTION, "Reno").unwrap().congestion.unwrap(), "reno");
@@ -108,7 +118,10 @@ mod tests {
     #[test]
     fn a_bad_value_is_refused_by_name() {
         for (setting, values) in [
-            (INTERFACES, &["10.0.0.0/33", "10.0.0/8", "::/129", "eth0/24", ",", "^docker0"][..]),
+            (
+                INTERFACES,
+                &["10.0.0.0/33", "10.0.0/8", "::/129", "eth0/24", ",", "^", "eth0,^docker0"][..],
+            ),
             (PORTS, &["0", "9-8", "1-65536", "http"]),
             (TIMEOUT, &["1", "soon"]),
             (CONGESTION, &["a b", "a_name_that_is_too_long"]),

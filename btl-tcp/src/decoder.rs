@@ -15,18 +15,19 @@ const PAD: usize = u32::MAX as usize;
 /// the usual alignments are those that [defeat](oxmpi_btl::defeats_string_copy) the kernel's copy.
 pub const PADDING: [u8; 64 - PREFIX - HEAD] = [u8::MAX; _];
 
-/// The longest frame. System calls cost little at this size, and a frame that has to be packed or
-/// combined still fits in a core's cache.
-pub const MAX_FRAME: usize = (512 << 10) + 64;
+/// The room for a header, beyond a piece of a message.
+pub const HEADER_ROOM: usize = 64;
+/// The longest frame that a receiver takes, whatever its own `tcp.longest_piece`.
+pub const MAX_FRAME: usize = oxmpi_tuning::tcp::MAX_PIECE + HEADER_ROOM;
 
 pub type Buffer = Vec<MaybeUninit<u8>>;
 
 /// A few buffers that all connections share, so that memory follows frames in flight, and a run of
 /// long frames does not fault in new pages for each.
 #[derive(Default)]
-pub struct Spares(Vec<Buffer>);
+pub struct BufferPool(Vec<Buffer>);
 
-impl Spares {
+impl BufferPool {
     const KEPT: usize = 2;
 
     /// A buffer of `len` bytes.
@@ -47,17 +48,17 @@ impl Spares {
 }
 
 /// Where frames go.
-pub struct Outlet<'a> {
+pub struct Sink<'a> {
     pub receiver: &'a mut dyn Receiver,
-    pub spares: &'a mut Spares,
+    pub pool: &'a mut BufferPool,
     /// Whether the receiver has asked for the poll to end.
     pub paused: bool,
     /// The bytes that have gone from a socket straight to where the receiver wanted them.
     pub placed: u64,
 }
 
-impl Outlet<'_> {
-    fn heed(&mut self, flow: Flow) {
+impl Sink<'_> {
+    fn note_flow(&mut self, flow: Flow) {
         self.paused |= flow == Flow::Pause;
     }
 }
@@ -89,16 +90,22 @@ pub struct Decoder {
     start: [u8; PREFIX + HEAD],
     start_len: usize,
     body: Option<Body>,
-    heard_goodbye: bool,
+    has_received_goodbye: bool,
 }
 
 impl Decoder {
     pub fn new(from: Rank) -> Self {
-        Self { from, start: [0; PREFIX + HEAD], start_len: 0, body: None, heard_goodbye: false }
+        Self {
+            from,
+            start: [0; PREFIX + HEAD],
+            start_len: 0,
+            body: None,
+            has_received_goodbye: false,
+        }
     }
 
-    pub fn heard_goodbye(&self) -> bool {
-        self.heard_goodbye
+    pub fn has_received_goodbye(&self) -> bool {
+        self.has_received_goodbye
     }
 
     /// Where the next bytes belong, if that is known. [`filled`](Self::filled) says how many came.
@@ -114,15 +121,15 @@ impl Decoder {
         })
     }
 
-    /// Hears that a read has written the first `count` bytes of the [`gap`](Self::gap).
-    pub fn filled(&mut self, count: usize, outlet: &mut Outlet<'_>) {
+    /// Notes that a read has written the first `count` bytes of the [`gap`](Self::gap).
+    pub fn filled(&mut self, count: usize, sink: &mut Sink<'_>) {
         if matches!(self.body, Some(Body { place: Place::Receiver(_), .. })) {
-            outlet.placed += count as u64;
+            sink.placed += count as u64;
         }
-        self.advance(count, outlet);
+        self.advance(count, sink);
     }
 
-    fn advance(&mut self, count: usize, outlet: &mut Outlet<'_>) {
+    fn advance(&mut self, count: usize, sink: &mut Sink<'_>) {
         let finished = self.body.take_if(|body| {
             body.filled += count;
             body.filled == body.len
@@ -130,36 +137,36 @@ impl Decoder {
         let Some(Body { head, place, len, .. }) = finished else { return };
         let flow = match place {
             // SAFETY: the body is complete.
-            Place::Receiver(_) => unsafe { outlet.receiver.landed(self.from, &head, len) },
+            Place::Receiver(_) => unsafe { sink.receiver.landed(self.from, &head, len) },
             Place::Own(buffer) => {
                 // SAFETY: the head was copied in, and the body is complete.
                 let frame = unsafe { RawBytes::from(&buffer[..]).assume_init() };
-                let flow = outlet.receiver.frame(self.from, frame);
-                outlet.spares.give(buffer);
+                let flow = sink.receiver.frame(self.from, frame);
+                sink.pool.give(buffer);
                 flow
             }
         };
-        outlet.heed(flow);
+        sink.note_flow(flow);
     }
 
     /// Takes the next bytes, and delivers every frame that they complete.
     #[inline]
-    pub fn feed(&mut self, mut bytes: &[u8], outlet: &mut Outlet<'_>) -> Result<(), Violation> {
+    pub fn feed(&mut self, mut bytes: &[u8], sink: &mut Sink<'_>) -> Result<(), Violation> {
         while !bytes.is_empty() {
-            if self.heard_goodbye {
+            if self.has_received_goodbye {
                 return Err(Violation::AfterGoodbye);
             }
             let used = if let Some(mut gap) = self.gap() {
                 let count = gap.len().min(bytes.len());
                 gap.put(bytes[..count].into());
-                self.advance(count, outlet);
+                self.advance(count, sink);
                 count
             } else if let Some(frame) = whole_frame(bytes).filter(|_| self.start_len == 0) {
-                let flow = outlet.receiver.frame(self.from, frame);
-                outlet.heed(flow);
+                let flow = sink.receiver.frame(self.from, frame);
+                sink.note_flow(flow);
                 PREFIX + frame.len()
             } else {
-                self.gather_start(bytes, outlet)?
+                self.gather_start(bytes, sink)?
             };
             bytes = &bytes[used..];
         }
@@ -167,7 +174,7 @@ impl Decoder {
     }
 
     /// Adds to the prefix or the head, and returns how many bytes that took.
-    fn gather_start(&mut self, bytes: &[u8], outlet: &mut Outlet<'_>) -> Result<usize, Violation> {
+    fn gather_start(&mut self, bytes: &[u8], sink: &mut Sink<'_>) -> Result<usize, Violation> {
         let goal = |len: Option<usize>| PREFIX + len.unwrap_or(0).min(HEAD);
         let had = self.start_len;
         let count = bytes.len().min(goal(frame_len(&self.start[..had])) - had);
@@ -188,22 +195,22 @@ impl Decoder {
         self.start_len = 0;
         let [_, _, _, _, head @ ..] = self.start;
         match len {
-            0 => self.heard_goodbye = true,
+            0 => self.has_received_goodbye = true,
             1..=HEAD => {
-                let flow = outlet.receiver.frame(self.from, &head[..len]);
-                outlet.heed(flow);
+                let flow = sink.receiver.frame(self.from, &head[..len]);
+                sink.note_flow(flow);
             }
-            _ => self.begin_body(head, len - HEAD, outlet),
+            _ => self.begin_body(head, len - HEAD, sink),
         }
         Ok(count)
     }
 
-    fn begin_body(&mut self, head: FrameHead, len: usize, outlet: &mut Outlet<'_>) {
+    fn begin_body(&mut self, head: FrameHead, len: usize, sink: &mut Sink<'_>) {
         // SAFETY: only the body is written there, and the landing is dropped once that is complete.
-        let place = match unsafe { outlet.receiver.place(self.from, &head, len) } {
+        let place = match unsafe { sink.receiver.place(self.from, &head, len) } {
             Some(landing) => Place::Receiver(landing),
             None => {
-                let mut buffer = outlet.spares.take(HEAD + len);
+                let mut buffer = sink.pool.take(HEAD + len);
                 RawBytesMut::from(&mut buffer[..]).put(RawBytes::from(&head[..]));
                 Place::Own(buffer)
             }
@@ -259,9 +266,8 @@ mod tests {
 
     /// Decodes `bytes` in random pieces, through both ways in.
     fn decode(mut bytes: &[u8], random: &mut Random) -> Outcome {
-        let (mut collector, mut spares) = (Collector::default(), Spares::default());
-        let mut outlet =
-            Outlet { receiver: &mut collector, spares: &mut spares, paused: false, placed: 0 };
+        let (mut collector, mut pool) = (Collector::default(), BufferPool::default());
+        let mut sink = Sink { receiver: &mut collector, pool: &mut pool, paused: false, placed: 0 };
         let mut decoder = Decoder::new(0);
         let longest = random.pick(&[1, 5, 40, 400]);
         let mut outcome = Ok(());
@@ -270,13 +276,13 @@ mod tests {
             if let Some(mut gap) = decoder.gap().filter(|_| random.chance(50)) {
                 count = count.min(gap.len());
                 gap.put(bytes[..count].into());
-                decoder.filled(count, &mut outlet);
+                decoder.filled(count, &mut sink);
             } else {
-                outcome = decoder.feed(&bytes[..count], &mut outlet);
+                outcome = decoder.feed(&bytes[..count], &mut sink);
             }
             bytes = &bytes[count..];
         }
-        (collector.frames, outcome.map(|()| decoder.heard_goodbye()))
+        (collector.frames, outcome.map(|()| decoder.has_received_goodbye()))
     }
 
     /// Decodes `bytes` all at once, in the plainest way.

@@ -6,34 +6,31 @@
 use oxmpi_btl::Rank;
 
 /// Up to two peers: one partner, or both neighbours in a ring.
-pub type Few = [Option<Rank>; 2];
-
-/// The reads after which the choice is made again.
-const ROUND: u32 = 16;
+pub type HotPeers = [Option<Rank>; 2];
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RecentReads {
     reads: u32,
-    peers: Few,
-    is_crowded: bool,
+    peers: HotPeers,
+    has_more_peers: bool,
 }
 
-impl Tally {
+impl RecentReads {
     /// Counts a read that found data.
     #[inline]
     pub fn count(&mut self, peer: Rank) {
         self.reads += 1;
         match self.peers.iter_mut().find(|slot| slot.is_none_or(|known| known == peer)) {
             Some(slot) => *slot = Some(peer),
-            None => self.is_crowded = true,
+            None => self.has_more_peers = true,
         }
     }
 
-    /// At the end of a round, the peers that should be hot in the next.
+    /// After `round` reads, the peers that should be hot from then on.
     #[inline]
-    pub fn verdict(&mut self) -> Option<Few> {
-        let round = (self.reads >= ROUND).then(|| std::mem::take(self))?;
-        Some(if round.is_crowded { Few::default() } else { round.peers })
+    pub fn choose(&mut self, round: u32) -> Option<HotPeers> {
+        let round = (self.reads >= round).then(|| std::mem::take(self))?;
+        Some(if round.has_more_peers { HotPeers::default() } else { round.peers })
     }
 }
 
@@ -43,13 +40,13 @@ mod tests {
 
     #[test]
     fn only_one_or_two_steady_peers_become_hot() {
-        let mut tally = Tally::default();
+        let mut recent = RecentReads::default();
         let mut round = |peers: &[Rank]| {
-            for &peer in peers.iter().cycle().take(ROUND as usize) {
-                assert_eq!(tally.verdict(), None);
-                tally.count(peer);
+            for &peer in peers.iter().cycle().take(16) {
+                assert_eq!(recent.choose(16), None);
+                recent.count(peer);
             }
-            tally.verdict().unwrap()
+            recent.choose(16).unwrap()
         };
         assert_eq!(round(&[4]), [Some(4), None]);
         assert_eq!(round(&[1, 2, 3]), [None, None]);

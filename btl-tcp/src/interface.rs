@@ -6,8 +6,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::{fmt, fs, io, ptr};
 
 use oxmpi_btl::Fault;
+use oxmpi_btl::settings::Setting;
 
-use crate::config::INTERFACES;
+pub const INTERFACES: Setting = Setting {
+    name: "OXMPI_TCP_IF",
+    default: "all",
+    help: "The interfaces that TCP may use, best first, as names, addresses or CIDR ranges with \
+           commas between. An item that a host lacks is ignored, as long as another matches. \
+           A list that begins with ^ names those that it may not use.",
+};
 
 /// An address, and the number of leading bits that name its network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +80,8 @@ impl fmt::Display for Interface {
 pub enum Filter {
     Name(String),
     Range(Subnet),
+    /// A whole list that begins with `^`.
+    AllBut(Vec<Self>),
 }
 
 impl Filter {
@@ -87,6 +96,7 @@ impl Filter {
         match self {
             Self::Name(name) => *name == interface.name || name == interface.device(),
             Self::Range(range) => range.contains(interface.subnet.address),
+            Self::AllBut(excluded) => !excluded.iter().any(|filter| filter.admits(interface)),
         }
     }
 }
@@ -179,6 +189,15 @@ mod tests {
         assert_eq!(choose(&["fd00::/8", "10.0.0.0/15"]).unwrap(), ["fd00::5", "10.1.2.3"]);
         assert_eq!(choose(&["absent", "10.2.0.1"]).unwrap(), ["10.2.0.1"]);
         assert_eq!(choose(&["0.0.0.0/0"]).unwrap(), ["10.1.2.3", "10.2.0.1"]);
+    }
+
+    #[test]
+    fn an_exclusion_leaves_all_other_addresses() {
+        let all = [("xa", "10.1.2.3/16"), ("xb", "10.2.0.1/24"), ("xc", "10.3.0.1/24")].map(
+            |(name, text)| Interface { name: name.into(), subnet: Subnet::parse(text).unwrap() },
+        );
+        let excluded = ["xa", "10.3.0.0/16", "absent"].map(|text| Filter::parse(text).unwrap());
+        assert_eq!(select(&all, &[Filter::AllBut(excluded.into())]).unwrap(), all[1..2]);
     }
 
     #[test]

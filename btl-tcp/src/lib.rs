@@ -2,7 +2,7 @@
 //!
 //! Each pair of ranks shares one connection, made on first use. `connector` agrees on it and
 //! `decoder` cuts its bytes into frames; neither has I/O or a clock, so both are tested on seeded
-//! schedules. `switchboard` and `stream` join them to sockets.
+//! schedules. `setup` and `stream` join them to sockets.
 
 mod card;
 mod config;
@@ -13,19 +13,17 @@ mod interface;
 mod listen;
 mod poller;
 mod record;
+mod setup;
 mod socket;
 mod stream;
-mod switchboard;
 mod transport;
+mod version;
 
 use oxmpi_btl::Fault;
 use oxmpi_btl::settings::Settings;
 
 pub use config::SETTINGS;
 pub use transport::Tcp;
-
-/// The version of everything that this transport puts on a card or a connection.
-const VERSION: u8 = 1;
 
 /// Checks the values of [`SETTINGS`], without looking at this host's interfaces.
 pub fn check_settings(settings: &Settings) -> Result<(), Fault> {

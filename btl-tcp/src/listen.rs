@@ -1,4 +1,4 @@
-//! Opens the sockets on which a rank is called.
+//! Opens a rank's listening sockets.
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -12,7 +12,7 @@ use crate::card::MAX_ADDRESSES;
 use crate::config::{CONGESTION, Config, PORTS};
 use crate::interface::Interface;
 use crate::poller::resource_fault;
-use crate::socket::{Socket, Tuning};
+use crate::socket::{Options, Socket};
 
 /// The most listeners on one port, each of which takes a descriptor.
 const MAX_LISTENERS: usize = 128;
@@ -24,7 +24,7 @@ pub struct Listeners {
 }
 
 /// Works out the options of this rank's sockets.
-pub fn tuning(config: &Config) -> Result<Tuning, Fault> {
+pub fn options(config: &Config) -> Result<Options, Fault> {
     let probe = Socket::new((Ipv4Addr::LOCALHOST, 0).into())
         .map_err(|errno| resource_fault("open a TCP socket", errno))?;
     let congestion = match &config.congestion {
@@ -45,13 +45,13 @@ pub fn tuning(config: &Config) -> Result<Tuning, Fault> {
         }
         None => None,
     };
-    Ok(Tuning { timeout: config.timeout, congestion })
+    Ok(Options { timeout: config.timeout, congestion })
 }
 
 /// Listens at `offered`: on one socket if all interfaces are allowed, and otherwise nowhere else.
 pub fn open(
     config: &Config,
-    tuning: &Tuning,
+    options: &Options,
     offered: &[Interface],
     ranks: u32,
 ) -> Result<Listeners, Fault> {
@@ -62,10 +62,10 @@ pub fn open(
 
     let mut listeners = Listeners { sockets: Vec::new(), addresses: Vec::new() };
     let mut listen = |at: IpAddr, serves: &[IpAddr]| {
-        let (socket, port) = listen(at, config.ports.clone(), tuning)?;
+        let (socket, port) = listen(at, config.ports.clone(), options)?;
         // While this rank computes, each peer may connect at each address.
         let count = listeners_for(ranks as usize * serves.len());
-        let more = share_port(&socket, SocketAddr::new(at, port), count - 1, tuning)?;
+        let more = share_port(&socket, SocketAddr::new(at, port), count - 1, options)?;
         listeners.sockets.extend([socket].into_iter().chain(more));
         listeners.addresses.extend(serves.iter().map(|&ip| SocketAddr::new(ip, port)));
         Ok(())
@@ -91,10 +91,14 @@ pub fn open(
     }
 }
 
-fn listen(ip: IpAddr, ports: RangeInclusive<u16>, tuning: &Tuning) -> Result<(Socket, u16), Errno> {
+fn listen(
+    ip: IpAddr,
+    ports: RangeInclusive<u16>,
+    options: &Options,
+) -> Result<(Socket, u16), Errno> {
     let mut outcome = Err(Errno::ADDRINUSE);
     for port in ports {
-        outcome = listen_at(SocketAddr::new(ip, port), false, tuning);
+        outcome = listen_at(SocketAddr::new(ip, port), false, options);
         if !matches!(outcome, Err(Errno::ADDRINUSE | Errno::ACCESS)) {
             break;
         }
@@ -117,21 +121,21 @@ fn share_port(
     first: &Socket,
     address: SocketAddr,
     count: usize,
-    tuning: &Tuning,
+    options: &Options,
 ) -> Result<Vec<Socket>, Errno> {
     if count > 0 {
         sockopt::set_socket_reuseport(first, true)?;
     }
-    (0..count).map(|_| Ok(listen_at(address, true, tuning)?.0)).collect()
+    (0..count).map(|_| Ok(listen_at(address, true, options)?.0)).collect()
 }
 
 fn listen_at(
     address: SocketAddr,
     is_shared: bool,
-    tuning: &Tuning,
+    options: &Options,
 ) -> Result<(Socket, u16), Errno> {
     let socket = Socket::new(address)?;
-    socket.tune(tuning)?;
+    socket.set_options(options)?;
     if address.is_ipv6() {
         sockopt::set_ipv6_v6only(&socket, false)?;
     }

@@ -9,7 +9,7 @@ use rustix::event::epoll::{self, CreateFlags, Event, EventData};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::connector::CallId;
+use crate::connector::CandidateId;
 use crate::socket::Socket;
 
 pub use rustix::event::epoll::EventFlags as Interest;
@@ -21,7 +21,7 @@ pub const BATCH: usize = 64;
 #[derive(Clone, Copy)]
 pub enum Token {
     Listener(usize),
-    Call(CallId),
+    Candidate(CandidateId),
     Stream(Rank),
 }
 
@@ -29,7 +29,7 @@ impl Token {
     fn pack(self) -> EventData {
         EventData::new_u64(match self {
             Self::Listener(index) => (index as u64) << 2,
-            Self::Call(id) => id << 2 | 1,
+            Self::Candidate(id) => id << 2 | 1,
             Self::Stream(peer) => u64::from(peer) << 2 | 2,
         })
     }
@@ -38,7 +38,7 @@ impl Token {
         let bits = { event.data }.u64();
         match bits & 3 {
             0 => Self::Listener((bits >> 2) as usize),
-            1 => Self::Call(bits >> 2),
+            1 => Self::Candidate(bits >> 2),
             _ => Self::Stream((bits >> 2) as Rank),
         }
     }

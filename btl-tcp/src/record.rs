@@ -14,7 +14,7 @@
 use oxmpi_btl::Rank;
 use siphasher::sip128::SipHasher24;
 
-use crate::VERSION;
+use crate::version::VERSION;
 
 pub const LEN: usize = 40;
 const SIGNED: usize = 24;
@@ -22,8 +22,8 @@ const PREAMBLE: [u8; 6] = [b'o', b'x', b'm', b'p', b'i', VERSION];
 
 pub type Bytes = [u8; LEN];
 
-/// Sent with no tag to a caller that is dropped before it has said who it is.
-pub const CALL_AGAIN: Bytes = {
+/// Sent with no tag on a connection that is dropped before its hello: the dialler tries again.
+pub const RETRY: Bytes = {
     let mut bytes = [0; LEN];
     bytes.split_at_mut(PREAMBLE.len()).0.copy_from_slice(&PREAMBLE);
     bytes
@@ -66,7 +66,7 @@ fn field<const N: usize>(bytes: &Bytes, at: usize) -> [u8; N] {
 impl Record {
     /// `challenge` is the receiver's number for the connection, or 0 in a hello.
     pub fn seal(self, secret: &[u8; 16], challenge: u64) -> Bytes {
-        let mut bytes = CALL_AGAIN;
+        let mut bytes = RETRY;
         bytes[6] = self.kind as u8;
         bytes[8..12].copy_from_slice(&self.from.to_le_bytes());
         bytes[12..16].copy_from_slice(&self.to.to_le_bytes());
@@ -94,7 +94,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_changed_bit_or_secret_or_challenge_spoils_a_record() {
+    fn any_changed_bit_or_secret_or_challenge_invalidates_a_record() {
         let record = Record { kind: Kind::Proof, from: 70_000, to: 3, number: 9 };
         let bytes = record.seal(&[1; 16], 5);
         assert_eq!(Record::open(&bytes, &[1; 16], 5), Some(record));

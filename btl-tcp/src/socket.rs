@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use oxmpi_btl::{RawBytes, RawBytesMut};
-use rustix::io::Errno;
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
@@ -22,7 +22,7 @@ const QUIETLY: c_long = libc::MSG_NOSIGNAL as c_long;
 const TCP_RTO_MAX_MS: libc::c_int = 44;
 
 /// The options that every socket gets.
-pub struct Tuning {
+pub struct Options {
     pub timeout: Duration,
     pub congestion: Option<String>,
 }
@@ -49,21 +49,26 @@ impl Socket {
     /// A socket of the family of `address`.
     pub fn new(address: SocketAddr) -> Result<Self, Errno> {
         let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-        net::socket_with(family, SocketType::STREAM, FLAGS, None).map(Self)
+        net::socket_with(family, SocketType::STREAM, FLAGS, None).and_then(Self::above_stdio)
     }
 
     pub fn accept(&self) -> Result<Self, Errno> {
-        net::accept_with(self, FLAGS).map(Self)
+        net::accept_with(self, FLAGS).and_then(Self::above_stdio)
+    }
+
+    /// A program that has closed a standard stream may still write to it, or put a file there.
+    fn above_stdio(socket: OwnedFd) -> Result<Self, Errno> {
+        if socket.as_raw_fd() > 2 { Ok(socket) } else { fcntl_dupfd_cloexec(socket, 3) }.map(Self)
     }
 
     /// Sets the options for a handshake, in which any silence of the peer's host is a failure.
-    pub fn tune(&self, tuning: &Tuning) -> Result<(), Errno> {
+    pub fn set_options(&self, options: &Options) -> Result<(), Errno> {
         sockopt::set_tcp_nodelay(self, true)?;
-        if let Some(name) = &tuning.congestion {
+        if let Some(name) = &options.congestion {
             sockopt::set_tcp_congestion(self, name)?;
         }
         // The peer's kernel answers keep-alives, however long its rank computes.
-        let seconds = tuning.timeout.as_secs();
+        let seconds = options.timeout.as_secs();
         let interval = (seconds / 10).max(1);
         let probes = seconds / 2 / interval;
         let idle = (seconds - probes * interval).min(i16::MAX as u64);
@@ -71,13 +76,13 @@ impl Socket {
         sockopt::set_tcp_keepintvl(self, Duration::from_secs(interval))?;
         sockopt::set_tcp_keepcnt(self, ((seconds - idle) / interval) as u32)?;
         sockopt::set_socket_keepalive(self, true)?;
-        sockopt::set_tcp_user_timeout(self, tuning.timeout.as_millis() as u32)
+        sockopt::set_tcp_user_timeout(self, options.timeout.as_millis() as u32)
     }
 
     /// Sets the options for frames. The kernel's own time limit would also end a connection whose
     /// receiver is alive but not reading, so [`delivery`](Self::delivery) takes its place.
-    pub fn tune_for_frames(&self, tuning: &Tuning) -> Result<(), Errno> {
-        let gap = (tuning.timeout.as_millis() / 6).clamp(1000, 120_000) as libc::c_int;
+    pub fn set_frame_options(&self, options: &Options) -> Result<(), Errno> {
+        let gap = (options.timeout.as_millis() / 6).clamp(1000, 120_000) as libc::c_int;
         // SAFETY: the option is an `int`. An older kernel refuses it, which only slows detection.
         unsafe {
             let (value, len) = ((&raw const gap).cast(), size_of_val(&gap) as libc::socklen_t);

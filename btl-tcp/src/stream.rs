@@ -4,17 +4,11 @@ use std::io;
 use std::mem::MaybeUninit;
 
 use oxmpi_btl::{Fault, Rank, RawBytes, RawBytesMut, Taken};
+use oxmpi_tuning::tcp::Tcp;
 
-use crate::decoder::{Buffer, Decoder, Outlet, PREFIX, Spares, Violation};
+use crate::decoder::{Buffer, BufferPool, Decoder, PREFIX, Sink, Violation};
 use crate::poller::{Interest, Poller, Token, Watched};
 use crate::socket::Socket;
-
-/// How far to read past the end of a long frame: enough for the next one's head, and so little of
-/// its payload that nearly all can go straight to its place.
-const LOOK_AHEAD: usize = 128;
-
-/// The most reads of one socket in one poll.
-const READS: usize = 8;
 
 /// What is left of a frame that the socket had no room for.
 struct Remainder {
@@ -31,11 +25,11 @@ pub struct Stream {
     pub watched: Watched,
     decoder: Decoder,
     remainder: Option<Remainder>,
-    said_goodbye: bool,
+    has_sent_goodbye: bool,
     /// Whether it is polled directly, and so kept out of the poller.
     pub is_hot: bool,
     /// Whether the peer's kernel may not have acknowledged all that was written.
-    pub in_doubt: bool,
+    pub unacknowledged: bool,
 }
 
 /// What is left of two runs of bytes after the first `count`.
@@ -52,9 +46,9 @@ impl Stream {
             watched: socket.into(),
             decoder: Decoder::new(peer),
             remainder: None,
-            said_goodbye: false,
+            has_sent_goodbye: false,
             is_hot: false,
-            in_doubt: false,
+            unacknowledged: false,
         }
     }
 
@@ -66,7 +60,7 @@ impl Stream {
     /// Whether nothing more will pass either way, so that closing the socket loses nothing.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.said_goodbye && self.decoder.heard_goodbye() && self.is_flushed()
+        self.has_sent_goodbye && self.decoder.has_received_goodbye() && self.is_flushed()
     }
 
     /// Brings the poller up to date with what the stream waits for.
@@ -89,7 +83,7 @@ impl Stream {
         &mut self,
         [first, second]: [RawBytes<'_>; 2],
         is_lent: bool,
-        spares: &mut Spares,
+        pool: &mut BufferPool,
     ) -> io::Result<Taken> {
         let written = self.watched.socket.write(first, second)?;
         if written == first.len() + second.len() {
@@ -98,7 +92,7 @@ impl Stream {
         let [first, second] = skip(first, second, written);
         let (second, lent) =
             if is_lent { (RawBytes::EMPTY, second) } else { (second, RawBytes::EMPTY) };
-        let mut copied = spares.take(first.len() + second.len());
+        let mut copied = pool.take(first.len() + second.len());
         let mut room = RawBytesMut::from(&mut copied[..]);
         room.put(first);
         room.put(second);
@@ -110,26 +104,26 @@ impl Stream {
 
     /// Writes more of the remainder, and says whether any went.
     #[inline]
-    pub fn flush(&mut self, spares: &mut Spares) -> io::Result<bool> {
+    pub fn flush(&mut self, pool: &mut BufferPool) -> io::Result<bool> {
         let Some(remainder) = &mut self.remainder else { return Ok(false) };
         let [first, second] = skip(remainder.copied[..].into(), remainder.lent, remainder.written);
         let left = first.len() + second.len();
         let written = self.watched.socket.write(first, second)?;
         remainder.written += written;
         if let Some(remainder) = self.remainder.take_if(|_| written == left) {
-            spares.give(remainder.copied);
+            pool.give(remainder.copied);
         }
         Ok(written > 0)
     }
 
     /// Tells the peer, once all else has gone, that no more frames follow. Says whether it wrote.
-    pub fn say_goodbye(&mut self, spares: &mut Spares) -> io::Result<bool> {
-        if self.said_goodbye || !self.is_flushed() {
+    pub fn send_goodbye(&mut self, pool: &mut BufferPool) -> io::Result<bool> {
+        if self.has_sent_goodbye || !self.is_flushed() {
             return Ok(false);
         }
-        self.said_goodbye = true;
+        self.has_sent_goodbye = true;
         // SAFETY: nothing is lent.
-        unsafe { self.write([[0_u8; PREFIX][..].into(), RawBytes::EMPTY], false, spares) }?;
+        unsafe { self.write([[0_u8; PREFIX][..].into(), RawBytes::EMPTY], false, pool) }?;
         Ok(true)
     }
 
@@ -138,21 +132,22 @@ impl Stream {
     pub fn read(
         &mut self,
         staging: &mut [MaybeUninit<u8>],
-        outlet: &mut Outlet<'_>,
+        tuning: &Tcp,
+        sink: &mut Sink<'_>,
     ) -> io::Result<bool> {
-        for turn in 0..READS {
+        for turn in 0..tuning.reads_per_poll {
             let gap = self.decoder.gap();
             let is_long = gap.as_ref().is_some_and(|gap| gap.len() > staging.len());
-            let room = if is_long { LOOK_AHEAD } else { staging.len() };
+            let room = if is_long { tuning.read_ahead } else { staging.len() };
             let Some((in_gap, bytes)) = self.watched.socket.read(gap, &mut staging[..room])? else {
                 return Ok(turn > 0);
             };
             if in_gap > 0 {
-                self.decoder.filled(in_gap, outlet);
+                self.decoder.filled(in_gap, sink);
             }
-            self.decoder.feed(bytes, outlet).map_err(describe)?;
+            self.decoder.feed(bytes, sink).map_err(describe)?;
             // A read that left room has emptied the socket, so another would be wasted.
-            if bytes.len() < room || outlet.paused || self.decoder.heard_goodbye() {
+            if bytes.len() < room || sink.paused || self.decoder.has_received_goodbye() {
                 break;
             }
         }

@@ -12,30 +12,18 @@ use oxmpi_btl::{
     Armed, Busy, Directory, Fault, Identity, Limits, Rank, RawBytes, RawBytesMut, Receiver,
     Refusal, Taken, Transport,
 };
+use oxmpi_tuning::{Log, tcp};
 
 use crate::config::{Config, TIMEOUT};
-use crate::decoder::{Buffer, MAX_FRAME, Outlet, PADDING, PREFIX, Spares};
-use crate::hot::{Few, Tally};
+use crate::decoder::{Buffer, BufferPool, HEADER_ROOM, MAX_FRAME, PADDING, PREFIX, Sink};
+use crate::hot::{HotPeers, RecentReads};
 use crate::poller::{BATCH, Interest, Poller, Token};
+use crate::setup::Setup;
 use crate::socket::Delivery;
 use crate::stream::Stream;
-use crate::switchboard::Switchboard;
 
-/// Up to about this size, copying a message costs less than a second read to place it.
-const STAGING: usize = (8 << 10) + 256;
-/// Up to this size, copying a payload behind its header costs less than a vectored write.
-const JOINED: usize = 2048;
-/// From this size, a frame is padded.
-const PADDED: usize = JOINED;
-/// Up to this size, the round trip of a rendezvous would be a large part of a message's time.
-const EAGER: usize = 256 << 10;
-
-/// How long the poller is left alone while some streams are hot and others are not.
-const GAP_WITH_COLD_STREAMS: Duration = Duration::from_micros(2);
-/// The same when only new callers can be waiting.
-const GAP_OTHERWISE: Duration = Duration::from_micros(200);
-/// The most polls in a row that end at once because someone wants what a hot stream just brought.
-const SHORTCUTS: u32 = 8;
+/// The staging buffer's room for prefixes and headers. It also holds any `tcp.read_ahead`.
+const STAGING_SLACK: usize = 256;
 
 #[derive(Default)]
 struct Counts {
@@ -51,24 +39,25 @@ struct Counts {
 /// One rank's TCP transport.
 pub struct Tcp {
     rank: Rank,
+    tuning: tcp::Tcp,
     poller: Poller,
-    switchboard: Switchboard,
+    setup: Setup,
     /// By rank.
     streams: Vec<Option<Box<Stream>>>,
     /// The peers that have a stream.
     open: BTreeSet<Rank>,
-    hot: Few,
-    tally: Tally,
-    /// The peers whose streams are in doubt, and when they are next checked.
-    in_doubt: Vec<Rank>,
+    hot: HotPeers,
+    recent: RecentReads,
+    /// The peers that may not have acknowledged all that was written, and when they are next checked.
+    unacknowledged: Vec<Rank>,
     next_check: Duration,
     epoch: Instant,
-    last_sweep: Duration,
-    shortcuts: u32,
+    last_epoll: Duration,
+    epoll_skips: u32,
     /// The frame that is being written, behind its prefix.
     outgoing: Buffer,
     staging: Box<[MaybeUninit<u8>]>,
-    spares: Spares,
+    pool: BufferPool,
     is_closing: bool,
     /// After a fault no socket is used again, since lent and placed memory may be gone.
     fault: Option<Fault>,
@@ -77,7 +66,7 @@ pub struct Tcp {
 
 impl Tcp {
     /// The name by which `OXMPI_BTL` and the directory know this transport.
-    pub const NAME: &str = "tcp";
+    pub const NAME: &str = crate::version::NAME;
 
     /// Starts to listen for peers, or says why this host cannot.
     pub fn open(
@@ -86,23 +75,24 @@ impl Tcp {
         directory: Arc<dyn Directory>,
     ) -> Result<Self, Fault> {
         let config = Config::read(settings)?;
-        let poller = Poller::new()?;
+        let (poller, log) = (Poller::new()?, Log::from_settings(settings, identity.rank)?);
         Ok(Self {
             rank: identity.rank,
-            switchboard: Switchboard::open(identity, &config, directory, &poller)?,
+            tuning: config.tuning,
+            setup: Setup::open(identity, &config, log, directory, &poller)?,
             poller,
             streams: (0..identity.size).map(|_| None).collect(),
             open: BTreeSet::new(),
-            hot: Few::default(),
-            tally: Tally::default(),
-            in_doubt: Vec::new(),
+            hot: HotPeers::default(),
+            recent: RecentReads::default(),
+            unacknowledged: Vec::new(),
             next_check: Duration::ZERO,
             epoch: Instant::now(),
-            last_sweep: Duration::ZERO,
-            shortcuts: 0,
+            last_epoll: Duration::ZERO,
+            epoll_skips: 0,
             outgoing: Buffer::new(),
-            staging: Box::new_uninit_slice(STAGING),
-            spares: Spares::default(),
+            staging: Box::new_uninit_slice(config.tuning.staging + STAGING_SLACK),
+            pool: BufferPool::default(),
             is_closing: false,
             fault: None,
             counts: Counts::default(),
@@ -111,7 +101,7 @@ impl Tcp {
 
     /// What peers need to reach this rank, to be published under [`NAME`](Self::NAME).
     pub fn card(&self) -> Vec<u8> {
-        self.switchboard.card.encode()
+        self.setup.card.encode()
     }
 
     #[inline]
@@ -132,19 +122,19 @@ impl Tcp {
     fn lost(&self, peer: Rank, error: &io::Error) -> Fault {
         let reason = match error.raw_os_error() {
             Some(libc::EFAULT) => {
-                let peer = self.switchboard.name(peer);
+                let peer = self.setup.name(peer);
                 return Fault::new(format!(
                     "the buffer of a message to or from {peer} is not valid memory"
                 ));
             }
             Some(libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH) => format!(
                 "its host has not answered for {} s ({}), so the host or the network is down",
-                self.switchboard.tuning.timeout.as_secs(),
+                self.setup.options.timeout.as_secs(),
                 TIMEOUT.name
             ),
             _ => error.to_string(),
         };
-        let [this, other] = [self.rank, peer].map(|rank| self.switchboard.name(rank));
+        let [this, other] = [self.rank, peer].map(|rank| self.setup.name(rank));
         Fault::lost(peer, format!("{this} lost its TCP connection to {other}: {reason}"))
     }
 
@@ -154,7 +144,7 @@ impl Tcp {
         if !self.stream(peer).is_some_and(Stream::is_flushed) || !(1..=MAX_FRAME).contains(&len) {
             return Err(self.guarded(|this| this.refuse(peer, len))?.into());
         }
-        let padding = if len >= PADDED { &PADDING[..] } else { &[] };
+        let padding = if len >= self.tuning.pad_from { &PADDING[..] } else { &[] };
         self.outgoing.clear();
         self.outgoing.reserve(padding.len() + PREFIX + filled);
         // SAFETY: there is room, and the elements need no initialising.
@@ -177,8 +167,8 @@ impl Tcp {
             self.counts.queue_full += 1;
             return Ok(Busy::QueueFull);
         }
-        if !self.switchboard.connector.is_dialling(peer) {
-            self.switchboard.dial(peer, &self.poller, self.epoch.elapsed())?;
+        if !self.setup.connector.is_dialling(peer) {
+            self.setup.dial(peer, &self.poller, self.epoch.elapsed())?;
         }
         self.counts.connecting += 1;
         Ok(Busy::Connecting)
@@ -202,12 +192,11 @@ impl Tcp {
                 return Err(Fault::new(format!("no frame was reserved for rank {peer}")));
             };
             // SAFETY: the caller's promise; no stream is used after a fault.
-            let outcome = unsafe {
-                stream.write([this.outgoing[..].into(), rest], is_lent, &mut this.spares)
-            };
+            let outcome =
+                unsafe { stream.write([this.outgoing[..].into(), rest], is_lent, &mut this.pool) };
             this.outgoing.clear();
             this.counts.frames += 1;
-            let is_routine = stream.in_doubt && stream.is_flushed();
+            let is_routine = stream.unacknowledged && stream.is_flushed();
             let taken = outcome.map_err(|error| this.lost(peer, &error))?;
             if !is_routine {
                 this.counts.buffered += u64::from(taken == Taken::Buffered);
@@ -227,7 +216,7 @@ impl Tcp {
         payload: RawBytes<'_>,
         is_lent: bool,
     ) -> Result<Taken, Refusal> {
-        let [joined, rest] = if payload.len() <= JOINED {
+        let [joined, rest] = if payload.len() <= self.tuning.coalesce {
             [payload, RawBytes::EMPTY]
         } else {
             [RawBytes::EMPTY, payload]
@@ -244,12 +233,12 @@ impl Tcp {
     fn after_write(&mut self, peer: Rank) -> Result<(), Fault> {
         let Some(stream) = self.streams[peer as usize].as_deref_mut() else { return Ok(()) };
         if self.is_closing
-            && let Err(error) = stream.say_goodbye(&mut self.spares)
+            && let Err(error) = stream.send_goodbye(&mut self.pool)
         {
             return Err(self.lost(peer, &error));
         }
-        if !mem::replace(&mut stream.in_doubt, true) {
-            self.in_doubt.push(peer);
+        if !mem::replace(&mut stream.unacknowledged, true) {
+            self.unacknowledged.push(peer);
         }
         stream.register(&self.poller)?;
         self.retire_if_finished(peer)
@@ -265,22 +254,19 @@ impl Tcp {
 
     /// Writes to and reads from one stream as `ready` suggests, and says whether anything moved.
     #[inline]
-    fn service(
-        &mut self,
-        peer: Rank,
-        ready: Interest,
-        outlet: &mut Outlet<'_>,
-    ) -> Result<bool, Fault> {
+    fn service(&mut self, peer: Rank, ready: Interest, sink: &mut Sink<'_>) -> Result<bool, Fault> {
         let Some(stream) = self.streams[peer as usize].as_deref_mut() else { return Ok(false) };
         let is_hot = stream.is_hot;
-        let read =
-            if ready == Interest::OUT { Ok(false) } else { stream.read(&mut self.staging, outlet) };
-        let outcome = read.and_then(|read| {
-            Ok((read, ready.contains(Interest::OUT) && stream.flush(outlet.spares)?))
-        });
+        let read = if ready == Interest::OUT {
+            Ok(false)
+        } else {
+            stream.read(&mut self.staging, &self.tuning, sink)
+        };
+        let outcome = read
+            .and_then(|read| Ok((read, ready.contains(Interest::OUT) && stream.flush(sink.pool)?)));
         let (read, wrote) = outcome.map_err(|error| self.lost(peer, &error))?;
         if read {
-            self.tally.count(peer);
+            self.recent.count(peer);
             self.counts.hot_reads += u64::from(is_hot);
         }
         if wrote {
@@ -291,7 +277,7 @@ impl Tcp {
         Ok(read || wrote)
     }
 
-    fn set_hot(&mut self, hot: Few) -> Result<(), Fault> {
+    fn set_hot(&mut self, hot: HotPeers) -> Result<(), Fault> {
         for peer in mem::replace(&mut self.hot, hot).into_iter().chain(hot).flatten() {
             if let Some(stream) = &mut self.streams[peer as usize] {
                 stream.is_hot = hot.contains(&Some(peer));
@@ -302,54 +288,55 @@ impl Tcp {
     }
 
     #[inline]
-    fn poll_into(&mut self, outlet: &mut Outlet<'_>) -> Result<bool, Fault> {
+    fn poll_into(&mut self, sink: &mut Sink<'_>) -> Result<bool, Fault> {
         let mut moved = false;
         let mut hot = 0;
         for peer in self.hot.into_iter().flatten() {
-            moved |= self.service(peer, Interest::IN | Interest::OUT, outlet)?;
+            moved |= self.service(peer, Interest::IN | Interest::OUT, sink)?;
             hot += 1;
         }
-        if outlet.paused && self.shortcuts < SHORTCUTS {
-            self.shortcuts += 1;
+        if sink.paused && self.epoll_skips < self.tuning.epoll_skips {
+            self.epoll_skips += 1;
             return Ok(moved);
         }
-        self.shortcuts = 0;
+        self.epoll_skips = 0;
         let gap = match hot {
             0 => Duration::ZERO,
-            _ if self.open.len() > hot => GAP_WITH_COLD_STREAMS,
-            _ => GAP_OTHERWISE,
+            _ if self.open.len() > hot => self.tuning.epoll_gap,
+            _ => self.tuning.listener_gap,
         };
         let now = self.epoch.elapsed();
-        if now >= self.last_sweep + gap {
-            self.last_sweep = now;
-            moved |= self.sweep(outlet, now)?;
+        if now >= self.last_epoll + gap {
+            self.last_epoll = now;
+            moved |= self.poll_sockets(sink, now)?;
         }
-        if let Some(hot) = self.tally.verdict().filter(|&hot| hot != self.hot) {
+        if let Some(hot) = self.recent.choose(self.tuning.hot_review).filter(|&hot| hot != self.hot)
+        {
             self.set_hot(hot)?;
         }
         Ok(moved)
     }
 
-    /// Attends to every socket that the poller finds ready, and then to timers.
+    /// Services every socket that the poller finds ready, and then runs the timers.
     #[inline(never)]
-    fn sweep(&mut self, outlet: &mut Outlet<'_>, now: Duration) -> Result<bool, Fault> {
+    fn poll_sockets(&mut self, sink: &mut Sink<'_>, now: Duration) -> Result<bool, Fault> {
         let mut space = [MaybeUninit::uninit(); BATCH];
         let events = self.poller.ready(&mut space)?;
         let mut moved = false;
         for event in events {
             match Token::of(event) {
-                Token::Stream(peer) => moved |= self.service(peer, event.flags, outlet)?,
-                Token::Call(id) => self.switchboard.service(id, &self.poller, now)?,
-                Token::Listener(index) => self.switchboard.accept(index, &self.poller, now)?,
+                Token::Stream(peer) => moved |= self.service(peer, event.flags, sink)?,
+                Token::Candidate(id) => self.setup.service(id, &self.poller, now)?,
+                Token::Listener(index) => self.setup.accept(index, &self.poller, now)?,
             }
             // Strangers are no progress, but the end of a handshake may be what a close awaits.
             moved |= self.is_closing;
         }
-        if self.switchboard.connector.deadline().is_some_and(|at| at <= now) {
-            self.switchboard.tick(&self.poller, now)?;
+        if self.setup.connector.deadline().is_some_and(|at| at <= now) {
+            self.setup.tick(&self.poller, now)?;
         }
-        while let Some((peer, socket)) = self.switchboard.chosen.pop() {
-            let tuned = socket.tune_for_frames(&self.switchboard.tuning);
+        while let Some((peer, socket)) = self.setup.chosen.pop() {
+            let tuned = socket.set_frame_options(&self.setup.options);
             tuned.map_err(|errno| self.lost(peer, &errno.into()))?;
             self.streams[peer as usize] = Some(Box::new(Stream::new(peer, socket)));
             self.open.insert(peer);
@@ -357,7 +344,7 @@ impl Tcp {
             self.after_write(peer)?;
             moved = true;
         }
-        if !self.in_doubt.is_empty() && self.next_check <= now {
+        if !self.unacknowledged.is_empty() && self.next_check <= now {
             self.check_delivery(now)?;
         }
         Ok(moved)
@@ -366,13 +353,13 @@ impl Tcp {
     /// Looks for hosts that have stopped acknowledging. Keep-alives cover only idle connections.
     #[cold]
     fn check_delivery(&mut self, now: Duration) -> Result<(), Fault> {
-        let timeout = self.switchboard.tuning.timeout;
+        let timeout = self.setup.options.timeout;
         self.next_check = now + timeout / 10;
-        for peer in mem::take(&mut self.in_doubt) {
+        for peer in mem::take(&mut self.unacknowledged) {
             let Some(stream) = self.streams[peer as usize].as_deref_mut() else { continue };
             match stream.watched.socket.delivery(timeout) {
-                Ok(Delivery::Acknowledged) => stream.in_doubt = false,
-                Ok(Delivery::UnderWay) => self.in_doubt.push(peer),
+                Ok(Delivery::Acknowledged) => stream.unacknowledged = false,
+                Ok(Delivery::UnderWay) => self.unacknowledged.push(peer),
                 Ok(Delivery::Silent) => {
                     return Err(self.lost(peer, &rustix::io::Errno::TIMEDOUT.into()));
                 }
@@ -389,13 +376,17 @@ impl Transport for Tcp {
     }
 
     fn limits(&self) -> Limits {
-        Limits { max_frame: MAX_FRAME, eager: EAGER, put_from: None, poll_is_costly: true }
+        let tcp::Tcp { longest_piece, eager, .. } = self.tuning;
+        Limits {
+            max_frame: longest_piece + HEADER_ROOM,
+            eager,
+            put_from: None,
+            poll_is_costly: true,
+        }
     }
 
     fn reaches(&mut self, peer: Rank) -> Result<bool, Fault> {
-        Ok(peer != self.rank
-            && (peer as usize) < self.streams.len()
-            && self.switchboard.knows(peer)?)
+        Ok(peer != self.rank && (peer as usize) < self.streams.len() && self.setup.knows(peer)?)
     }
 
     fn reserve(&mut self, peer: Rank, len: usize) -> Result<RawBytesMut<'_>, Refusal> {
@@ -423,11 +414,11 @@ impl Transport for Tcp {
     }
 
     fn poll(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
-        let mut spares = mem::take(&mut self.spares);
-        let mut outlet = Outlet { receiver, spares: &mut spares, paused: false, placed: 0 };
-        let moved = self.guarded(|this| this.poll_into(&mut outlet));
-        self.counts.placed += outlet.placed;
-        self.spares = spares;
+        let mut pool = mem::take(&mut self.pool);
+        let mut sink = Sink { receiver, pool: &mut pool, paused: false, placed: 0 };
+        let moved = self.guarded(|this| this.poll_into(&mut sink));
+        self.counts.placed += sink.placed;
+        self.pool = pool;
         moved
     }
 
@@ -441,10 +432,10 @@ impl Transport for Tcp {
 
     fn arm(&mut self) -> Result<Armed, Fault> {
         // Epoll reports states and not changes, so what is already there makes it readable too.
-        self.guarded(|this| this.set_hot(Few::default()))?;
-        self.tally = Tally::default();
-        let check = (!self.in_doubt.is_empty()).then_some(self.next_check);
-        let deadline = check.into_iter().chain(self.switchboard.connector.deadline()).min();
+        self.guarded(|this| this.set_hot(HotPeers::default()))?;
+        self.recent = RecentReads::default();
+        let check = (!self.unacknowledged.is_empty()).then_some(self.next_check);
+        let deadline = check.into_iter().chain(self.setup.connector.deadline()).min();
         Ok(match deadline.map(|at| at.checked_sub(self.epoch.elapsed())) {
             None => Armed::Idle,
             Some(None) => Armed::Ready,
@@ -461,7 +452,7 @@ impl Transport for Tcp {
             if !mem::replace(&mut this.is_closing, true) {
                 this.open.clone().into_iter().try_for_each(|peer| this.after_write(peer))?;
             }
-            Ok(this.open.is_empty() && !this.switchboard.connector.is_busy())
+            Ok(this.open.is_empty() && !this.setup.connector.is_busy())
         })
     }
 
@@ -469,7 +460,7 @@ impl Transport for Tcp {
         let counts = &self.counts;
         vec![
             ("connections", counts.connections),
-            ("strangers_dropped", self.switchboard.connector.strangers()),
+            ("strangers_dropped", self.setup.connector.strangers()),
             ("frames_sent", counts.frames),
             ("frames_buffered", counts.buffered),
             ("bytes_read_in_place", counts.placed),

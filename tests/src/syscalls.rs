@@ -16,11 +16,13 @@ pub fn confine() {
     }
 }
 
-/// Requests to watch memory appear to succeed, but no event ever comes.
+/// Memory appears to be watched, and to stay so, but no event ever comes.
 pub fn take_out_invalidation() {
     const UFFDIO_REGISTER: u32 = 0xc020_aa00;
+    const UFFDIO_CONTINUE: u32 = 0xc020_aa07;
     let second_argument = std::mem::offset_of!(libc::seccomp_data, args) as u32 + 8;
     stub_syscall(&[(0, libc::SYS_ioctl as u32), (second_argument, UFFDIO_REGISTER)], 0);
+    stub_syscall(&[(0, libc::SYS_ioctl as u32), (second_argument, UFFDIO_CONTINUE)], libc::EINVAL);
 }
 
 /// Gives `errno` for each call that has all these values at these offsets of its `seccomp_data`.

@@ -7,11 +7,14 @@
 pub mod background;
 pub mod coll;
 pub mod copy;
+pub mod ibverbs;
 mod log;
 mod parameter;
 pub mod pml;
 mod policy;
 pub mod settings;
+pub mod shm;
+pub mod tcp;
 mod value;
 pub mod wait;
 

@@ -40,6 +40,9 @@ areas! {
     pml: crate::pml::Pml,
     credit: crate::pml::Credit,
     copy: crate::copy::Copying,
+    shm: crate::shm::Shm,
+    ibverbs: crate::ibverbs::Ibverbs,
+    tcp: crate::tcp::Tcp,
     wait: crate::wait::Wait,
     background: crate::background::Background,
 }

@@ -12,6 +12,10 @@ use slab::Slab;
 /// A range of addresses.
 pub type Span = Range<usize>;
 
+pub fn span(start: *const u8, len: usize) -> Span {
+    start.expose_provenance()..start.addr() + len
+}
+
 /// What the adapter may do with a region. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rights {
@@ -24,7 +28,7 @@ pub enum Rights {
 
 /// Why memory was not registered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum RegisterError {
     ByteCap,
     RegionCap,
     /// The kernel or the adapter has no room, and gave this `errno`.
@@ -38,10 +42,15 @@ pub trait Memory {
     /// A registration, which ends when it is dropped.
     type Region;
 
-    fn register(&mut self, span: Span, rights: Rights) -> Result<Self::Region, Obstacle>;
+    fn register(&mut self, span: Span, rights: Rights) -> Result<Self::Region, RegisterError>;
 
-    /// Starts to note every change of the pages behind `span`, if it can see them all.
+    /// Starts to note every change of the pages behind `span`, if it can see them all. What was not
+    /// being watched is noted as changed.
     fn watch(&mut self, span: Span) -> bool;
+
+    /// Whether the mappings that held `span` when it was watched still do. Some calls replace them
+    /// with nothing noted.
+    fn is_watched(&mut self, span: Span) -> bool;
 
     /// Whether every change that has taken effect so far has been noted.
     fn is_settled(&mut self) -> bool;
@@ -83,7 +92,7 @@ struct Entry<R> {
 
 pub struct Cache<M: Memory> {
     entries: Slab<Entry<M::Region>>,
-    /// Reusable entries by their start: sources, then windows. None overlap within one index.
+    /// Reusable entries by their start: sources, then targets. None overlap within one index.
     indexes: [BTreeMap<usize, usize>; 2],
     /// Entries without a lease, by rank.
     idle: BTreeMap<(bool, u64), usize>,
@@ -95,7 +104,7 @@ pub struct Cache<M: Memory> {
     caps: Caps,
     counts: Counts,
     has_met_a_limit: bool,
-    unreported: Option<Obstacle>,
+    unreported: Option<RegisterError>,
     memory: M,
 }
 
@@ -135,30 +144,42 @@ impl<M: Memory> Cache<M> {
     }
 
     /// The first limit that made the cache decline, the first time that it is asked for.
-    pub fn take_report(&mut self) -> Option<Obstacle> {
+    pub fn take_report(&mut self) -> Option<RegisterError> {
         self.unreported.take()
+    }
+
+    /// The library's allocation that holds `span`.
+    pub fn allocation_of(&self, span: &Span) -> Option<Span> {
+        let (&start, &end) = self.adopted.range(..=span.start).next_back()?;
+        (span.end <= end).then_some(start..end)
+    }
+
+    pub fn memory(&mut self) -> &mut M {
+        &mut self.memory
     }
 
     /// Registers `span` or finds it registered. If it declines, the data is to be copied.
     pub fn acquire(&mut self, span: Span, rights: Rights) -> Option<Lease> {
-        let own = self.adopted.range(..=span.start).next_back().map(|(&start, &end)| start..end);
-        let own = own.filter(|own| span.end <= own.end);
+        let own = self.allocation_of(&span);
         // In this order: a change that has taken effect is either still unsettled, or already
         // noted. The library's memory stays mapped, so no such change can concern it.
         let is_certain = own.is_some() || self.memory.is_settled();
         self.forget_changed();
 
         if is_certain && let Some(key) = self.find(&span, rights) {
-            self.counts.hits += 1;
-            return Some(self.lease(key));
+            if own.is_some() || self.memory.is_watched(span.clone()) {
+                self.counts.hits += 1;
+                return Some(self.lease(key));
+            }
+            self.counts.invalidations += self.forget(&span);
         }
         let reusable = is_certain.then(|| self.register_for_reuse(&span, rights, own)).flatten();
         match reusable.map_or_else(|| self.register(span, rights), Ok) {
             Ok(key) => Some(Lease(key)),
-            Err(obstacle) => {
+            Err(error) => {
                 self.counts.refusals += 1;
-                if obstacle != Obstacle::Unsuitable && !self.has_met_a_limit {
-                    (self.has_met_a_limit, self.unreported) = (true, Some(obstacle));
+                if error != RegisterError::Unsuitable && !self.has_met_a_limit {
+                    (self.has_met_a_limit, self.unreported) = (true, Some(error));
                 }
                 None
             }
@@ -180,7 +201,7 @@ impl<M: Memory> Cache<M> {
         self.idle_bytes += self.caps.cost(&entry.span);
     }
 
-    /// Hears of memory that the library has allocated, and will [disown](Self::disown).
+    /// Notes memory that the library has allocated, and will [disown](Self::disown).
     pub fn adopt(&mut self, span: Span) {
         self.forget(&span);
         self.adopted.insert(span.start, span.end);
@@ -240,6 +261,7 @@ impl<M: Memory> Cache<M> {
         if !self.memory.watch(span.clone()) && !is_own {
             return None;
         }
+        self.forget_changed();
         self.unlist_overlapping(index, &span);
         let key = self.register(span.clone(), rights.max(Rights::LocalWrite)).ok()?;
         self.indexes[index].insert(span.start, key);
@@ -249,25 +271,25 @@ impl<M: Memory> Cache<M> {
     }
 
     /// Whether `span` would be within the caps if every idle region were evicted.
-    fn could_fit(&self, span: &Span) -> Result<(), Obstacle> {
+    fn could_fit(&self, span: &Span) -> Result<(), RegisterError> {
         if self.caps.cost(span) > self.caps.bytes - (self.bytes - self.idle_bytes) {
-            Err(Obstacle::ByteCap)
+            Err(RegisterError::ByteCap)
         } else if self.entries.len() - self.idle.len() >= self.caps.regions {
-            Err(Obstacle::RegionCap)
+            Err(RegisterError::RegionCap)
         } else {
             Ok(())
         }
     }
 
     /// Makes an entry with one lease, in no index.
-    fn register(&mut self, span: Span, rights: Rights) -> Result<usize, Obstacle> {
+    fn register(&mut self, span: Span, rights: Rights) -> Result<usize, RegisterError> {
         self.could_fit(&span)?;
         let cost = self.caps.cost(&span);
         while (cost > self.caps.bytes - self.bytes || self.entries.len() >= self.caps.regions)
             && self.evict_one()
         {}
         let region = match self.memory.register(span.clone(), rights) {
-            Err(Obstacle::System(_)) if self.evict_idle() => {
+            Err(RegisterError::System(_)) if self.evict_idle() => {
                 self.memory.register(span.clone(), rights)
             }
             outcome => outcome,

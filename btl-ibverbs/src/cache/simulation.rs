@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::*;
-use crate::seeded::Seeded;
+use fastrand::Rng;
 
 const PAGE: usize = 16;
 const PAGES: usize = 64;
@@ -21,12 +21,26 @@ enum Planted {
     #[default]
     Nothing,
     NoInvalidation,
-    /// An address is mapped again before the event of its unmapping has been read.
-    OpenWindow,
+    /// A buffer is used again before the event of its change has been read.
+    UnreadEventsIgnored,
+    /// A mapping that was replaced with no event is taken for the old one.
+    SilentRemapIgnored,
+    /// The same, once something else in it has been watched.
+    RewatchHidesRemap,
     FilesAreCached,
     NoCap,
     NoDeregistration,
     ReportsEveryTime,
+}
+
+/// How pages are replaced.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    /// The mapping stays, as after `MADV_DONTNEED`.
+    Discard,
+    Remap,
+    /// There is no event, as after `shmat(SHM_REMAP)`.
+    SilentRemap,
 }
 
 #[derive(Default)]
@@ -74,12 +88,12 @@ impl Drop for Pinned {
 impl Memory for Shared {
     type Region = Pinned;
 
-    fn register(&mut self, span: Span, rights: Rights) -> Result<Pinned, Obstacle> {
+    fn register(&mut self, span: Span, rights: Rights) -> Result<Pinned, RegisterError> {
         let mut kernel = self.borrow_mut();
         kernel.attempts += 1;
         let frames = kernel.frames[pages(&span)].to_vec();
         if kernel.locked + frames.len() * PAGE > kernel.limit {
-            return Err(Obstacle::System(libc::ENOMEM));
+            return Err(RegisterError::System(libc::ENOMEM));
         }
         kernel.locked += frames.len() * PAGE;
         kernel.regions += 1;
@@ -91,12 +105,24 @@ impl Memory for Shared {
         if overlap(&span, &FILE) || !kernel.has_monitor {
             return kernel.planted == Planted::FilesAreCached && kernel.has_monitor;
         }
-        kernel.watched[pages(&span)].fill(true);
+        let pages = pages(&span);
+        if kernel.watched[pages.clone()].contains(&false)
+            && kernel.planted != Planted::RewatchHidesRemap
+        {
+            kernel.noted.push_back(pages.start * PAGE..pages.end * PAGE);
+        }
+        kernel.watched[pages].fill(true);
         true
     }
 
+    fn is_watched(&mut self, span: Span) -> bool {
+        let kernel = self.borrow();
+        !kernel.watched[pages(&span)].contains(&false)
+            || matches!(kernel.planted, Planted::SilentRemapIgnored | Planted::FilesAreCached)
+    }
+
     fn is_settled(&mut self) -> bool {
-        self.borrow().unread.is_empty() || self.borrow().planted == Planted::OpenWindow
+        self.borrow().unread.is_empty() || self.borrow().planted == Planted::UnreadEventsIgnored
     }
 
     fn next_change(&mut self) -> Option<Span> {
@@ -112,53 +138,58 @@ impl Kernel {
         Rc::new(RefCell::new(kernel))
     }
 
-    /// Puts new pages behind `span`. The event is read some time later.
-    fn remap(&mut self, span: &Span) {
+    /// Puts new pages behind `span`. The event, if there is one, is read some time later.
+    fn remap(&mut self, span: &Span, change: Change) {
         let pages = pages(span);
-        if self.watched[pages.clone()].contains(&true) {
+        if change != Change::SilentRemap && self.watched[pages.clone()].contains(&true) {
             self.unread.push_back(pages.start * PAGE..pages.end * PAGE);
         }
-        self.watched[pages.clone()].fill(false);
+        if change != Change::Discard {
+            self.watched[pages.clone()].fill(false);
+        }
         self.frames[pages].iter_mut().for_each(|frame| *frame += 1);
     }
 }
 
-fn some_span(seeded: &mut Seeded) -> Span {
-    let area = seeded.below(PAGES / 8) * 8 * PAGE;
-    let start = area + seeded.below(3) * (2 * PAGE + 3);
-    start..start + [5, PAGE, 3 * PAGE][seeded.below(3)]
+fn some_span(random: &mut Rng) -> Span {
+    let area = random.usize(..PAGES / 8) * 8 * PAGE;
+    let start = area + random.usize(..3) * (2 * PAGE + 3);
+    start..start + [5, PAGE, 3 * PAGE][random.usize(..3)]
 }
 
 fn simulate(seed: u64, planted: Planted) -> Result<Counts, &'static str> {
-    let mut seeded = Seeded(seed);
+    let mut random = Rng::with_seed(seed);
     let caps =
-        Caps { bytes: (2 + seeded.below(80)) * PAGE, regions: 1 + seeded.below(20), ..ROOMY };
-    let kernel = Kernel::boot((2 + seeded.below(120)) * PAGE, !seeded.one_in(5), planted);
+        Caps { bytes: (2 + random.usize(..80)) * PAGE, regions: 1 + random.usize(..20), ..ROOMY };
+    let kernel = Kernel::boot((2 + random.usize(..120)) * PAGE, random.usize(..5) != 0, planted);
     let mut cache =
         Cache::new(kernel.clone(), if planted == Planted::NoCap { ROOMY } else { caps });
     let mut transfers: Vec<(Span, Lease)> = Vec::new();
     let mut reports = 0;
     cache.adopt(HEAP);
     for _ in 0..1000 {
-        let span = some_span(&mut seeded);
+        let span = some_span(&mut random);
         let in_use =
             |span: &Span| transfers.iter().any(|(used, _)| overlap(&pages(used), &pages(span)));
-        match seeded.below(10) {
+        match random.usize(..10) {
             0 if overlap(&span, &HEAP) && !in_use(&HEAP) => {
                 cache.disown(HEAP.start);
-                kernel.borrow_mut().remap(&HEAP);
+                kernel.borrow_mut().remap(&HEAP, Change::Remap);
                 cache.adopt(HEAP);
             }
-            0 if !overlap(&span, &HEAP) && !in_use(&span) => kernel.borrow_mut().remap(&span),
+            0 if !overlap(&span, &HEAP) && !in_use(&span) => {
+                let changes = [Change::Discard, Change::Remap, Change::SilentRemap];
+                kernel.borrow_mut().remap(&span, changes[random.usize(..3)]);
+            }
             1 | 2 => {
                 let kernel = &mut *kernel.borrow_mut();
                 kernel.noted.extend(kernel.unread.pop_front());
             }
             3..=6 if !transfers.is_empty() => {
-                cache.release(transfers.swap_remove(seeded.below(transfers.len())).1);
+                cache.release(transfers.swap_remove(random.usize(..transfers.len())).1);
             }
             _ => {
-                let rights = [Rights::Read, Rights::RemoteWrite][seeded.below(2)];
+                let rights = [Rights::Read, Rights::RemoteWrite][random.usize(..2)];
                 kernel.borrow_mut().attempts = 0;
                 transfers.extend(
                     cache
@@ -205,13 +236,15 @@ fn no_schedule_moves_stale_pages_passes_a_cap_or_reports_twice() {
 }
 
 fn is_caught(planted: Planted, verdict: &str) -> bool {
-    (0..30).any(|seed| simulate(seed, planted).err() == Some(verdict))
+    (0..100).any(|seed| simulate(seed, planted).err() == Some(verdict))
 }
 
 #[test]
 fn planted_stale_registrations_are_caught() {
     assert!(is_caught(Planted::NoInvalidation, "stale pages"));
-    assert!(is_caught(Planted::OpenWindow, "stale pages"));
+    assert!(is_caught(Planted::UnreadEventsIgnored, "stale pages"));
+    assert!(is_caught(Planted::SilentRemapIgnored, "stale pages"));
+    assert!(is_caught(Planted::RewatchHidesRemap, "stale pages"));
     assert!(is_caught(Planted::FilesAreCached, "stale pages"));
 }
 
@@ -279,7 +312,7 @@ fn a_refused_registration_evicts_and_then_declines() {
     assert!(transfer(&mut cache, 8 * PAGE..11 * PAGE, Rights::Read).is_some());
     assert_eq!((cache.counts().evictions, cache.take_report()), (1, None));
     assert!(transfer(&mut cache, 0..5 * PAGE, Rights::Read).is_none());
-    assert_eq!(cache.take_report(), Some(Obstacle::System(libc::ENOMEM)));
+    assert_eq!(cache.take_report(), Some(RegisterError::System(libc::ENOMEM)));
 }
 
 #[test]
@@ -287,5 +320,5 @@ fn a_buffer_that_could_never_fit_evicts_nothing() {
     let mut cache = cache_under(usize::MAX, true, Caps { bytes: 4 * PAGE, ..ROOMY });
     transfer(&mut cache, 0..PAGE, Rights::Read);
     assert!(transfer(&mut cache, 0..5 * PAGE, Rights::Read).is_none());
-    assert_eq!((cache.bytes(), cache.take_report()), (PAGE, Some(Obstacle::ByteCap)));
+    assert_eq!((cache.bytes(), cache.take_report()), (PAGE, Some(RegisterError::ByteCap)));
 }

@@ -12,8 +12,8 @@ use rdma_sys::*;
 use super::{CompletionQueue, Device, Owned, Segment, check};
 use crate::address::Path;
 use crate::handshake::Endpoint;
-use crate::ledger::Ticket;
 use crate::port::Choice;
+use crate::send_queues::WorkId;
 
 type Mask = ibv_qp_attr_mask;
 
@@ -88,19 +88,18 @@ impl ReceiveQueue {
     ///
     /// # Safety
     /// Nothing else uses a buffer until its completion.
-    pub unsafe fn post(&self, buffers: impl Iterator<Item = (Ticket, Segment)>) -> io::Result<()> {
+    pub unsafe fn post(&self, buffers: impl Iterator<Item = (WorkId, Segment)>) -> io::Result<()> {
         const LIST: usize = 32;
         let mut buffers = buffers.peekable();
         let mut storage = blank!([(ibv_recv_wr, Segment); LIST]);
         let list = storage.as_mut_ptr();
         while buffers.peek().is_some() {
             let mut next = null_mut();
-            for (at, (ticket, segment)) in buffers.by_ref().take(LIST).enumerate() {
+            for (at, (work, segment)) in buffers.by_ref().take(LIST).enumerate() {
                 // SAFETY: `at` is within `storage`.
                 unsafe {
                     let (item, sg_list) = (list.add(at), &raw mut (*list.add(at)).1);
-                    *item =
-                        (ibv_recv_wr { wr_id: ticket.id(), next, sg_list, num_sge: 1 }, segment);
+                    *item = (ibv_recv_wr { wr_id: work.id(), next, sg_list, num_sge: 1 }, segment);
                     next = &raw mut (*item).0;
                 }
             }
@@ -217,15 +216,15 @@ impl QueuePair {
     #[inline]
     pub unsafe fn post(
         &self,
-        ticket: Ticket,
+        work: WorkId,
         mut segment: Segment,
         operation: Operation<'_>,
     ) -> io::Result<()> {
         let mut request = blank!(ibv_send_wr);
-        (request.wr_id, request.sg_list) = (ticket.id(), &raw mut segment);
+        (request.wr_id, request.sg_list) = (work.id(), &raw mut segment);
         // Some adapters take a segment of length 0 for one of 2 GiB.
         request.num_sge = (segment.length > 0).into();
-        if ticket.is_signalled() {
+        if work.is_signalled() {
             request.send_flags = ibv_send_flags::IBV_SEND_SIGNALED.0;
         }
         match operation {
@@ -254,9 +253,9 @@ impl QueuePair {
     ///
     /// # Safety
     /// Nothing else uses the buffer until its completion.
-    pub unsafe fn post_receive(&self, ticket: Ticket, mut segment: Segment) -> io::Result<()> {
+    pub unsafe fn post_receive(&self, work: WorkId, mut segment: Segment) -> io::Result<()> {
         let mut request =
-            ibv_recv_wr { wr_id: ticket.id(), next: null_mut(), sg_list: &mut segment, num_sge: 1 };
+            ibv_recv_wr { wr_id: work.id(), next: null_mut(), sg_list: &mut segment, num_sge: 1 };
         // SAFETY: the request lasts for the call, and the caller vouches for the buffer.
         check(unsafe { ibv_post_recv(self.raw.as_ptr(), &mut request, &mut null_mut()) })
     }

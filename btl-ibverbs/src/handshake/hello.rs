@@ -3,14 +3,33 @@
 use oxmpi_btl::Rank;
 use siphasher::sip::SipHasher24;
 
-use super::{Endpoint, Stage};
 use crate::address::{Card, take};
+
+/// One end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub queue_pair: u32,
+    /// The sequence number of its first packet.
+    pub first_packet: u32,
+}
+
+/// How far the sender of a datagram has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// It does not know the peer's end.
+    #[default]
+    Asking,
+    /// It can receive, but does not know whether the peer can.
+    Joined,
+    /// It can send, and needs no answer.
+    Open,
+}
 
 /// Marks datagrams as this job's, without putting the job's secret on the wire.
 #[derive(Clone, Copy)]
-pub struct Seal(pub [u8; 16]);
+pub struct JobKey(pub [u8; 16]);
 
-impl Seal {
+impl JobKey {
     fn of(self, bytes: &[u8]) -> u64 {
         SipHasher24::new_with_key(&self.0).hash(bytes)
     }
@@ -42,19 +61,19 @@ pub struct Hello {
 impl Hello {
     pub const LEN: usize = 17 + Card::LEN + 8;
 
-    pub fn encode(&self, seal: Seal) -> Vec<u8> {
+    pub fn encode(&self, job_key: JobKey) -> Vec<u8> {
         let words = [self.from, self.to, self.endpoint.queue_pair, self.endpoint.first_packet];
         let mut bytes = words.map(u32::to_le_bytes).concat();
         bytes.push(self.stage as u8);
         bytes.extend(self.card.encode());
-        bytes.extend(seal.of(&bytes).to_le_bytes());
+        bytes.extend(job_key.of(&bytes).to_le_bytes());
         bytes
     }
 
     /// Reads a datagram, unless it is not from this job.
-    pub fn decode(bytes: &[u8], seal: Seal) -> Option<Self> {
+    pub fn decode(bytes: &[u8], job_key: JobKey) -> Option<Self> {
         let (mut body, mark) = bytes.split_last_chunk()?;
-        if u64::from_le_bytes(*mark) != seal.of(body) {
+        if u64::from_le_bytes(*mark) != job_key.of(body) {
             return None;
         }
         let mut word = || take(&mut body).map(u32::from_le_bytes);
@@ -70,26 +89,29 @@ impl Hello {
 mod tests {
     use super::*;
     use crate::address::tests::native;
-    use crate::seeded::Seeded;
+    use crate::fuzz::damage;
+    use fastrand::Rng;
 
     #[test]
     fn only_an_intact_datagram_of_this_job_is_read() {
-        let (seal, mut seeded) = (Seal([7; 16]), Seeded(3));
-        let endpoint = Endpoint { queue_pair: 77, first_packet: seal.first_packet(1, 2) };
-        let card = Card { address: native(3), doorbell: 5 };
+        let (job_key, mut random) = (JobKey([7; 16]), Rng::with_seed(3));
+        let endpoint = Endpoint { queue_pair: 77, first_packet: job_key.first_packet(1, 2) };
+        let card = Card { address: native(3), ud_pair: 5, frame: 8256 };
         for stage in [Stage::Asking, Stage::Joined, Stage::Open] {
             let hello = Hello { from: 1, to: 2, endpoint, stage, card };
-            let bytes = hello.encode(seal);
-            assert_eq!((bytes.len(), Hello::decode(&bytes, seal)), (Hello::LEN, Some(hello)));
-            assert_eq!(Hello::decode(&bytes, Seal([8; 16])), None);
-            assert!((0..1000).all(|_| Hello::decode(&seeded.damage(&bytes), seal).is_none()));
+            let bytes = hello.encode(job_key);
+            assert_eq!((bytes.len(), Hello::decode(&bytes, job_key)), (Hello::LEN, Some(hello)));
+            assert_eq!(Hello::decode(&bytes, JobKey([8; 16])), None);
+            assert!(
+                (0..1000).all(|_| Hello::decode(&damage(&mut random, &bytes), job_key).is_none())
+            );
         }
     }
 
     #[test]
     fn derived_numbers_fit_their_fields() {
-        for seal in (0..=255).map(|byte| Seal([byte; 16])) {
-            assert!(seal.queue_key() < 1 << 31 && seal.first_packet(0, 1) < 1 << 24);
+        for job_key in (0..=255).map(|byte| JobKey([byte; 16])) {
+            assert!(job_key.queue_key() < 1 << 31 && job_key.first_packet(0, 1) < 1 << 24);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
-use crate::seeded::Seeded;
+use fastrand::Rng;
 
 #[derive(Default)]
 struct Node {
@@ -38,7 +38,7 @@ impl World {
 
     fn deliver(&mut self, (from, to, endpoint, stage): (Rank, Rank, Endpoint, Stage)) {
         let node = &mut self.nodes[to as usize];
-        if node.handshakes.hear(from, endpoint, stage) {
+        if node.handshakes.on_datagram(from, endpoint, stage) {
             if self.planted == Planted::ReplacedConnection && stage == Stage::Asking {
                 node.pairs.remove(&from);
             }
@@ -47,12 +47,12 @@ impl World {
     }
 
     /// Does what a rank does in one poll, and tries to send one frame.
-    fn step(&mut self, rank: Rank, now: Duration, seeded: &mut Seeded) -> Result<(), &'static str> {
+    fn step(&mut self, rank: Rank, now: Duration, random: &mut Rng) -> Result<(), &'static str> {
         let node = &mut self.nodes[rank as usize];
         if self.planted != Planted::NoRetries {
             node.handshakes.advance(now);
         }
-        if let Some(&peer) = node.unsent.iter().nth(seeded.below(node.unsent.len().max(1))) {
+        if let Some(&peer) = node.unsent.iter().nth(random.usize(..node.unsent.len().max(1))) {
             node.handshakes.want(peer, now);
             if node.handshakes.is_open(peer) {
                 node.unsent.remove(&peer);
@@ -60,7 +60,7 @@ impl World {
                 if ours.1 != Some(theirs.0) || theirs.1 != Some(ours.0) {
                     return Err("a frame was lost");
                 }
-                self.nodes[peer as usize].handshakes.hear_frame(rank);
+                self.nodes[peer as usize].handshakes.on_frame(rank);
             }
         }
         while let Some((peer, stage)) = self.nodes[rank as usize].handshakes.next_datagram() {
@@ -71,17 +71,17 @@ impl World {
     }
 
     fn is_quiet(&self) -> bool {
-        let is_done = |node: &Node| node.unsent.is_empty() && node.handshakes.owed.is_empty();
+        let is_done = |node: &Node| node.unsent.is_empty() && node.handshakes.unsent.is_empty();
         self.datagrams.is_empty() && self.nodes.iter().all(is_done)
     }
 }
 
 fn storm(seed: u64, planted: Planted) -> Result<(), &'static str> {
-    let mut seeded = Seeded(seed);
-    let size = 2 + seeded.below(7);
-    let (loss, shyness) = (seeded.below(60), seeded.below(3));
+    let mut random = Rng::with_seed(seed);
+    let size = 2 + random.usize(..7);
+    let (loss, sparsity) = (random.usize(..60), random.usize(..3));
     let nodes = (0..size as Rank).map(|rank| {
-        let unsent = (0..size as Rank).filter(|&to| to != rank && seeded.below(3) >= shyness);
+        let unsent = (0..size as Rank).filter(|&to| to != rank && random.usize(..3) >= sparsity);
         Node { unsent: unsent.collect(), ..Node::default() }
     });
     let mut world = World { nodes: nodes.collect(), datagrams: Vec::new(), pairs_made: 0, planted };
@@ -90,13 +90,13 @@ fn storm(seed: u64, planted: Planted) -> Result<(), &'static str> {
             let has_one_each = world.pairs_made as usize <= size * (size - 1);
             return if has_one_each { Ok(()) } else { Err("a second connection was made") };
         }
-        world.step(seeded.below(size) as Rank, Duration::from_millis(tick), &mut seeded)?;
-        if !world.datagrams.is_empty() && !seeded.one_in(3) {
-            let datagram = world.datagrams.swap_remove(seeded.below(world.datagrams.len()));
-            if seeded.one_in(8) {
+        world.step(random.usize(..size) as Rank, Duration::from_millis(tick), &mut random)?;
+        if !world.datagrams.is_empty() && random.usize(..3) != 0 {
+            let datagram = world.datagrams.swap_remove(random.usize(..world.datagrams.len()));
+            if random.usize(..8) == 0 {
                 world.datagrams.push(datagram);
             }
-            if seeded.below(100) >= loss {
+            if random.usize(..100) >= loss {
                 world.deliver(datagram);
             }
         }
@@ -123,24 +123,38 @@ fn the_simulation_catches_a_replaced_connection_and_a_missing_retry() {
 fn a_joined_connection_ignores_another_endpoint() {
     let mut handshakes = Handshakes::default();
     let endpoint = |queue_pair| Endpoint { queue_pair, first_packet: 0 };
-    assert!(handshakes.hear(1, endpoint(5), Stage::Asking));
-    assert!(!handshakes.hear(1, endpoint(6), Stage::Joined));
+    assert!(handshakes.on_datagram(1, endpoint(5), Stage::Asking));
+    assert!(!handshakes.on_datagram(1, endpoint(6), Stage::Joined));
     assert!(!handshakes.is_open(1));
 }
 
 #[test]
 fn a_silent_peer_is_asked_ever_more_slowly_and_reported_once() {
-    let mut handshakes = Handshakes::default();
+    let warn_after = Duration::from_secs(50);
+    let mut handshakes = Handshakes::new(Ibverbs { warn_after, ..Ibverbs::DEFAULT });
     handshakes.want(4, Duration::ZERO);
     let (mut asked, mut reports) = (0, Vec::new());
-    while let Some(now) = handshakes.deadline().filter(|&now| now < 3 * PATIENCE) {
+    while let Some(now) = handshakes.deadline().filter(|&now| now < 3 * warn_after) {
         reports.extend(handshakes.advance(now).map(|peer| (peer, now.as_secs())));
         asked += std::iter::from_fn(|| handshakes.next_datagram()).count();
     }
-    assert_eq!(reports, [(4, PATIENCE.as_secs())]);
-    assert!((180..190).contains(&asked), "{asked}");
+    assert_eq!(reports, [(4, warn_after.as_secs())]);
+    assert!((150..160).contains(&asked), "{asked}");
 
-    assert!(handshakes.hear(4, Endpoint { queue_pair: 1, first_packet: 0 }, Stage::Joined));
-    handshakes.advance(3 * PATIENCE);
+    assert!(handshakes.on_datagram(4, Endpoint { queue_pair: 1, first_packet: 0 }, Stage::Joined));
+    handshakes.advance(3 * warn_after);
     assert_eq!(handshakes.deadline(), None);
+}
+
+#[test]
+fn a_rank_that_polls_once_a_day_connects_in_its_first_poll() {
+    let [mut rare, mut busy] = [(); 2].map(|()| Handshakes::default());
+    let endpoint = |queue_pair| Endpoint { queue_pair, first_packet: 0 };
+    let day = Duration::from_secs(86_400);
+    rare.want(1, Duration::ZERO);
+    assert!(busy.on_datagram(0, endpoint(5), rare.next_datagram().unwrap().1));
+    let (_, answer) = busy.next_datagram().unwrap();
+    busy.advance(day);
+    assert!(rare.on_datagram(1, endpoint(6), answer));
+    assert_eq!((rare.advance(day), rare.is_open(1)), (None, true));
 }

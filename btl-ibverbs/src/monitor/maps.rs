@@ -40,7 +40,8 @@ fn parse(line: &str) -> Option<(Span, bool)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::seeded::Seeded;
+    use crate::fuzz::damage;
+    use fastrand::Rng;
 
     const MAPS: &[u8] = b"\
 1000-2000 rw-p 00001000 fe:00 77    /opt/caf\xe9 au lait
@@ -67,9 +68,9 @@ a000-b000 r--p 00000000 00:00 0
 
     #[test]
     fn damaged_text_never_yields_less_than_the_buffer() {
-        let mut seeded = Seeded(4);
+        let mut random = Rng::with_seed(4);
         for _ in 0..2000 {
-            let found = private_mappings(&seeded.damage(MAPS)[..], &(0x3000..0x5000));
+            let found = private_mappings(&damage(&mut random, MAPS)[..], &(0x3000..0x5000));
             assert!(found.is_none_or(|found| found.start <= 0x3000 && found.end >= 0x5000));
         }
     }

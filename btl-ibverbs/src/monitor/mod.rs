@@ -4,25 +4,30 @@
 //! read, perhaps holding the allocator's lock. So a thread of our own reads the events, and neither
 //! it nor anyone who holds the log's lock ever allocates or frees.
 //!
+//! Two calls replace pages with no event. `shmat(SHM_REMAP)` also replaces the mapping, which
+//! [`Watcher::is_watched`] finds. `MADV_GUARD_INSTALL` leaves no trace that an unprivileged process can
+//! read, so on a kernel that has it the monitor starts only if the user rules it out.
+//!
 //! There is one monitor for the process, and it never stops. A mapping can have only one watcher,
 //! and a forked child that holds the descriptor would keep the watches alive with no one reading.
 
 mod maps;
+mod probe;
+mod spawn;
 #[cfg(test)]
 mod tests;
-mod trial;
 mod userfault;
 
 use std::fs::File;
 use std::io::{self, BufReader};
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use rustix::io::Errno;
 
 use crate::cache::Span;
+use spawn::spawn;
 use userfault::Userfault;
 
 /// A reader that falls further behind than this is told that everything has changed.
@@ -36,6 +41,13 @@ struct Log {
     written: usize,
 }
 
+impl Log {
+    fn push(&mut self, span: Span) {
+        self.spans[self.written % LOG_LEN] = span;
+        self.written += 1;
+    }
+}
+
 struct Monitor {
     userfault: Userfault,
     /// Held from before an event is read until it is noted, so that whoever learns that it has been
@@ -46,7 +58,7 @@ struct Monitor {
 
 impl Monitor {
     fn start() -> io::Result<Arc<Self>> {
-        trial::run()?;
+        probe::run()?;
         let monitor = Arc::new(Self {
             userfault: Userfault::open()?,
             log: Mutex::new(Log { spans: [const { 0..0 }; LOG_LEN], written: 0 }),
@@ -70,11 +82,7 @@ impl Monitor {
             self.userfault.wait();
             let mut log = self.log();
             match self.userfault.read() {
-                Ok(span) => {
-                    let slot = log.written % LOG_LEN;
-                    log.spans[slot] = span;
-                    log.written += 1;
-                }
+                Ok(spans) => spans.for_each(|span| log.push(span)),
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 // The program has closed the descriptor. Nothing is settled from now on.
                 Err(_) => return,
@@ -85,20 +93,6 @@ impl Monitor {
     fn log(&self) -> MutexGuard<'_, Log> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Starts a thread that takes none of the program's signals.
-fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let thread = thread::Builder::new().name("oxmpi-monitor".into()).spawn(body);
-    // SAFETY: the call above filled `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread
 }
 
 /// The number of threads that the monitor is running.
@@ -114,7 +108,10 @@ pub struct Watcher {
 
 impl Watcher {
     /// Starts the monitor if need be, or says why there can be none.
-    pub fn new() -> Result<Self, &'static str> {
+    pub fn new(may_use_guards: bool) -> Result<Self, &'static str> {
+        if may_use_guards && probe::has_guard_regions() {
+            return Err("this kernel does not report the pages that MADV_GUARD_INSTALL drops");
+        }
         let monitor = MONITOR.get_or_init(|| {
             Monitor::start().map_err(|error| format!("userfaultfd is not usable: {error}"))
         });
@@ -129,7 +126,19 @@ impl Watcher {
     pub fn watch(&self, span: &Span) -> bool {
         let maps = File::open("/proc/self/maps").map(BufReader::new);
         let mappings = maps.ok().and_then(|maps| maps::private_mappings(maps, span));
-        mappings.is_some_and(|mappings| self.monitor.userfault.watch(&mappings).is_ok())
+        let Some(mappings) = mappings else { return false };
+        let was_watched = self.is_watched(&mappings);
+        let is_watched = self.monitor.userfault.watch(&mappings).is_ok();
+        if !was_watched {
+            // They may have replaced watched ones with no event, which watching them would hide.
+            self.monitor.log().push(mappings);
+        }
+        is_watched
+    }
+
+    /// Whether the mappings that held `span` when it was watched still do.
+    pub fn is_watched(&self, span: &Span) -> bool {
+        self.monitor.userfault.is_watched(span)
     }
 
     /// Whether [`next_change`](Self::next_change) will yield every change made so far.

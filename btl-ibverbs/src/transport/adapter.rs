@@ -5,22 +5,18 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use oxmpi_btl::Fault;
+use oxmpi_tuning::ibverbs::Ibverbs;
 use rustix::event::epoll;
 
-use crate::budget::{DATAGRAM, FRAME, Memlock, Pools, Size};
+use crate::budget::{DATAGRAM, Memlock, Pools, Size};
 use crate::ffi::{CompletionQueue, Device, Pool, QueuePair, ReceiveQueue};
-use crate::ledger::{Purpose, Ticket};
 use crate::port::Choice;
-
-/// Devices do not say how much they can send inline, so these are tried in turn. The first makes
-/// a request fill four cache lines on ConnectX adapters.
-const INLINE_SIZES: [usize; 5] = [MOST_INLINE, 128, 64, 32, 0];
-pub const MOST_INLINE: usize = 220;
+use crate::send_queues::{WorkId, WorkKind};
 
 /// Fields are dropped in order: queue pairs before their queues, and those before their memory.
 pub struct Adapter {
     /// Takes connection requests.
-    pub doorbell: QueuePair,
+    pub ud_pair: QueuePair,
     receives: ReceiveQueue,
     pub completions: CompletionQueue,
     /// Send buffers, then receive buffers.
@@ -39,26 +35,33 @@ pub struct Adapter {
 
 impl Adapter {
     /// Opens `port` with the largest pools that the device and the memlock limit allow.
-    pub fn open(port: Choice, queue_key: u32) -> Result<Self, Fault> {
+    pub fn open(port: Choice, queue_key: u32, tuning: &Ibverbs) -> Result<Self, Fault> {
+        let full = Pools::full(tuning);
         let device = Device::open(&port.device)
             .map_err(|error| Fault::new(format!("cannot open {port}: {error}")))?;
         let device = Arc::new(device);
         let mut refusal = io::Error::other("its queues are too short");
-        for pools in Pools::candidates(Memlock::current()).filter(|&pools| fits(pools, &device)) {
-            match Self::with_pools(&device, &port, pools, queue_key) {
+        for pools in full.candidates(Memlock::current()).filter(|&pools| fits(pools, &device)) {
+            match Self::with_pools(&device, &port, pools, queue_key, tuning.max_inline) {
                 Ok(adapter) => return Ok(adapter),
                 Err(error) => refusal = error,
             }
         }
-        let least = Size(Pools::LEAST.bytes());
+        let least = Size(full.least().bytes());
         let advice = advice(&refusal);
         Err(Fault::new(format!(
             "cannot set up even {least} of registered memory on {port}: {refusal}{advice}"
         )))
     }
 
-    fn with_pools(device: &Arc<Device>, port: &Choice, pools: Pools, key: u32) -> io::Result<Self> {
-        let frames = Pool::new(device, pools.sends() + pools.receives, FRAME)?;
+    fn with_pools(
+        device: &Arc<Device>,
+        port: &Choice,
+        pools: Pools,
+        key: u32,
+        max_inline: usize,
+    ) -> io::Result<Self> {
+        let frames = Pool::new(device, pools.sends() + pools.receives, pools.frame)?;
         let depths = [pools.datagram_sends(), pools.datagram_receives()];
         let datagrams = Pool::new(device, depths.iter().sum(), DATAGRAM)?;
         let completions = CompletionQueue::new(device, pools.completions())?;
@@ -68,7 +71,7 @@ impl Adapter {
         }
         let mut adapter = Self {
             receives: ReceiveQueue::new(device, pools.receives)?,
-            doorbell: QueuePair::datagram(device, &completions, port, depths, key)?,
+            ud_pair: QueuePair::datagram(device, &completions, port, depths, key)?,
             completions,
             frames,
             datagrams,
@@ -79,7 +82,10 @@ impl Adapter {
             port: port.clone(),
             device: Arc::clone(device),
         };
-        for inline in INLINE_SIZES {
+        // Devices do not say how much they can send inline.
+        for inline in
+            [max_inline, 512, 256, 128, 64, 32, 0].into_iter().filter(|&it| it <= max_inline)
+        {
             adapter.inline = inline;
             match adapter.new_pair() {
                 Ok(_) => break,
@@ -108,7 +114,10 @@ impl Adapter {
 
     fn refill(&mut self) -> io::Result<()> {
         let buffers = self.spent.drain(..).map(|buffer| {
-            (Ticket::unbooked(Purpose::Receive, buffer, 0), self.frames.segment(buffer, FRAME))
+            (
+                WorkId::unqueued(WorkKind::Receive, buffer, 0),
+                self.frames.segment(buffer, self.pools.frame),
+            )
         });
         // SAFETY: a spent buffer is not read again until its next completion.
         unsafe { self.receives.post(buffers) }
@@ -116,9 +125,9 @@ impl Adapter {
 
     /// Takes back a buffer whose datagram has been read.
     pub fn await_datagram(&self, buffer: u16) -> io::Result<()> {
-        let ticket = Ticket::unbooked(Purpose::DatagramReceive, buffer, 0);
+        let work = WorkId::unqueued(WorkKind::DatagramReceive, buffer, 0);
         // SAFETY: the buffer is not read again until its next completion.
-        unsafe { self.doorbell.post_receive(ticket, self.datagrams.segment(buffer, DATAGRAM)) }
+        unsafe { self.ud_pair.post_receive(work, self.datagrams.segment(buffer, DATAGRAM)) }
     }
 }
 

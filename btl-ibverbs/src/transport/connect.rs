@@ -1,14 +1,16 @@
 //! Carries out the handshake, and the goodbyes that end a connection.
 
 use oxmpi_btl::{Busy, Fault, Rank, Refusal};
+use oxmpi_tuning::log;
 
 use super::adapter::advice;
-use super::{Goodbye, Link, NO_LINK, State, Verbs};
+use super::link::{Goodbye, Link, State};
+use super::{NO_LINK, Verbs};
 use crate::address::Card;
 use crate::budget::DATAGRAM;
 use crate::ffi::{AddressHandle, Operation};
-use crate::handshake::{Endpoint, Hello, PATIENCE};
-use crate::ledger::{Purpose, Ticket};
+use crate::handshake::{Endpoint, Hello};
+use crate::send_queues::{WorkId, WorkKind};
 
 /// A datagram is received after room for a global route header, whether or not it had one.
 const ROUTE_HEADER: usize = 40;
@@ -49,6 +51,11 @@ impl Verbs {
     }
 
     fn add_link(&mut self, peer: Rank, card: Card) -> Result<(), Fault> {
+        if card.frame as usize != self.adapter.pools.frame {
+            let cause = "it has another ibverbs.piece: give all ranks one OXMPI_TUNE";
+            return Err(self.peer_fault(peer, "connect to", cause));
+        }
+        log!(self.log, Transport, "ibverbs: connecting to {}", self.describe_route(peer));
         let pair = match self.adapter.new_pair() {
             // An adapter's queues count against the same limit as the cache.
             Err(_) if self.cache.evict_idle() => self.adapter.new_pair(),
@@ -68,14 +75,14 @@ impl Verbs {
         self.link_of[peer as usize] = self.links.len() as u32;
         self.links.push(Link {
             pair,
-            account: Default::default(),
+            usage: Default::default(),
             state: State::Unused,
             peer,
             path,
-            doorbell: (handle, card.doorbell),
+            ud_pair: (handle, card.ud_pair),
             puts: Default::default(),
             goodbye: Goodbye::Unposted,
-            has_heard_goodbye: false,
+            has_received_goodbye: false,
             is_in_backlog: false,
         });
         Ok(())
@@ -87,27 +94,27 @@ impl Verbs {
         self.peer_fault(peer, "find a route to", cause)
     }
 
-    /// Sends what the handshake owes, as far as there are buffers.
+    /// Sends the datagrams that are due, as far as there are buffers.
     pub(super) fn send_datagrams(&mut self) -> Result<(), Fault> {
         while let Some(&buffer) = self.free_datagrams.last()
             && let Some((peer, stage)) = self.handshakes.next_datagram()
         {
             self.free_datagrams.pop();
             let link = &self.links[self.link_of[peer as usize] as usize];
-            let first_packet = self.seal.first_packet(self.rank, peer);
+            let first_packet = self.job_key.first_packet(self.rank, peer);
             let endpoint = Endpoint { queue_pair: link.pair.number(), first_packet };
             let hello = Hello { from: self.rank, to: peer, endpoint, stage, card: self.own_card() };
-            let (bytes, pool) = (hello.encode(self.seal), &self.adapter.datagrams);
+            let (bytes, pool) = (hello.encode(self.job_key), &self.adapter.datagrams);
             let segment = pool.segment(buffer, bytes.len());
-            let (to, queue_pair) = (&link.doorbell.0, link.doorbell.1);
-            let operation = Operation::Datagram { to, queue_pair, key: self.seal.queue_key() };
-            let ticket = Ticket::unbooked(Purpose::DatagramSend, buffer, peer);
+            let (to, queue_pair) = (&link.ud_pair.0, link.ud_pair.1);
+            let operation = Operation::Datagram { to, queue_pair, key: self.job_key.queue_key() };
+            let work = WorkId::unqueued(WorkKind::DatagramSend, buffer, peer);
             // SAFETY: the buffer was free and has room, and is not used again until its completion.
             let posted = unsafe {
                 pool.start(buffer).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                self.adapter.doorbell.post(ticket, segment, operation)
+                self.adapter.ud_pair.post(work, segment, operation)
             };
-            posted.map_err(|error| self.peer_fault(peer, "call", error))?;
+            posted.map_err(|error| self.peer_fault(peer, "send a connection request to", error))?;
             self.counts.datagrams_sent += 1;
         }
         Ok(())
@@ -115,11 +122,11 @@ impl Verbs {
 
     /// Acts on the `len` bytes that have arrived in a datagram buffer.
     #[cold]
-    pub(super) fn hear_datagram(&mut self, buffer: u16, len: usize) -> Result<(), Fault> {
+    pub(super) fn receive_datagram(&mut self, buffer: u16, len: usize) -> Result<(), Fault> {
         let start = self.adapter.datagrams.start(buffer);
         // SAFETY: the adapter has finished with the buffer, all of which is initialised.
         let bytes = unsafe { std::slice::from_raw_parts(start, len.min(DATAGRAM)) };
-        let hello = bytes.get(ROUTE_HEADER..).and_then(|bytes| Hello::decode(bytes, self.seal));
+        let hello = bytes.get(ROUTE_HEADER..).and_then(|bytes| Hello::decode(bytes, self.job_key));
         self.adapter.await_datagram(buffer).map_err(|error| self.port_fault(error))?;
         let is_for_us = |hello: &Hello| {
             hello.to == self.rank
@@ -133,9 +140,9 @@ impl Verbs {
         if self.link_of[peer as usize] == NO_LINK {
             self.add_link(peer, card)?;
         }
-        if self.handshakes.hear(peer, endpoint, stage) {
+        if self.handshakes.on_datagram(peer, endpoint, stage) {
             let link = &self.links[self.link_of[peer as usize] as usize];
-            let first_packet = self.seal.first_packet(self.rank, peer);
+            let first_packet = self.job_key.first_packet(self.rank, peer);
             link.pair
                 .join(&self.adapter.port, &link.path, endpoint, first_packet, self.config.timeout)
                 .map_err(|error| self.no_route(peer, card, error))?;
@@ -150,8 +157,8 @@ impl Verbs {
             self.directory.warn(&format!(
                 "still waiting for {} to accept a connection, after {} s. It does so in its next \
                  MPI call. If it is in one, the fabric is not passing packets: {OTHER_NETWORK}",
-                self.way_to(peer),
-                PATIENCE.as_secs(),
+                self.describe_route(peer),
+                self.config.tuning.warn_after.as_secs(),
             ));
         }
         self.send_datagrams()
@@ -163,7 +170,7 @@ impl Verbs {
         let link = &mut self.links[index as usize];
         link.state = State::Active;
         self.unfinished += 1;
-        self.handshakes.hear_frame(link.peer);
+        self.handshakes.on_frame(link.peer);
         if self.is_closing { self.end(index) } else { Ok(()) }
     }
 
@@ -177,15 +184,15 @@ impl Verbs {
         self.post_backlog_of(index)
     }
 
-    /// The peer is closing. It is answered in kind, so that it knows it has had all our frames.
-    pub(super) fn hear_goodbye(&mut self, index: u32) -> Result<(), Fault> {
-        self.step_towards_end(index, |link| link.has_heard_goodbye = true);
+    /// The peer is closing. It gets a goodbye too, so that it knows it has had all our frames.
+    pub(super) fn receive_goodbye(&mut self, index: u32) -> Result<(), Fault> {
+        self.advance_close(index, |link| link.has_received_goodbye = true);
         self.end(index)
     }
 
-    pub(super) fn step_towards_end(&mut self, index: u32, step: impl FnOnce(&mut Link)) {
+    pub(super) fn advance_close(&mut self, index: u32, step: impl FnOnce(&mut Link)) {
         let link = &mut self.links[index as usize];
-        let has_ended = |link: &Link| link.has_heard_goodbye && link.goodbye == Goodbye::Done;
+        let has_ended = |link: &Link| link.has_received_goodbye && link.goodbye == Goodbye::Done;
         let had_ended = has_ended(link);
         step(link);
         self.unfinished -= usize::from(has_ended(link) && !had_ended);

@@ -1,7 +1,8 @@
-//! The transport itself: it acts on what the handshake, the ledger and the cache decide.
+//! The transport itself: it acts on what the handshake, the send queues and the cache decide.
 
 mod adapter;
 mod connect;
+mod link;
 mod open;
 mod progress;
 mod put;
@@ -17,20 +18,19 @@ use oxmpi_btl::{
     Access, Armed, Directory, Fault, Limits, OneSided, Put, Rank, RawBytesMut, Receiver, Refusal,
     Registration, RemoteKey, Taken, Transport,
 };
+use oxmpi_tuning::Log;
 use slab::Slab;
 
-use crate::address::{Card, Path};
-use crate::budget::FRAME;
-use crate::cache::{Cache, Lease};
-use crate::ffi::{AddressHandle, QueuePair};
-use crate::handshake::{Handshakes, Seal};
-use crate::ledger::{Account, Ledger};
+use crate::address::Card;
+use crate::backlog::Backlog;
+use crate::cache::{Cache, Lease, span};
+use crate::handshake::{Handshakes, JobKey};
+use crate::send_queues::SendQueues;
 use crate::settings::Config;
-use adapter::{Adapter, MOST_INLINE};
+use adapter::Adapter;
+use link::Link;
 pub use open::{describe, is_expected};
 
-/// Below this, copying at both ends takes less time than a rendezvous's extra round trip.
-const EAGER: usize = 32 << 10;
 /// In `Verbs::link_of`, for a peer that has no connection.
 const NO_LINK: u32 = u32::MAX;
 
@@ -45,58 +45,38 @@ pub struct Verbs {
     link_of: Vec<u32>,
     handshakes: Handshakes,
     free_datagrams: Vec<u16>,
-    ledger: Ledger,
+    send_queues: SendQueues,
     /// Holds a frame that is to be sent inline.
-    scratch: Box<[u8; MOST_INLINE]>,
+    scratch: Box<[u8]>,
     /// The length of the frame between `reserve` and `commit`.
     reserved: usize,
     exposed: Slab<Lease>,
     /// Links that have part of a put or a goodbye to post when there is room.
-    backlog: Vec<u32>,
+    backlog: Backlog,
     /// Links that have carried frames and not yet ended in good order.
     unfinished: usize,
     is_closing: bool,
     /// Whether something was refused since a poll last said that anything moved.
     has_refused: bool,
-    chores: progress::Chores,
+    timers: Timers,
     began: Instant,
     counts: Counts,
 
     rank: Rank,
-    seal: Seal,
+    job_key: JobKey,
     config: Config,
+    log: Log,
     directory: Arc<dyn Directory>,
 }
 
-/// The connection to one peer.
-struct Link {
-    pair: QueuePair,
-    account: Account,
-    state: State,
-    peer: Rank,
-    path: Path,
-    doorbell: (AddressHandle, u32),
-    puts: put::Queue,
-    goodbye: Goodbye,
-    has_heard_goodbye: bool,
-    is_in_backlog: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    /// No frame has passed, so neither end owes the other anything.
-    Unused,
-    Active,
-    /// A goodbye has been said or heard. The peer takes no more frames from this rank.
-    Ending,
-}
-
-/// This rank's goodbye. It follows all its frames, and tells the peer that its exit is no failure.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Goodbye {
-    Unposted,
-    Posted,
-    Done,
+/// When to read asynchronous events, probe peers, and free unmapped pages.
+#[derive(Default)]
+struct Timers {
+    /// The polls until the clock is read again.
+    polls_left: u32,
+    last_read: Duration,
+    due: Duration,
+    next_probed: usize,
 }
 
 #[derive(Default)]
@@ -114,13 +94,20 @@ struct Counts {
 }
 
 impl Verbs {
+    /// The name by which `OXMPI_BTL` knows this transport.
+    pub const NAME: &'static str = "ibverbs";
+
     /// What peers need to reach this rank.
     pub fn card(&self) -> Vec<u8> {
         self.own_card().encode()
     }
 
     fn own_card(&self) -> Card {
-        Card { address: self.adapter.port.address, doorbell: self.adapter.doorbell.number() }
+        Card {
+            address: self.adapter.port.address,
+            ud_pair: self.adapter.ud_pair.number(),
+            frame: self.adapter.pools.frame as u32,
+        }
     }
 
     fn now(&self) -> Duration {
@@ -128,13 +115,13 @@ impl Verbs {
     }
 
     /// Names `peer` and the port, for messages.
-    fn way_to(&self, peer: Rank) -> String {
+    fn describe_route(&self, peer: Rank) -> String {
         format!("rank {peer} on {} through {}", self.directory.host(peer), self.adapter.port)
     }
 
     #[cold]
     fn peer_fault(&self, peer: Rank, action: &str, cause: impl Display) -> Fault {
-        Fault::new(format!("cannot {action} {}: {cause}", self.way_to(peer)))
+        Fault::new(format!("cannot {action} {}: {cause}", self.describe_route(peer)))
     }
 
     #[cold]
@@ -149,7 +136,13 @@ impl Transport for Verbs {
     }
 
     fn limits(&self) -> Limits {
-        Limits { max_frame: FRAME, eager: EAGER, put_from: Some(EAGER), poll_is_costly: false }
+        let tuning = &self.config.tuning;
+        Limits {
+            max_frame: self.adapter.pools.frame,
+            eager: tuning.eager,
+            put_from: Some(tuning.rdma_from),
+            poll_is_costly: false,
+        }
     }
 
     fn reaches(&mut self, peer: Rank) -> Result<bool, Fault> {
@@ -253,7 +246,7 @@ unsafe impl OneSided for Verbs {
 
 impl Registration for Verbs {
     unsafe fn adopt(&mut self, start: *mut u8, len: usize) {
-        self.cache.adopt(put::span(start, len));
+        self.cache.adopt(span(start, len));
     }
 
     fn disown(&mut self, start: *mut u8) {

@@ -5,18 +5,19 @@ use std::time::Instant;
 
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{Directory, Fault, Identity};
+use oxmpi_tuning::Log;
 
-use super::adapter::{Adapter, MOST_INLINE};
+use super::adapter::Adapter;
 use super::registry::{Pinning, caps};
 use super::{NO_LINK, Verbs};
 use crate::budget::{Memlock, Pools, Size};
 use crate::cache::Cache;
-use crate::handshake::Seal;
-use crate::ledger::Ledger;
+use crate::handshake::{Handshakes, JobKey};
+use crate::send_queues::SendQueues;
 use crate::settings::Config;
 use crate::{ffi, port};
 
-fn open_adapter(config: &Config, seal: Seal) -> Result<(Adapter, Pinning), Fault> {
+fn open_adapter(config: &Config, job_key: JobKey) -> Result<(Adapter, Pinning), Fault> {
     let ports = ffi::ports().map_err(|error| Fault::new(format!("no RDMA device: {error}")))?;
     let port = port::choose(&ports, config)?;
     let kernel_copies_on_fork = ffi::protect_forks().map_err(|error| {
@@ -24,7 +25,7 @@ fn open_adapter(config: &Config, seal: Seal) -> Result<(Adapter, Pinning), Fault
             "cannot make registered memory safe from fork: {error}; set RDMAV_FORK_SAFE=1"
         ))
     })?;
-    let adapter = Adapter::open(port, seal.queue_key())?;
+    let adapter = Adapter::open(port, job_key.queue_key(), &config.tuning)?;
     let pinning = Pinning::new(&adapter, config, kernel_copies_on_fork);
     Ok((adapter, pinning))
 }
@@ -36,29 +37,30 @@ impl Verbs {
         settings: &Settings,
         directory: Arc<dyn Directory>,
     ) -> Result<Self, Fault> {
-        let (config, seal) = (Config::read(settings)?, Seal(identity.secret));
-        let (adapter, pinning) = open_adapter(&config, seal)?;
+        let (config, job_key) = (Config::read(settings)?, JobKey(identity.secret));
+        let (adapter, pinning) = open_adapter(&config, job_key)?;
         Ok(Self {
             links: Vec::new(),
             cache: Cache::new(pinning, caps(&adapter, &config)),
             link_of: vec![NO_LINK; identity.size as usize],
-            handshakes: Default::default(),
+            handshakes: Handshakes::new(config.tuning),
             free_datagrams: (0..adapter.pools.datagram_sends() as u16).collect(),
-            ledger: Ledger::new(adapter.pools),
+            send_queues: SendQueues::new(adapter.pools, config.tuning.signal_every),
+            scratch: vec![0; adapter.inline].into(),
             adapter,
-            scratch: Box::new([0; MOST_INLINE]),
             reserved: 0,
             exposed: Default::default(),
-            backlog: Vec::new(),
+            backlog: Default::default(),
             unfinished: 0,
             is_closing: false,
             has_refused: false,
-            chores: Default::default(),
+            timers: Default::default(),
             began: Instant::now(),
             counts: Default::default(),
             rank: identity.rank,
-            seal,
+            job_key,
             config,
+            log: Log::from_settings(settings, identity.rank)?,
             directory,
         })
     }
@@ -76,12 +78,13 @@ pub fn is_expected(settings: &Settings) -> bool {
 /// Sets the transport up as a rank here would, and says in a few lines what it found.
 pub fn describe(settings: &Settings) -> Result<Vec<String>, Fault> {
     let config = Config::read(settings)?;
-    let (adapter, mut pinning) = open_adapter(&config, Seal([0; 16]))?;
+    let (adapter, mut pinning) = open_adapter(&config, JobKey([0; 16]))?;
     let (port, caps) = (&adapter.port, caps(&adapter, &config));
-    let shrunk = if adapter.pools == Pools::FULL {
+    let full = Pools::full(&config.tuning);
+    let shrunk = if adapter.pools == full {
         String::new()
     } else {
-        format!(", shrunk from {}", Size(Pools::FULL.bytes()))
+        format!(", shrunk from {}", Size(full.bytes()))
     };
     Ok(vec![
         format!("port {port}: {}, GID index {}", port.address, port.gid_index),

@@ -1,37 +1,22 @@
-//! Polling, sleeping, and what to make of failures.
+//! Polling, sleeping, and failed completions.
 
 use std::io;
-use std::time::Duration;
 
 use oxmpi_btl::{Armed, Fault, Flow, Rank, Receiver};
 
+use super::link::{Goodbye, State};
 use super::send::GOODBYE;
-use super::{Goodbye, NO_LINK, State, Verbs};
-use crate::budget::FRAME;
+use super::{NO_LINK, Verbs};
 use crate::ffi::Completion;
-use crate::ledger::{Purpose, Ticket};
-
-/// Polls between looks at the clock.
-const POLLS_PER_GLANCE: u32 = 256;
-const CHORE_INTERVAL: Duration = Duration::from_secs(1);
-/// Few, so that a large idle job puts next to nothing on the fabric.
-const PROBES_PER_ROUND: usize = 16;
-
-/// What is done now and then: reading asynchronous events, probing peers, and freeing unmapped pages.
-#[derive(Default)]
-pub struct Chores {
-    polls: u32,
-    due: Duration,
-    next_probed: usize,
-}
+use crate::send_queues::{WorkId, WorkKind};
 
 impl Verbs {
     #[inline]
     pub(super) fn progress(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         let moved = self.fetch()? && self.take_completions(receiver)?;
-        self.chores.polls += 1;
-        if self.chores.polls >= POLLS_PER_GLANCE || self.handshakes.deadline().is_some() {
-            self.mind_the_clock()?;
+        self.timers.polls_left = self.timers.polls_left.saturating_sub(1);
+        if self.timers.polls_left == 0 || self.handshakes.deadline().is_some() {
+            self.run_timers()?;
         }
         Ok(moved)
     }
@@ -44,25 +29,25 @@ impl Verbs {
     fn take_completions(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         let mut moved = std::mem::take(&mut self.has_refused);
         while let Some(completion) = self.adapter.completions.take() {
-            let ticket = Ticket::from_id(completion.id);
-            moved |= ticket.purpose != Purpose::Probe;
+            let work = WorkId::from_id(completion.id);
+            moved |= work.kind != WorkKind::Probe;
             if completion.has_failed() {
-                self.excuse(ticket, &completion)?;
+                self.check_failure(work, &completion)?;
             }
-            match (ticket.purpose, ticket.buffer) {
-                (Purpose::Receive, Some(buffer)) => {
+            match (work.kind, work.buffer) {
+                (WorkKind::Receive, Some(buffer)) => {
                     if self.deliver(buffer, &completion, receiver)? == Flow::Pause {
                         break;
                     }
                 }
-                (Purpose::DatagramReceive, Some(buffer)) => {
-                    self.hear_datagram(buffer, completion.len)?;
+                (WorkKind::DatagramReceive, Some(buffer)) => {
+                    self.receive_datagram(buffer, completion.len)?;
                 }
-                (Purpose::DatagramSend, Some(buffer)) => {
+                (WorkKind::DatagramSend, Some(buffer)) => {
                     self.free_datagrams.push(buffer);
                     self.send_datagrams()?;
                 }
-                _ => self.retire(ticket, receiver),
+                _ => self.retire(work, receiver),
             }
         }
         if !self.backlog.is_empty() {
@@ -82,7 +67,8 @@ impl Verbs {
         let peer = immediate & !GOODBYE;
         let index = self.link_of.get(peer as usize).copied().unwrap_or(NO_LINK);
         let link = self.links.get(index as usize).filter(|link| {
-            link.pair.number() == completion.queue_pair && (1..=FRAME).contains(&completion.len)
+            link.pair.number() == completion.queue_pair
+                && (1..=self.adapter.pools.frame).contains(&completion.len)
         });
         let Some(link) = link else {
             return Err(self.queue_pair_fault(completion.queue_pair, "a frame is malformed"));
@@ -99,7 +85,7 @@ impl Verbs {
             };
             receiver.frame(peer, frame)
         } else {
-            self.hear_goodbye(index)?;
+            self.receive_goodbye(index)?;
             Flow::Continue
         };
         self.adapter.recycle(buffer).map_err(|error| self.port_fault(error))?;
@@ -107,31 +93,33 @@ impl Verbs {
     }
 
     #[inline]
-    fn retire(&mut self, ticket: Ticket, receiver: &mut dyn Receiver) {
-        self.ledger.retire(&mut self.links[ticket.owner as usize].account, ticket);
-        if ticket.purpose == Purpose::Goodbye {
-            self.step_towards_end(ticket.owner, |link| link.goodbye = Goodbye::Done);
-        } else if ticket.purpose == Purpose::Notice
-            && let Some(token) = self.finish_put(ticket.owner)
+    fn retire(&mut self, work: WorkId, receiver: &mut dyn Receiver) {
+        self.send_queues.retire(&mut self.links[work.owner as usize].usage, work);
+        if work.kind == WorkKind::Goodbye {
+            self.advance_close(work.owner, |link| link.goodbye = Goodbye::Done);
+        } else if work.kind == WorkKind::Notice
+            && let Some(token) = self.finish_put(work.owner)
         {
             receiver.put_done(token);
         }
     }
 
-    /// Passes over a failed completion that does no harm. Any other is a fault.
+    /// Ignores a failed completion that does no harm. Any other is a fault.
     #[cold]
-    fn excuse(&mut self, ticket: Ticket, completion: &Completion) -> Result<(), Fault> {
+    fn check_failure(&mut self, work: WorkId, completion: &Completion) -> Result<(), Fault> {
         let status = completion.describe(&self.adapter.device);
-        let link = match ticket.purpose {
-            Purpose::Receive | Purpose::DatagramReceive => {
+        let link = match work.kind {
+            WorkKind::Receive | WorkKind::DatagramReceive => {
                 return Err(self.queue_pair_fault(completion.queue_pair, &status));
             }
-            Purpose::DatagramSend => return Err(self.peer_fault(ticket.owner, "call", status)),
-            _ => &self.links[ticket.owner as usize],
+            WorkKind::DatagramSend => {
+                return Err(self.peer_fault(work.owner, "send a connection request to", status));
+            }
+            _ => &self.links[work.owner as usize],
         };
         // Having had our goodbye and said its own, a peer may exit before its adapter has
         // acknowledged everything.
-        if link.has_heard_goodbye && link.puts.is_empty() {
+        if link.has_received_goodbye && link.puts.is_empty() {
             return Ok(());
         }
         let peer = link.peer;
@@ -139,7 +127,7 @@ impl Verbs {
         Err(if completion.suggests_a_lost_peer() {
             let message = format!(
                 "lost {}: {status}; it has probably died, or the fabric has failed",
-                self.way_to(peer)
+                self.describe_route(peer)
             );
             Fault::lost(peer, message)
         } else {
@@ -150,8 +138,10 @@ impl Verbs {
     /// A queue pair that has failed may refuse a request before its completion has been polled.
     #[cold]
     pub(super) fn explain_refused_post(&self, peer: Rank, error: io::Error) -> Fault {
-        let lost =
-            Fault::lost(peer, format!("lost {}: cannot post a send: {error}", self.way_to(peer)));
+        let lost = Fault::lost(
+            peer,
+            format!("lost {}: cannot post a send: {error}", self.describe_route(peer)),
+        );
         self.check_events().err().unwrap_or(lost)
     }
 
@@ -174,21 +164,24 @@ impl Verbs {
         }
     }
 
-    fn mind_the_clock(&mut self) -> Result<(), Fault> {
-        self.chores.polls = 0;
+    fn run_timers(&mut self) -> Result<(), Fault> {
+        let (now, tuning) = (self.now(), self.config.tuning);
+        // A rank that polls rarely reads the clock every time, or its checks would be rarer still.
+        let is_rare =
+            now - std::mem::replace(&mut self.timers.last_read, now) > tuning.check_every / 16;
+        self.timers.polls_left = if is_rare { 1 } else { tuning.polls_per_clock };
         if self.handshakes.deadline().is_some() {
             self.retry_handshakes()?;
         }
-        let now = self.now();
-        if now < self.chores.due {
+        if now < self.timers.due {
             return Ok(());
         }
-        self.chores.due = now + CHORE_INTERVAL;
+        self.timers.due = now + tuning.check_every;
         self.check_events()?;
         self.cache.forget_changed();
-        for _ in 0..self.links.len().min(PROBES_PER_ROUND) {
-            self.chores.next_probed = (self.chores.next_probed + 1) % self.links.len();
-            self.probe(self.chores.next_probed as u32)?;
+        for _ in 0..self.links.len().min(tuning.probes as usize) {
+            self.timers.next_probed = (self.timers.next_probed + 1) % self.links.len();
+            self.probe(self.timers.next_probed as u32)?;
         }
         Ok(())
     }
@@ -197,13 +190,13 @@ impl Verbs {
         // Either kind of event, left unread, would keep the descriptor readable.
         self.check_events()?;
         self.adapter.completions.consume_wake_ups();
-        self.mind_the_clock()?;
+        self.run_timers()?;
         self.adapter.completions.request_wake_up().map_err(|error| self.port_fault(error))?;
         if self.fetch()? {
             return Ok(Armed::Ready);
         }
-        let chores = (self.unfinished > 0).then_some(self.chores.due);
-        Ok(match chores.into_iter().chain(self.handshakes.deadline()).min() {
+        let timers = (self.unfinished > 0).then_some(self.timers.due);
+        Ok(match timers.into_iter().chain(self.handshakes.deadline()).min() {
             Some(when) => Armed::IdleFor(when.saturating_sub(self.now())),
             None => Armed::Idle,
         })

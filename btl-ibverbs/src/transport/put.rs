@@ -1,47 +1,38 @@
 //! Direct transfers: RDMA writes, then a frame that the connection delivers after them.
 
-use std::collections::VecDeque;
-
 use oxmpi_btl::{Access, Fault, Put, RemoteKey};
+use oxmpi_tuning::log;
 
-use super::{State, Verbs, registry};
-use crate::cache::{Lease, Rights, Span};
+use super::link::{Outgoing, State};
+use super::{Verbs, registry};
+use crate::cache::{Lease, Rights, Span, span};
 use crate::ffi::{Operation, Segment};
-use crate::ledger::Purpose;
-
-/// One link's puts, oldest first.
-#[derive(Default)]
-pub struct Queue {
-    puts: VecDeque<Outgoing>,
-    /// How many of them are wholly posted.
-    posted: usize,
-}
-
-impl Queue {
-    pub fn is_empty(&self) -> bool {
-        self.puts.is_empty()
-    }
-}
-
-struct Outgoing {
-    /// The part of the source that is yet to be posted, and where it goes.
-    rest: Span,
-    target: u64,
-    remote_key: u32,
-    lease: Lease,
-    notice: ([u8; 32], usize),
-    token: u64,
-}
-
-pub fn span(start: *const u8, len: usize) -> Span {
-    start.expose_provenance()..start.addr() + len
-}
+use crate::send_queues::WorkKind;
 
 impl Verbs {
     fn acquire(&mut self, span: Span, rights: Rights) -> Option<Lease> {
+        let len = span.len();
+        if len < self.config.tuning.uncached_rdma_from
+            && self.cache.allocation_of(&span).is_none()
+            && let Err(why) = self.cache.memory().watcher()
+        {
+            log!(self.log, Protocol, "ibverbs: {len} bytes are copied, since {why}");
+            return None;
+        }
+        let hits = self.cache.counts().hits;
         let lease = self.cache.acquire(span, rights);
-        if let Some(obstacle) = self.cache.take_report() {
-            let warning = registry::warning(obstacle, &self.cache, &self.adapter, &self.config);
+        log!(
+            self.log,
+            Protocol,
+            "ibverbs: {len} bytes {}",
+            match lease {
+                Some(_) if self.cache.counts().hits > hits => "are registered already",
+                Some(_) => "are registered afresh",
+                None => "cannot be registered, and are copied",
+            }
+        );
+        if let Some(error) = self.cache.take_report() {
+            let warning = registry::warning(error, &self.cache, &self.adapter, &self.config);
             self.directory.warn(&warning);
         }
         lease
@@ -96,13 +87,13 @@ impl Verbs {
             let Some(put) = link.puts.puts.get_mut(link.puts.posted) else { return Ok(true) };
             if put.rest.is_empty() {
                 let (notice, len) = put.notice;
-                if !self.try_send(index, Purpose::Notice, &notice[..len])? {
+                if !self.try_send(index, WorkKind::Notice, &notice[..len])? {
                     return Ok(false);
                 }
                 self.links[index as usize].puts.posted += 1;
                 continue;
             }
-            if self.ledger.admit(&link.account, false).is_err() {
+            if self.send_queues.admit(&link.usage, false).is_err() {
                 return Ok(false);
             }
             let len = put.rest.len().min(link.path.max_message.min(1 << 30) as usize);
@@ -112,9 +103,9 @@ impl Verbs {
             put.rest.start += len;
             put.target = put.target.wrapping_add(len as u64);
             self.counts.writes += 1;
-            let ticket = self.book(index, Purpose::Write, false);
+            let work = self.record(index, WorkKind::Write, false);
             // SAFETY: the caller of `put` keeps the source until its notice, which follows, completes.
-            unsafe { self.post(ticket, segment, operation) }?;
+            unsafe { self.post(work, segment, operation) }?;
         }
     }
 

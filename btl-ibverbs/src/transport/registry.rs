@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::adapter::{Adapter, advice};
 use crate::budget::{Memlock, Size};
-use crate::cache::{Cache, Caps, Memory, Obstacle, Rights, Span};
+use crate::cache::{Cache, Caps, Memory, RegisterError, Rights, Span};
 use crate::ffi::{Device, Region};
 use crate::monitor::Watcher;
 use crate::settings::{CACHE, Config, MAX_REGIONS, MAX_REGISTERED};
@@ -14,37 +14,47 @@ pub struct Pinning {
     device: Arc<Device>,
     /// Started by the first large message, or the reason for doing without.
     watcher: Option<Result<Watcher, String>>,
+    /// Whether the user has not ruled out guard regions over buffers.
+    may_use_guards: bool,
 }
 
 impl Pinning {
     pub fn new(adapter: &Adapter, config: &Config, kernel_copies_on_fork: bool) -> Self {
-        let veto = if !config.cache {
+        let reason_off = if config.cache == Some(false) {
             Some(format!("{} is off", CACHE.name))
         } else if !kernel_copies_on_fork {
             Some("this kernel does not copy registered pages on fork".to_owned())
         } else {
             None
         };
-        Self { device: Arc::clone(&adapter.device), watcher: veto.map(Err) }
+        Self {
+            device: Arc::clone(&adapter.device),
+            watcher: reason_off.map(Err),
+            may_use_guards: config.cache.is_none(),
+        }
     }
 
     pub fn watcher(&mut self) -> &Result<Watcher, String> {
-        self.watcher.get_or_insert_with(|| Watcher::new().map_err(str::to_owned))
+        self.watcher.get_or_insert_with(|| Watcher::new(self.may_use_guards).map_err(str::to_owned))
     }
 }
 
 impl Memory for Pinning {
     type Region = Region;
 
-    fn register(&mut self, span: Span, rights: Rights) -> Result<Region, Obstacle> {
+    fn register(&mut self, span: Span, rights: Rights) -> Result<Region, RegisterError> {
         Region::new(&self.device, span, rights).map_err(|error| match error.raw_os_error() {
-            Some(libc::EFAULT | libc::EOPNOTSUPP) | None => Obstacle::Unsuitable,
-            Some(errno) => Obstacle::System(errno),
+            Some(libc::EFAULT | libc::EOPNOTSUPP) | None => RegisterError::Unsuitable,
+            Some(errno) => RegisterError::System(errno),
         })
     }
 
     fn watch(&mut self, span: Span) -> bool {
         self.watcher().as_ref().is_ok_and(|watcher| watcher.watch(&span))
+    }
+
+    fn is_watched(&mut self, span: Span) -> bool {
+        self.watcher().as_ref().is_ok_and(|watcher| watcher.is_watched(&span))
     }
 
     fn is_settled(&mut self) -> bool {
@@ -75,23 +85,27 @@ pub fn caps(adapter: &Adapter, config: &Config) -> Caps {
 
 /// The one warning that a rank gives when a limit makes it copy.
 pub fn warning(
-    obstacle: Obstacle,
+    error: RegisterError,
     cache: &Cache<Pinning>,
     adapter: &Adapter,
     config: &Config,
 ) -> String {
     let caps = cache.caps();
-    let cause = match obstacle {
-        Obstacle::ByteCap if caps.bytes < configured_bytes(adapter, config) => {
+    let cause = match error {
+        RegisterError::ByteCap if caps.bytes < configured_bytes(adapter, config) => {
             format!("{}: {}", Memlock::nominal(), Memlock::REMEDY)
         }
-        Obstacle::ByteCap => format!("{} is {}: raise it", MAX_REGISTERED.name, Size(caps.bytes)),
-        Obstacle::RegionCap => format!("{} is {}: raise it", MAX_REGIONS.name, caps.regions),
-        Obstacle::System(errno) => {
+        RegisterError::ByteCap => {
+            format!("{} is {}: raise it", MAX_REGISTERED.name, Size(caps.bytes))
+        }
+        RegisterError::RegionCap => format!("{} is {}: raise it", MAX_REGIONS.name, caps.regions),
+        RegisterError::System(errno) => {
             let error = io::Error::from_raw_os_error(errno);
             format!("{error}{}", advice(&error))
         }
-        Obstacle::Unsuitable => "the memory is of a kind that the device cannot reach".to_owned(),
+        RegisterError::Unsuitable => {
+            "the memory is of a kind that the device cannot reach".to_owned()
+        }
     };
     let port = &adapter.port;
     format!(

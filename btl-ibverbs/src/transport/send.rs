@@ -2,10 +2,10 @@
 
 use oxmpi_btl::{Busy, Fault, RawBytesMut};
 
-use super::{Goodbye, State, Verbs};
-use crate::budget::FRAME;
+use super::Verbs;
+use super::link::{Goodbye, State};
 use crate::ffi::{Operation, Segment};
-use crate::ledger::{Purpose, Ticket};
+use crate::send_queues::{WorkId, WorkKind};
 
 /// A frame's immediate data is its sender's rank, with this bit if it is a goodbye.
 pub const GOODBYE: u32 = 1 << 31;
@@ -14,7 +14,7 @@ impl Verbs {
     /// Finds room for a frame, in the scratch space if it can go inline.
     #[inline]
     pub(super) fn reserve_on(&mut self, link: u32, len: usize) -> Result<RawBytesMut<'_>, Busy> {
-        assert!(len <= FRAME, "a frame is longer than the transport's limit");
+        assert!(len <= self.adapter.pools.frame, "a frame is longer than the transport's limit");
         let start = match self.admit(link, len > self.adapter.inline)? {
             Some(buffer) => self.adapter.frames.start(buffer),
             None => self.scratch.as_mut_ptr(),
@@ -26,8 +26,8 @@ impl Verbs {
 
     #[inline]
     pub(super) fn admit(&mut self, link: u32, buffered: bool) -> Result<Option<u16>, Busy> {
-        let account = &self.links[link as usize].account;
-        self.ledger.admit(account, buffered).inspect_err(|_| self.has_refused = true)
+        let usage = &self.links[link as usize].usage;
+        self.send_queues.admit(usage, buffered).inspect_err(|_| self.has_refused = true)
     }
 
     #[inline]
@@ -41,40 +41,40 @@ impl Verbs {
         self.counts.frames_sent += 1;
         self.counts.frame_bytes_sent += self.reserved as u64;
         self.counts.frames_inline += u64::from(self.reserved <= self.adapter.inline);
-        self.post_reserved(link, Purpose::Frame)
+        self.post_reserved(link, WorkKind::Frame)
     }
 
     #[inline]
-    fn post_reserved(&mut self, link: u32, purpose: Purpose) -> Result<(), Fault> {
+    fn post_reserved(&mut self, link: u32, kind: WorkKind) -> Result<(), Fault> {
         let (len, inline) = (self.reserved, self.reserved <= self.adapter.inline);
-        let ticket = self.book(link, purpose, !inline);
-        let segment = match ticket.buffer {
+        let work = self.record(link, kind, !inline);
+        let segment = match work.buffer {
             Some(buffer) => self.adapter.frames.segment(buffer, len),
             None => {
                 let addr = self.scratch.as_ptr().expose_provenance() as u64;
                 Segment { addr, length: len as u32, lkey: 0 }
             }
         };
-        let immediate = self.rank | if purpose == Purpose::Goodbye { GOODBYE } else { 0 };
-        // SAFETY: the scratch space goes inline, and a buffer is booked until its completion.
-        unsafe { self.post(ticket, segment, Operation::Send { immediate, inline }) }
+        let immediate = self.rank | if kind == WorkKind::Goodbye { GOODBYE } else { 0 };
+        // SAFETY: the scratch space goes inline, and a buffer is reserved until its completion.
+        unsafe { self.post(work, segment, Operation::Send { immediate, inline }) }
     }
 
     /// Sends a frame of the transport's own, and says whether there was room.
     pub(super) fn try_send(
         &mut self,
         link: u32,
-        purpose: Purpose,
+        kind: WorkKind,
         bytes: &[u8],
     ) -> Result<bool, Fault> {
         let Ok(mut room) = self.reserve_on(link, bytes.len()) else { return Ok(false) };
         room.put(bytes.into());
-        self.post_reserved(link, purpose).map(|()| true)
+        self.post_reserved(link, kind).map(|()| true)
     }
 
     #[inline]
-    pub(super) fn book(&mut self, link: u32, purpose: Purpose, buffered: bool) -> Ticket {
-        self.ledger.book(&mut self.links[link as usize].account, link, purpose, buffered)
+    pub(super) fn record(&mut self, link: u32, kind: WorkKind, buffered: bool) -> WorkId {
+        self.send_queues.record(&mut self.links[link as usize].usage, link, kind, buffered)
     }
 
     /// # Safety
@@ -82,13 +82,13 @@ impl Verbs {
     #[inline]
     pub(super) unsafe fn post(
         &self,
-        ticket: Ticket,
+        work: WorkId,
         segment: Segment,
         operation: Operation<'_>,
     ) -> Result<(), Fault> {
-        let link = &self.links[ticket.owner as usize];
+        let link = &self.links[work.owner as usize];
         // SAFETY: by the caller's promise.
-        let posted = unsafe { link.pair.post(ticket, segment, operation) };
+        let posted = unsafe { link.pair.post(work, segment, operation) };
         posted.map_err(|error| self.explain_refused_post(link.peer, error))
     }
 
@@ -97,7 +97,7 @@ impl Verbs {
         let mut is_clear = self.post_puts(index)?;
         let link = &self.links[index as usize];
         if is_clear && link.state == State::Ending && link.goodbye == Goodbye::Unposted {
-            is_clear = self.try_send(index, Purpose::Goodbye, &[0])?;
+            is_clear = self.try_send(index, WorkKind::Goodbye, &[0])?;
             if is_clear {
                 self.links[index as usize].goodbye = Goodbye::Posted;
             }
@@ -109,7 +109,7 @@ impl Verbs {
     }
 
     pub(super) fn post_backlog(&mut self) -> Result<(), Fault> {
-        for index in std::mem::take(&mut self.backlog) {
+        for index in self.backlog.take() {
             self.links[index as usize].is_in_backlog = false;
             self.post_backlog_of(index)?;
         }
@@ -121,14 +121,14 @@ impl Verbs {
     pub(super) fn probe(&mut self, index: u32) -> Result<(), Fault> {
         let link = &self.links[index as usize];
         let is_needed = link.state != State::Unused
-            && !link.has_heard_goodbye
-            && !link.account.awaits_completion();
-        if !is_needed || self.ledger.admit(&link.account, false).is_err() {
+            && !link.has_received_goodbye
+            && !link.usage.awaits_completion();
+        if !is_needed || self.send_queues.admit(&link.usage, false).is_err() {
             return Ok(());
         }
-        let ticket = self.book(index, Purpose::Probe, false);
+        let work = self.record(index, WorkKind::Probe, false);
         let nothing = Segment { addr: 0, length: 0, lkey: 0 };
         // SAFETY: no memory is involved.
-        unsafe { self.post(ticket, nothing, Operation::Write { address: 0, key: 0 }) }
+        unsafe { self.post(work, nothing, Operation::Write { address: 0, key: 0 }) }
     }
 }

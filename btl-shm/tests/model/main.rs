@@ -1,10 +1,10 @@
-//! The real queues and bell, in every order of events that the memory model allows.
+//! The real queues and sleep flag, in every order of events that the memory model allows.
 
-#[path = "../../src/bell.rs"]
-mod bell;
 #[path = "../../src/queue.rs"]
 #[expect(dead_code, reason = "prefetching, spinning and the limits on senders are the transport's")]
 mod queue;
+#[path = "../../src/sleep_flag.rs"]
+mod sleep_flag;
 mod sync;
 
 use std::mem::MaybeUninit;
@@ -13,8 +13,8 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::{Ordering, fence};
 use loom::thread;
 
-use bell::Bell;
 use queue::{Consumer, Cursor, Cursors, Full, LINE, Producer, Queue, Reservation, Slot};
+use sleep_flag::SleepFlag;
 use sync::{Area, AtomicU32, AtomicU64, Shared};
 
 const DATA: usize = 512;
@@ -33,7 +33,7 @@ fn queue(slots: u32) -> Queue<'static> {
     let cursor = || Cursor(AtomicU64::new(u64::from(slot) | u64::from(byte) << 32));
     let old_slot = |index| Slot {
         mark: AtomicU32::new(slot - slots + 1 + (index + 1) % slots),
-        note: Shared(UnsafeCell::new(0)),
+        sender_and_len: Shared(UnsafeCell::new(0)),
         bytes: Shared(UnsafeCell::new([MaybeUninit::new(0); _])),
     };
     let lines = Vec::from_iter((0..DATA / LINE).map(|_| UnsafeCell::new(()))).leak();
@@ -46,8 +46,8 @@ fn queue(slots: u32) -> Queue<'static> {
     }
 }
 
-fn bell() -> &'static Bell {
-    Box::leak(Box::new(Bell { state: AtomicU32::new(0), is_room_wanted: AtomicU32::new(0) }))
+fn sleep_flag() -> &'static SleepFlag {
+    Box::leak(Box::new(SleepFlag { state: AtomicU32::new(0), is_room_wanted: AtomicU32::new(0) }))
 }
 
 fn send(mut reserve: impl FnMut() -> Result<Reservation<'static>, Full>, len: usize, value: u8) {
@@ -127,39 +127,39 @@ fn send_once(room: Reservation<'static>, len: usize, value: u8) {
 #[test]
 fn a_receiver_that_sleeps_through_a_frame_is_woken() {
     check(4, || {
-        let (ring, bell) = (queue(2), bell());
+        let (ring, sleep_flag) = (queue(2), sleep_flag());
         let (mut producer, consumer) = (Producer::new(ring), Consumer::new(ring));
         let sender = thread::spawn(move || {
             send(|| producer.reserve(0, SHORT), SHORT, 1);
-            bell.take_frame_request(true)
+            sleep_flag.take_frame_request(true)
         });
-        bell.arm([].into_iter());
+        sleep_flag.arm([].into_iter());
         fence(Ordering::SeqCst);
         let is_asleep = !consumer.is_ready();
         let is_woken = sender.join().unwrap();
         assert!(is_woken || !is_asleep);
-        bell.disarm();
-        assert!(!bell.take_frame_request(true));
+        sleep_flag.disarm();
+        assert!(!sleep_flag.take_frame_request(true));
     });
 }
 
 #[test]
 fn every_sender_that_sleeps_on_a_full_queue_is_woken_when_there_is_room() {
     check(3, || {
-        let (shared, receiver, senders) = (queue(1), bell(), [bell(), bell()]);
+        let (shared, receiver, senders) = (queue(1), sleep_flag(), [sleep_flag(), sleep_flag()]);
         let mut consumer = Consumer::new(shared);
         send(|| shared.reserve(0, SHORT), SHORT, 1);
         let Err(Full(head)) = shared.reserve(0, SHORT) else { panic!("one slot took two frames") };
-        let sleepers = senders.map(|bell| {
+        let sleepers = senders.map(|sleep_flag| {
             thread::spawn(move || {
-                bell.arm([receiver].into_iter());
+                sleep_flag.arm([receiver].into_iter());
                 fence(Ordering::SeqCst);
                 shared.head() == head
             })
         });
         receive(&mut consumer);
         let is_asked = receiver.take_room_requests(true);
-        let woken = senders.map(|bell| is_asked && bell.take_room_request());
+        let woken = senders.map(|sleep_flag| is_asked && sleep_flag.take_room_request());
         for (sleeper, is_woken) in sleepers.into_iter().zip(woken) {
             assert!(!sleeper.join().unwrap() || is_woken);
         }

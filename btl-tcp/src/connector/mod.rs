@@ -1,8 +1,8 @@
 //! Agrees with each peer on one connection. It has no I/O and no clock.
 //!
-//! Either rank may dial, at several addresses at once, and both may. Each such *call* is only a
-//! candidate. **The lower rank alone chooses**: it takes the first call on which the peer has proved
-//! who it is, and never another. The higher rank drops no call that could have been chosen until it
+//! Either rank may dial, at several addresses at once, and both may. Each such connection is only a
+//! *candidate*. **The lower rank alone chooses**: it takes the first on which the peer has proved
+//! who it is, and never another. The higher rank drops none that could have been chosen until it
 //! hears the choice. So no frame is ever written to a connection that is then given up.
 //!
 //! No step has a time limit, since a rank takes it only in its next MPI call. The only timer starts
@@ -23,31 +23,23 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use oxmpi_btl::{Identity, Rank};
+use oxmpi_tuning::tcp::Tcp;
 
 use crate::card::MAX_ADDRESSES;
-use crate::record::{self, CALL_AGAIN, Kind, Record};
+use crate::record::{self, Kind, RETRY, Record};
 
-/// How long an address may stay silent before the next is tried beside it.
-const STAGGER: Duration = Duration::from_millis(250);
-/// The same once something has picked up, which is most likely a peer that is busy computing.
-const STAGGER_WHEN_RINGING: Duration = Duration::from_secs(3);
-/// The anonymous connections that are kept, beyond all that the job's own ranks can have open.
-const MAX_STRANGERS: usize = 64;
-/// How often an address that hangs up is dialled.
-const TRIES: u8 = 3;
-
-/// This rank's number for a call. It is never 0, and never used again.
-pub type CallId = u64;
+/// This rank's number for a candidate. It is never 0, and never used again.
+pub type CandidateId = u64;
 
 /// What the owner must do, in order.
 #[derive(Debug, PartialEq)]
 pub enum Action {
-    Dial(CallId, SocketAddr),
-    Write(CallId, record::Bytes),
-    Close(CallId),
-    /// The call now carries frames, and is no longer the connector's.
-    Live {
-        call: CallId,
+    Dial(CandidateId, SocketAddr),
+    Write(CandidateId, record::Bytes),
+    Close(CandidateId),
+    /// The candidate now carries frames, and is no longer the connector's.
+    Established {
+        candidate: CandidateId,
         peer: Rank,
         dialled: Option<SocketAddr>,
     },
@@ -61,11 +53,11 @@ pub enum Action {
 #[derive(Clone, Copy)]
 struct Attempt {
     address: SocketAddr,
-    tries: u8,
+    tries: u32,
 }
 
-struct Call {
-    /// Unknown until a caller's hello.
+struct Candidate {
+    /// Unknown until an accepted connection's hello.
     peer: Option<Rank>,
     /// `None` if the peer dialled.
     attempt: Option<Attempt>,
@@ -76,8 +68,8 @@ struct Call {
 
 /// A peer with which no connection has been chosen.
 #[derive(Default)]
-struct Courtship {
-    calls: Vec<CallId>,
+struct PendingConnection {
+    candidates: Vec<CandidateId>,
     /// Whether this rank has frames for the peer, and so must hear of failure.
     wanted: bool,
     untried: VecDeque<Attempt>,
@@ -87,29 +79,31 @@ struct Courtship {
 
 pub struct Connector {
     identity: Identity,
-    last_id: CallId,
-    calls: BTreeMap<CallId, Call>,
+    tuning: Tcp,
+    last_id: CandidateId,
+    candidates: BTreeMap<CandidateId, Candidate>,
     /// Accepted connections that have not sent a hello. The oldest is first.
-    nameless: BTreeSet<CallId>,
-    courtships: BTreeMap<Rank, Courtship>,
+    unidentified: BTreeSet<CandidateId>,
+    pending: BTreeMap<Rank, PendingConnection>,
     /// Peers whose connection has been chosen. None is ever removed.
-    settled: BTreeSet<Rank>,
-    /// When to think of dialling a peer's next address.
-    alarms: BTreeSet<(Duration, Rank)>,
+    established: BTreeSet<Rank>,
+    /// When a peer's next address may be due.
+    timers: BTreeSet<(Duration, Rank)>,
     actions: VecDeque<Action>,
     strangers: u64,
 }
 
 impl Connector {
-    pub fn new(identity: Identity) -> Self {
+    pub fn new(identity: Identity, tuning: Tcp) -> Self {
         Self {
             identity,
+            tuning,
             last_id: 0,
-            calls: BTreeMap::new(),
-            nameless: BTreeSet::new(),
-            courtships: BTreeMap::new(),
-            settled: BTreeSet::new(),
-            alarms: BTreeSet::new(),
+            candidates: BTreeMap::new(),
+            unidentified: BTreeSet::new(),
+            pending: BTreeMap::new(),
+            established: BTreeSet::new(),
+            timers: BTreeSet::new(),
             actions: VecDeque::new(),
             strangers: 0,
         }
@@ -121,100 +115,101 @@ impl Connector {
 
     /// When [`tick`](Self::tick) next has something to do.
     pub fn deadline(&self) -> Option<Duration> {
-        self.alarms.first().map(|&(at, _)| at)
+        self.timers.first().map(|&(at, _)| at)
     }
 
     /// Whether a handshake with some rank of the job is under way.
     pub fn is_busy(&self) -> bool {
-        !self.courtships.is_empty()
+        !self.pending.is_empty()
     }
 
     pub fn is_dialling(&self, peer: Rank) -> bool {
-        self.courtships.get(&peer).is_some_and(|courtship| courtship.wanted)
+        self.pending.get(&peer).is_some_and(|pending| pending.wanted)
     }
 
-    pub fn is_settled(&self, peer: Rank) -> bool {
-        self.settled.contains(&peer)
+    pub fn is_established(&self, peer: Rank) -> bool {
+        self.established.contains(&peer)
     }
 
-    /// The callers that were dropped without having named themselves.
+    /// The accepted connections that were dropped before a valid hello.
     pub fn strangers(&self) -> u64 {
         self.strangers
     }
 
     /// Starts to connect to `peer`, unless that has begun or is done.
     pub fn dial(&mut self, peer: Rank, addresses: &[SocketAddr], now: Duration) {
-        if !self.is_settled(peer) && !self.is_dialling(peer) {
-            let courtship = self.courtships.entry(peer).or_default();
-            courtship.wanted = true;
-            courtship.untried =
+        if !self.is_established(peer) && !self.is_dialling(peer) {
+            let pending = self.pending.entry(peer).or_default();
+            pending.wanted = true;
+            pending.untried =
                 addresses.iter().map(|&address| Attempt { address, tries: 1 }).collect();
             self.advance(peer, now);
         }
     }
 
-    /// Hears that someone has called.
-    pub fn accepted(&mut self) -> CallId {
-        if self.nameless.len() >= self.max_nameless() {
-            self.shed_nameless();
+    /// Takes in an accepted connection.
+    pub fn accepted(&mut self) -> CandidateId {
+        if self.unidentified.len() >= self.max_unidentified() {
+            self.evict_unidentified();
         }
-        let id = self.add_call(None, None, Some(Kind::Hello));
-        self.nameless.insert(id);
+        let id = self.add_candidate(None, None, Some(Kind::Hello));
+        self.unidentified.insert(id);
         id
     }
 
     /// A silent peer cannot be told from a stranger, so there is room for every peer at every address.
-    fn max_nameless(&self) -> usize {
-        MAX_STRANGERS + (self.identity.size as usize).saturating_sub(1) * MAX_ADDRESSES
+    fn max_unidentified(&self) -> usize {
+        self.tuning.max_strangers as usize
+            + (self.identity.size as usize).saturating_sub(1) * MAX_ADDRESSES
     }
 
-    /// Drops the oldest unnamed caller, and says whether there was one.
-    pub fn shed_nameless(&mut self) -> bool {
-        let Some(id) = self.nameless.pop_first() else { return false };
-        self.calls.remove(&id);
+    /// Drops the oldest unidentified connection, and says whether there was one.
+    pub fn evict_unidentified(&mut self) -> bool {
+        let Some(id) = self.unidentified.pop_first() else { return false };
+        self.candidates.remove(&id);
         self.strangers += 1;
-        self.actions.extend([Action::Write(id, CALL_AGAIN), Action::Close(id)]);
+        self.actions.extend([Action::Write(id, RETRY), Action::Close(id)]);
         true
     }
 
-    /// Hears that a dialled socket has connected.
-    pub fn connected(&mut self, id: CallId, now: Duration) {
-        if let Some(call @ &mut Call { peer: Some(peer), awaits: None, .. }) =
-            self.calls.get_mut(&id)
+    /// Notes that a dialled socket has connected.
+    pub fn connected(&mut self, id: CandidateId, now: Duration) {
+        if let Some(candidate @ &mut Candidate { peer: Some(peer), awaits: None, .. }) =
+            self.candidates.get_mut(&id)
         {
-            call.awaits = Some(Kind::Reply);
+            candidate.awaits = Some(Kind::Reply);
             self.write(id, Kind::Hello, peer, 0);
             // The peer's time to reply runs from the hello, however late this rank sends it.
-            self.courtships.entry(peer).and_modify(|courtship| courtship.last_dial = now);
+            self.pending.entry(peer).and_modify(|pending| pending.last_dial = now);
         }
     }
 
-    /// The most bytes that may be read from a call, since frames may follow them. It is 0 while the
-    /// socket connects, and for a call that has ended.
-    pub fn room(&self, id: CallId) -> usize {
-        let call = self.calls.get(&id).filter(|call| call.awaits.is_some());
-        call.map_or(0, |call| record::LEN - call.partial.len())
+    /// The most bytes that may be read from a candidate, since frames may follow them. It is 0 while
+    /// the socket connects, and for a candidate that has ended.
+    pub fn room(&self, id: CandidateId) -> usize {
+        let candidate = self.candidates.get(&id).filter(|candidate| candidate.awaits.is_some());
+        candidate.map_or(0, |candidate| record::LEN - candidate.partial.len())
     }
 
-    /// Hears up to [`room`](Self::room) bytes.
-    pub fn received(&mut self, id: CallId, bytes: &[u8], now: Duration) {
-        let Some(call) = self.calls.get_mut(&id) else { return };
-        call.partial.extend(bytes);
-        if !record::is_plausible(&call.partial) {
+    /// Takes in up to [`room`](Self::room) bytes.
+    pub fn received(&mut self, id: CandidateId, bytes: &[u8], now: Duration) {
+        let Some(candidate) = self.candidates.get_mut(&id) else { return };
+        candidate.partial.extend(bytes);
+        if !record::is_plausible(&candidate.partial) {
             return self.end(id, "something other than this version of oxmpi answered", None, now);
         }
-        let Ok(bytes) = record::Bytes::try_from(&call.partial[..]) else { return };
-        call.partial.clear();
-        if bytes == CALL_AGAIN && call.awaits == Some(Kind::Reply) {
-            let again = call.attempt;
+        let Ok(bytes) = record::Bytes::try_from(&candidate.partial[..]) else { return };
+        candidate.partial.clear();
+        if bytes == RETRY && candidate.awaits == Some(Kind::Reply) {
+            let again = candidate.attempt;
             return self.end(id, "", again, now);
         }
-        let challenge = if call.peer.is_some() { id } else { 0 };
+        let challenge = if candidate.peer.is_some() { id } else { 0 };
         let Identity { rank, size, secret } = self.identity;
         let record = Record::open(&bytes, &secret, challenge).filter(|record| {
-            Some(record.kind) == call.awaits
+            Some(record.kind) == candidate.awaits
                 && record.to == rank
-                && call
+                && candidate
                     .peer
                     .map_or(record.from != rank && record.from < size, |peer| record.from == peer)
         });
@@ -224,132 +219,142 @@ impl Connector {
         }
     }
 
-    /// Hears that a call has failed, or that the other end has hung up.
-    pub fn broken(&mut self, id: CallId, reason: &str, now: Duration) {
-        // The word to call again can be lost, so a hang-up alone is not final.
-        let attempt = self.calls.get(&id).and_then(|call| call.awaits.and(call.attempt));
-        let again =
-            attempt.filter(|it| it.tries < TRIES).map(|it| Attempt { tries: it.tries + 1, ..it });
+    /// Notes that a candidate has failed, or that the other end has closed it.
+    pub fn broken(&mut self, id: CandidateId, reason: &str, now: Duration) {
+        // The request to retry can be lost, so a close alone is not final.
+        let attempt =
+            self.candidates.get(&id).and_then(|candidate| candidate.awaits.and(candidate.attempt));
+        let again = attempt
+            .filter(|it| it.tries < self.tuning.connect_tries)
+            .map(|it| Attempt { tries: it.tries + 1, ..it });
         self.end(id, reason, again, now);
     }
 
-    /// Lets time pass. Whatever has happened to the sockets should be told first.
+    /// Runs the timers. The sockets' events should be reported first.
     pub fn tick(&mut self, now: Duration) {
-        while let Some(&(at, peer)) = self.alarms.first().filter(|(at, _)| *at <= now) {
-            self.alarms.remove(&(at, peer));
-            let Some(courtship) = self.courtships.get(&peer) else { continue };
-            let calls = || courtship.calls.iter().map(|id| &self.calls[id]);
-            if calls().any(|call| call.attempt.is_some() && call.awaits == Some(Kind::Choice)) {
+        while let Some(&(at, peer)) = self.timers.first().filter(|(at, _)| *at <= now) {
+            self.timers.remove(&(at, peer));
+            let Some(pending) = self.pending.get(&peer) else { continue };
+            let candidates = || pending.candidates.iter().map(|id| &self.candidates[id]);
+            if candidates().any(|candidate| {
+                candidate.attempt.is_some() && candidate.awaits == Some(Kind::Choice)
+            }) {
                 // The peer has proved itself on this path, so no other is needed.
                 continue;
             }
-            let ringing = calls().any(|call| call.awaits.is_some());
-            let due = courtship.last_dial + if ringing { STAGGER_WHEN_RINGING } else { STAGGER };
+            let is_accepted = candidates().any(|candidate| candidate.awaits.is_some());
+            let due = pending.last_dial
+                + if is_accepted { self.tuning.accepted_delay } else { self.tuning.attempt_delay };
             if due <= now {
                 // A rank that polls rarely dials all overdue addresses at once, not one for each poll.
-                self.advance(peer, if ringing { now } else { due });
+                self.advance(peer, if is_accepted { now } else { due });
             } else {
-                self.alarms.insert((due, peer));
+                self.timers.insert((due, peer));
             }
         }
     }
 
-    fn add_call(
+    fn add_candidate(
         &mut self,
         peer: Option<Rank>,
         attempt: Option<Attempt>,
         awaits: Option<Kind>,
-    ) -> CallId {
+    ) -> CandidateId {
         self.last_id += 1;
-        self.calls.insert(self.last_id, Call { peer, attempt, awaits, partial: Vec::new() });
+        self.candidates
+            .insert(self.last_id, Candidate { peer, attempt, awaits, partial: Vec::new() });
         self.last_id
     }
 
-    fn write(&mut self, id: CallId, kind: Kind, to: Rank, challenge: u64) {
+    fn write(&mut self, id: CandidateId, kind: Kind, to: Rank, challenge: u64) {
         let record = Record { kind, from: self.identity.rank, to, number: id };
         self.actions.push_back(Action::Write(id, record.seal(&self.identity.secret, challenge)));
     }
 
-    /// Acts on a genuine record of the kind that the call awaited.
-    fn answer(&mut self, id: CallId, record: Record) {
+    /// Acts on a genuine record of the kind that the candidate awaited.
+    fn answer(&mut self, id: CandidateId, record: Record) {
         let Record { kind, from: peer, number, .. } = record;
         let chooses = self.identity.rank < peer;
         let (reply, awaits) = match kind {
-            Kind::Hello if !self.admit(id, peer) => return self.hang_up(id),
+            Kind::Hello if !self.admit(id, peer) => return self.close(id),
             Kind::Hello => (Kind::Reply, if chooses { Kind::Proof } else { Kind::Choice }),
             Kind::Reply if !chooses => (Kind::Proof, Kind::Choice),
             Kind::Reply | Kind::Proof => {
                 self.write(id, Kind::Choice, peer, number);
-                return self.settle(id, peer);
+                return self.establish(id, peer);
             }
-            Kind::Choice => return self.settle(id, peer),
+            Kind::Choice => return self.establish(id, peer),
         };
         self.write(id, reply, peer, number);
-        if let Some(call) = self.calls.get_mut(&id) {
-            (call.peer, call.awaits) = (Some(peer), Some(awaits));
+        if let Some(candidate) = self.candidates.get_mut(&id) {
+            (candidate.peer, candidate.awaits) = (Some(peer), Some(awaits));
         }
     }
 
-    /// Whether to go on with a caller that has named itself.
-    fn admit(&mut self, id: CallId, peer: Rank) -> bool {
-        self.nameless.remove(&id);
-        if self.is_settled(peer) {
+    /// Whether to go on with an accepted connection that has sent a valid hello.
+    fn admit(&mut self, id: CandidateId, peer: Rank) -> bool {
+        self.unidentified.remove(&id);
+        if self.is_established(peer) {
             return false;
         }
         // Each side dials each address at most once at a time, so any more are replays.
-        let calls = &mut self.courtships.entry(peer).or_default().calls;
-        let has_room = calls.len() < 2 * MAX_ADDRESSES;
-        calls.extend(has_room.then_some(id));
+        let candidates = &mut self.pending.entry(peer).or_default().candidates;
+        let has_room = candidates.len() < 2 * MAX_ADDRESSES;
+        candidates.extend(has_room.then_some(id));
         has_room
     }
 
-    fn settle(&mut self, id: CallId, peer: Rank) {
-        self.settled.insert(peer);
-        let calls = self.courtships.remove(&peer).unwrap_or_default().calls;
-        calls.into_iter().filter(|&other| other != id).for_each(|other| self.hang_up(other));
-        let dialled = self.calls.remove(&id).and_then(|call| call.attempt).map(|it| it.address);
-        self.actions.push_back(Action::Live { call: id, peer, dialled });
+    fn establish(&mut self, id: CandidateId, peer: Rank) {
+        self.established.insert(peer);
+        let candidates = self.pending.remove(&peer).unwrap_or_default().candidates;
+        candidates.into_iter().filter(|&other| other != id).for_each(|other| self.close(other));
+        let dialled = self
+            .candidates
+            .remove(&id)
+            .and_then(|candidate| candidate.attempt)
+            .map(|it| it.address);
+        self.actions.push_back(Action::Established { candidate: id, peer, dialled });
     }
 
-    fn hang_up(&mut self, id: CallId) {
-        self.calls.remove(&id);
+    fn close(&mut self, id: CandidateId) {
+        self.candidates.remove(&id);
         self.actions.push_back(Action::Close(id));
     }
 
-    /// Ends a call that came to nothing, and goes on with `again` or the next address.
-    fn end(&mut self, id: CallId, reason: &str, again: Option<Attempt>, now: Duration) {
-        let Some(&Call { peer, attempt, .. }) = self.calls.get(&id) else { return };
-        self.hang_up(id);
-        self.strangers += u64::from(self.nameless.remove(&id));
+    /// Ends a failed candidate, and goes on with `again` or the next address.
+    fn end(&mut self, id: CandidateId, reason: &str, again: Option<Attempt>, now: Duration) {
+        let Some(&Candidate { peer, attempt, .. }) = self.candidates.get(&id) else { return };
+        self.close(id);
+        self.strangers += u64::from(self.unidentified.remove(&id));
         let Some(peer) = peer else { return };
-        let courtship = self.courtships.entry(peer).or_default();
-        courtship.calls.retain(|&other| other != id);
+        let pending = self.pending.entry(peer).or_default();
+        pending.candidates.retain(|&other| other != id);
         match (again, attempt) {
-            (Some(again), _) => courtship.untried.push_front(again),
-            (None, Some(attempt)) => courtship.failed.push((attempt.address, reason.into())),
+            (Some(again), _) => pending.untried.push_front(again),
+            (None, Some(attempt)) => pending.failed.push((attempt.address, reason.into())),
             (None, None) => {}
         }
-        if attempt.is_some() || courtship.calls.is_empty() {
+        if attempt.is_some() || pending.candidates.is_empty() {
             self.advance(peer, now);
         }
     }
 
-    /// Dials the next address, or gives up if there is none and no call is left in either direction.
+    /// Dials the next address, or gives up if there is none and no candidate is left.
     fn advance(&mut self, peer: Rank, now: Duration) {
-        let mut courtship = self.courtships.remove(&peer).unwrap_or_default();
-        if let Some(attempt) = courtship.untried.pop_front() {
-            let id = self.add_call(Some(peer), Some(attempt), None);
+        let mut pending = self.pending.remove(&peer).unwrap_or_default();
+        if let Some(attempt) = pending.untried.pop_front() {
+            let id = self.add_candidate(Some(peer), Some(attempt), None);
             self.actions.push_back(Action::Dial(id, attempt.address));
-            courtship.calls.push(id);
-            courtship.last_dial = now;
+            pending.candidates.push(id);
+            pending.last_dial = now;
         }
-        if !courtship.untried.is_empty() {
-            self.alarms.insert((now + STAGGER, peer));
+        if !pending.untried.is_empty() {
+            self.timers.insert((now + self.tuning.attempt_delay, peer));
         }
-        if !courtship.calls.is_empty() {
-            self.courtships.insert(peer, courtship);
-        } else if courtship.wanted {
-            self.actions.push_back(Action::Fail { peer, tried: courtship.failed });
+        if !pending.candidates.is_empty() {
+            self.pending.insert(peer, pending);
+        } else if pending.wanted {
+            self.actions.push_back(Action::Fail { peer, tried: pending.failed });
         }
     }
 }

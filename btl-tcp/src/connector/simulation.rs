@@ -7,7 +7,7 @@ use std::time::Duration;
 use oxmpi_btl::Identity;
 use oxmpi_btl::sim::Random;
 
-use super::{Action, CallId, Connector};
+use super::{Action, CandidateId, Connector};
 
 /// Each side writes these as soon as it has a connection, and counts them as sent.
 const FRAMES: [u8; 3] = [1, 2, 3];
@@ -20,10 +20,10 @@ const MUTE: u16 = 3;
 
 #[derive(Default)]
 struct End {
-    call: Option<CallId>,
+    candidate: Option<CandidateId>,
     unread: VecDeque<u8>,
     is_closed: bool,
-    is_live: bool,
+    is_established: bool,
 }
 
 struct Pipe {
@@ -39,25 +39,25 @@ struct World {
     now: Duration,
     connectors: [Connector; 2],
     pipes: Vec<Pipe>,
-    /// The pipe of each rank's calls.
-    by_call: BTreeMap<(usize, CallId), usize>,
+    /// The pipe of each rank's candidates.
+    by_candidate: BTreeMap<(usize, CandidateId), usize>,
     received: [Vec<u8>; 2],
     forgets_its_choice: bool,
 }
 
 impl World {
-    fn end(&mut self, rank: usize, call: CallId) -> (&mut End, &mut End) {
-        let [low, high] = &mut self.pipes[self.by_call[&(rank, call)]].ends;
+    fn end(&mut self, rank: usize, candidate: CandidateId) -> (&mut End, &mut End) {
+        let [low, high] = &mut self.pipes[self.by_candidate[&(rank, candidate)]].ends;
         if rank == 0 { (low, high) } else { (high, low) }
     }
 
     fn act(&mut self, rank: usize) -> Result<(), String> {
         while let Some(action) = self.connectors[rank].next_action() {
             match action {
-                Action::Dial(call, address) => {
+                Action::Dial(candidate, address) => {
                     let mut ends = [End::default(), End::default()];
-                    ends[rank].call = Some(call);
-                    self.by_call.insert((rank, call), self.pipes.len());
+                    ends[rank].candidate = Some(candidate);
+                    self.by_candidate.insert((rank, candidate), self.pipes.len());
                     self.pipes.push(Pipe {
                         path: address.port(),
                         dialler: rank,
@@ -65,26 +65,28 @@ impl World {
                         ends,
                     });
                 }
-                Action::Write(call, record) => self.end(rank, call).1.unread.extend(record),
-                Action::Close(call) => self.end(rank, call).0.is_closed = true,
-                Action::Live { call, .. } => self.go_live(rank, call),
+                Action::Write(candidate, record) => {
+                    self.end(rank, candidate).1.unread.extend(record)
+                }
+                Action::Close(candidate) => self.end(rank, candidate).0.is_closed = true,
+                Action::Established { candidate, .. } => self.establish(rank, candidate),
                 Action::Fail { tried, .. } => {
                     return Err(format!("rank {rank} gave up: {tried:?}"));
                 }
             }
         }
         if self.forgets_its_choice {
-            self.connectors[rank].settled.clear();
+            self.connectors[rank].established.clear();
         }
         Ok(())
     }
 
-    fn go_live(&mut self, rank: usize, call: CallId) {
+    fn establish(&mut self, rank: usize, candidate: CandidateId) {
         let mut ends = self.pipes.iter_mut().map(|pipe| &mut pipe.ends[rank]);
         let replaced =
-            ends.find(|end| end.is_live && !end.is_closed).map(|end| end.is_closed = true);
-        let (near, far) = self.end(rank, call);
-        near.is_live = true;
+            ends.find(|end| end.is_established && !end.is_closed).map(|end| end.is_closed = true);
+        let (near, far) = self.end(rank, candidate);
+        near.is_established = true;
         if replaced.is_none() {
             far.unread.extend(FRAMES);
         }
@@ -93,38 +95,38 @@ impl World {
     /// Lets `rank` notice one thing about a pipe.
     fn attend(&mut self, rank: usize, index: usize) -> Result<(), String> {
         let (pipe, connector, now) = (&mut self.pipes[index], &mut self.connectors[rank], self.now);
-        let hung_up = pipe.ends[1 - rank].is_closed;
+        let is_closed = pipe.ends[1 - rank].is_closed;
         let end = &mut pipe.ends[rank];
-        match end.call {
+        match end.candidate {
             _ if end.is_closed => {}
             None if pipe.path == WORKING => {
-                let call = connector.accepted();
-                end.call = Some(call);
-                self.by_call.insert((rank, call), index);
+                let candidate = connector.accepted();
+                end.candidate = Some(candidate);
+                self.by_candidate.insert((rank, candidate), index);
             }
             None => {}
-            Some(call) if rank == pipe.dialler && !pipe.is_connected => match pipe.path {
-                REFUSING => connector.broken(call, "refused", now),
-                DEAD if self.random.chance(2) => connector.broken(call, "timed out", now),
+            Some(candidate) if rank == pipe.dialler && !pipe.is_connected => match pipe.path {
+                REFUSING => connector.broken(candidate, "refused", now),
+                DEAD if self.random.chance(2) => connector.broken(candidate, "timed out", now),
                 DEAD => {}
                 _ => {
                     pipe.is_connected = true;
-                    connector.connected(call, now);
+                    connector.connected(candidate, now);
                 }
             },
-            Some(_) if end.is_live && !end.unread.is_empty() => {
+            Some(_) if end.is_established && !end.unread.is_empty() => {
                 self.received[rank].extend(end.unread.drain(..))
             }
-            Some(_) if end.is_live && hung_up => {
+            Some(_) if end.is_established && is_closed => {
                 return Err(format!("rank {rank} lost its connection"));
             }
-            Some(_) if end.is_live => {}
-            Some(call) if !end.unread.is_empty() => {
+            Some(_) if end.is_established => {}
+            Some(candidate) if !end.unread.is_empty() => {
                 let most = self.random.pick(&[7, usize::MAX, usize::MAX]);
-                let count = connector.room(call).min(end.unread.len()).min(most);
-                connector.received(call, &end.unread.drain(..count).collect::<Vec<_>>(), now);
+                let count = connector.room(candidate).min(end.unread.len()).min(most);
+                connector.received(candidate, &end.unread.drain(..count).collect::<Vec<_>>(), now);
             }
-            Some(call) if hung_up => connector.broken(call, "closed", now),
+            Some(candidate) if is_closed => connector.broken(candidate, "closed", now),
             Some(_) => {}
         }
         Ok(())
@@ -140,8 +142,8 @@ impl World {
 
     fn open_ends(&self) -> usize {
         let ends = self.pipes.iter().flat_map(|pipe| {
-            // A caller whom no one accepts holds nothing at the far end.
-            pipe.ends.iter().filter(|end| end.call.is_some() || pipe.path == WORKING)
+            // A connection that no one accepts holds nothing at the far end.
+            pipe.ends.iter().filter(|end| end.candidate.is_some() || pipe.path == WORKING)
         });
         ends.filter(|end| !end.is_closed).count()
     }
@@ -149,13 +151,14 @@ impl World {
 
 /// Runs one schedule until each rank has the other's frames and one connection is all that is left.
 fn run(seed: u64, forgets_its_choice: bool) -> Result<(), String> {
-    let connector = |rank| Connector::new(Identity { rank, size: 2, secret: [9; 16] });
+    let connector =
+        |rank| Connector::new(Identity { rank, size: 2, secret: [9; 16] }, Default::default());
     let mut world = World {
         random: Random::new(seed),
         now: Duration::ZERO,
         connectors: [connector(0), connector(1)],
         pipes: Vec::new(),
-        by_call: BTreeMap::new(),
+        by_candidate: BTreeMap::new(),
         received: Default::default(),
         forgets_its_choice,
     };
@@ -167,7 +170,7 @@ fn run(seed: u64, forgets_its_choice: bool) -> Result<(), String> {
     for step in 0..20_000 {
         for dialler in (0..2).filter(|&dialler| dials_at[dialler] == step) {
             let addresses = world.addresses();
-            if !world.pipes.iter().any(|pipe| pipe.ends[dialler].is_live) {
+            if !world.pipes.iter().any(|pipe| pipe.ends[dialler].is_established) {
                 world.connectors[dialler].dial(1 - dialler as u32, &addresses, world.now);
             }
             world.act(dialler)?;
@@ -176,7 +179,7 @@ fn run(seed: u64, forgets_its_choice: bool) -> Result<(), String> {
         rank ^= usize::from(world.random.chance(30));
         match world.random.below(40) {
             0 => world.now += Duration::from_millis(world.random.pick(&[100, 300, 5000])),
-            1 => _ = world.connectors[rank].shed_nameless(),
+            1 => _ = world.connectors[rank].evict_unidentified(),
             2..=5 => world.connectors[rank].tick(world.now),
             _ if world.pipes.is_empty() => {}
             _ => {
@@ -186,8 +189,9 @@ fn run(seed: u64, forgets_its_choice: bool) -> Result<(), String> {
         }
         world.act(rank)?;
         if step >= 30 && world.received == [FRAMES, FRAMES] && world.open_ends() == 2 {
-            let is_clean =
-                |it: &Connector| !it.is_busy() && it.calls.is_empty() && it.nameless.is_empty();
+            let is_clean = |it: &Connector| {
+                !it.is_busy() && it.candidates.is_empty() && it.unidentified.is_empty()
+            };
             return world
                 .connectors
                 .iter()
@@ -200,7 +204,7 @@ fn run(seed: u64, forgets_its_choice: bool) -> Result<(), String> {
 }
 
 #[test]
-fn crossed_calls_on_any_schedule_leave_one_connection_and_lose_nothing() {
+fn crossed_attempts_on_any_schedule_leave_one_connection_and_lose_nothing() {
     for seed in 0..20_000 {
         assert_eq!(run(seed, false), Ok(()), "seed {seed}");
     }

@@ -3,10 +3,11 @@ use oxmpi_btl::sim::Random;
 use super::*;
 
 const SECRET: [u8; 16] = [5; 16];
+const DELAY: Duration = Tcp::DEFAULT.attempt_delay;
 const START: Duration = Duration::ZERO;
 
 fn connector(rank: Rank) -> Connector {
-    Connector::new(Identity { rank, size: 3, secret: SECRET })
+    Connector::new(Identity { rank, size: 3, secret: SECRET }, Tcp::DEFAULT)
 }
 
 fn address(port: u16) -> SocketAddr {
@@ -27,9 +28,9 @@ fn a_hello_from_another_job_or_for_another_rank_gets_no_answer() {
         [hello(1, 0, &[6; 16]), hello(1, 2, &SECRET), hello(0, 0, &SECRET), hello(3, 0, &SECRET)]
     {
         let mut listener = connector(0);
-        let call = listener.accepted();
-        listener.received(call, &bytes, START);
-        assert_eq!(actions(&mut listener), [Action::Close(call)]);
+        let candidate = listener.accepted();
+        listener.received(candidate, &bytes, START);
+        assert_eq!(actions(&mut listener), [Action::Close(candidate)]);
         assert!(!listener.is_busy());
     }
 }
@@ -40,10 +41,10 @@ fn a_replayed_handshake_makes_no_connection() {
     let first = listener.accepted();
     let choice = Record { kind: Kind::Choice, from: 0, to: 1, number: 1 }.seal(&SECRET, first);
     let second = listener.accepted();
-    for (call, is_genuine) in [(second, false), (first, true)] {
-        listener.received(call, &hello(0, 1, &SECRET), START);
-        listener.received(call, &choice, START);
-        assert_eq!(listener.is_settled(0), is_genuine);
+    for (candidate, is_genuine) in [(second, false), (first, true)] {
+        listener.received(candidate, &hello(0, 1, &SECRET), START);
+        listener.received(candidate, &choice, START);
+        assert_eq!(listener.is_established(0), is_genuine);
     }
 }
 
@@ -54,14 +55,15 @@ fn silent_connections_are_dropped_by_number_and_never_by_age() {
         listener.accepted();
     }
     listener.tick(Duration::from_secs(1 << 30));
-    let kept = listener.max_nameless();
-    assert_eq!((listener.calls.len(), listener.strangers()), (kept, 1000 - kept as u64));
+    let kept = listener.max_unidentified();
+    assert_eq!((listener.candidates.len(), listener.strangers()), (kept, 1000 - kept as u64));
     assert_eq!(listener.deadline(), None);
 }
 
 #[test]
 fn the_ranks_of_a_large_job_do_not_evict_each_other() {
-    let mut listener = Connector::new(Identity { rank: 0, size: 1000, secret: SECRET });
+    let mut listener =
+        Connector::new(Identity { rank: 0, size: 1000, secret: SECRET }, Tcp::DEFAULT);
     for _ in 0..999 * MAX_ADDRESSES {
         listener.accepted();
     }
@@ -82,14 +84,14 @@ fn polls_to_connect(rank: Rank, gap: Duration) -> Option<u32> {
         for action in actions(&mut listener) {
             match action {
                 Action::Write(_, bytes) => dialler.received(1, &bytes, now),
-                action => assert!(matches!(action, Action::Live { .. }), "{action:?}"),
+                action => assert!(matches!(action, Action::Established { .. }), "{action:?}"),
             }
         }
         dialler.tick(now);
         for action in actions(&mut dialler) {
             match action {
                 Action::Write(_, bytes) => listener.received(accepted, &bytes, now),
-                Action::Live { .. } => return Some(poll),
+                Action::Established { .. } => return Some(poll),
                 action => panic!("the first address works, but then came {action:?}"),
             }
         }
@@ -108,7 +110,7 @@ fn a_handshake_takes_as_many_polls_however_rare_they_are() {
 fn one_late_poll_dials_every_address_that_is_overdue() {
     let mut dialler = connector(0);
     dialler.dial(1, &[1, 2, 3, 4].map(address), START);
-    dialler.tick(3 * STAGGER);
+    dialler.tick(3 * DELAY);
     assert_eq!(actions(&mut dialler).len(), 4);
 }
 
@@ -119,23 +121,33 @@ fn random_and_damaged_handshakes_connect_nothing_and_hold_bounded_memory() {
     listener.dial(2, &[address(1), address(2)], START);
     for step in 0..50_000 {
         let now = Duration::from_millis(step);
-        let call = listener.last_id.saturating_sub(random.below(3) as u64);
-        let mut bytes = random.pick(&[hello(0, 1, &SECRET), hello(2, 1, &SECRET), CALL_AGAIN]);
+        let candidate = listener.last_id.saturating_sub(random.below(3) as u64);
+        let mut bytes = random.pick(&[hello(0, 1, &SECRET), hello(2, 1, &SECRET), RETRY]);
         if random.chance(50) {
             bytes[random.below(record::LEN)] = random.bits() as u8;
         }
         match random.below(8) {
             0 | 1 => _ = listener.accepted(),
-            2 => listener.connected(call, now),
+            2 => listener.connected(candidate, now),
             3 => listener.tick(now),
-            4 if random.chance(10) => listener.broken(call, "reset", now),
+            4 if random.chance(10) => listener.broken(candidate, "reset", now),
             _ => {
-                let rest = &bytes[record::LEN - listener.room(call)..];
-                listener.received(call, &rest[..rest.len().min(random.pick(&[3, 40, 40]))], now);
+                let rest = &bytes[record::LEN - listener.room(candidate)..];
+                listener.received(
+                    candidate,
+                    &rest[..rest.len().min(random.pick(&[3, 40, 40]))],
+                    now,
+                );
             }
         }
-        assert!(!actions(&mut listener).iter().any(|action| matches!(action, Action::Live { .. })));
-        assert!(listener.calls.len() <= listener.max_nameless() + 2 * 2 * MAX_ADDRESSES + 2);
+        assert!(
+            !actions(&mut listener)
+                .iter()
+                .any(|action| matches!(action, Action::Established { .. }))
+        );
+        assert!(
+            listener.candidates.len() <= listener.max_unidentified() + 2 * 2 * MAX_ADDRESSES + 2
+        );
     }
 }
 
@@ -144,18 +156,18 @@ fn the_next_address_is_tried_beside_a_silent_one_and_failure_lists_each() {
     let mut dialler = connector(0);
     dialler.dial(1, &[address(1), address(2)], START);
     assert_eq!(actions(&mut dialler), [Action::Dial(1, address(1))]);
-    assert_eq!(dialler.deadline(), Some(STAGGER));
-    dialler.tick(STAGGER);
+    assert_eq!(dialler.deadline(), Some(DELAY));
+    dialler.tick(DELAY);
     assert_eq!(actions(&mut dialler), [Action::Dial(2, address(2))]);
 
-    dialler.broken(2, "refused", STAGGER);
-    dialler.broken(1, "timed out", STAGGER);
+    dialler.broken(2, "refused", DELAY);
+    dialler.broken(1, "timed out", DELAY);
     let tried = vec![(address(2), "refused".into()), (address(1), "timed out".into())];
     assert_eq!(actions(&mut dialler).pop(), Some(Action::Fail { peer: 1, tried }));
 }
 
 #[test]
-fn a_peer_that_has_picked_up_is_awaited_for_as_long_as_it_computes() {
+fn a_peer_that_has_accepted_is_awaited_for_as_long_as_it_computes() {
     let mut dialler = connector(0);
     dialler.dial(1, &[address(1)], START);
     dialler.connected(1, START);
@@ -166,13 +178,13 @@ fn a_peer_that_has_picked_up_is_awaited_for_as_long_as_it_computes() {
 }
 
 #[test]
-fn an_address_that_keeps_hanging_up_is_given_up() {
+fn an_address_that_keeps_closing_is_given_up() {
     let mut dialler = connector(0);
     dialler.dial(1, &[address(1)], START);
-    for call in 1..=u64::from(TRIES) {
-        assert_eq!(actions(&mut dialler).pop(), Some(Action::Dial(call, address(1))));
-        dialler.connected(call, START);
-        dialler.broken(call, "closed", START);
+    for candidate in 1..=u64::from(Tcp::DEFAULT.connect_tries) {
+        assert_eq!(actions(&mut dialler).pop(), Some(Action::Dial(candidate, address(1))));
+        dialler.connected(candidate, START);
+        dialler.broken(candidate, "closed", START);
     }
     assert!(matches!(actions(&mut dialler).pop(), Some(Action::Fail { peer: 1, .. })));
 }

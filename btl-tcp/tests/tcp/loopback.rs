@@ -192,3 +192,20 @@ fn an_unknown_congestion_algorithm_is_refused_by_name() {
     let fault = Job::new(1).try_open(0, &settings).err().unwrap();
     assert_mentions(&fault, &["OXMPI_TCP_CONGESTION=nonesuch", "tcp_allowed_congestion_control"]);
 }
+
+#[test]
+fn ranks_that_are_tuned_to_opposite_extremes_understand_each_other() {
+    let least = "tcp.eager=0,tcp.longest_piece=1K,tcp.coalesce=0,tcp.pad_from=0,tcp.staging=0,\
+                 tcp.read_ahead=1,tcp.reads_per_poll=1,tcp.accepts_per_poll=1,tcp.hot_review=1,\
+                 tcp.epoll_skips=0";
+    let most = "tcp.coalesce=16M,tcp.pad_from=1G,tcp.staging=1M,tcp.read_ahead=256";
+    let job = Job::new(2);
+    let [mut a, mut b] = [(0, least), (1, most)]
+        .map(|(rank, tuning)| job.open(rank, &[LOOPBACK[0], ("OXMPI_TUNE", tuning)]));
+    assert_eq!((a.tcp.limits().eager, a.tcp.limits().max_frame), (0, 1024 + 64));
+    for len in [1, 30, 1000, 1024 + 64, 70_000] {
+        let frame = Vec::from_iter((0..len).map(|at| (at % 251) as u8));
+        pass(&mut b, &mut a, 0, &frame).unwrap();
+        pass(&mut a, &mut b, 1, &frame[..len.min(1024 + 64)]).unwrap();
+    }
+}

@@ -17,6 +17,7 @@ mod messages;
 mod processes;
 mod requests;
 mod shared_memory;
+mod tcp;
 mod threads;
 mod wakers;
 

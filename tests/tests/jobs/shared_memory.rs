@@ -1,9 +1,10 @@
-//! Sleeping, and doing without what a container may deny.
+//! Copy methods, sleeping, and doing without what a container or a limit may deny.
 
+use std::process::Output;
 use std::time::{Duration, Instant};
 
 use oxmpi::{Communicator, Result};
-use oxmpi_tests::{Transport, job, stdout_of, syscalls};
+use oxmpi_tests::{Job, Transport, job, stdout_of, syscalls};
 
 /// Runs `test` on a thread of its own, which alone is confined, with the jobs that it starts.
 fn confined(test: impl FnOnce() + Send) {
@@ -17,22 +18,63 @@ fn confined(test: impl FnOnce() + Send) {
     });
 }
 
-/// The bytes that CMA moved in a job that sends messages of every protocol.
-fn cma_bytes() -> u64 {
+/// A job of two ranks that logs and counts how its messages move.
+fn observed(tuning: &str) -> Job {
     let job = job(2, Transport::SharedMemory).args(["--stats"]);
-    let mut command = job.command(env!("CARGO_BIN_EXE_hazards"));
-    let output = command.args(["--shrink", "20", "order"]).output().unwrap();
+    job.env("OXMPI_LOG", "protocol").env("OXMPI_TUNE", tuning)
+}
+
+/// The methods that a job logged. Its counters must bear them out.
+#[track_caller]
+fn methods_of(output: &Output) -> Vec<&'static str> {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{errors}");
-    let (_, counts) = errors.split_once("cma_bytes").expect("the statistics have it");
-    counts.split_whitespace().next().unwrap().parse().unwrap()
+    let is_logged = |method: &str| errors.contains(&format!("move by method {method}\n"));
+    for (method, counter) in [("cma", "cma_bytes"), ("uncached", "uncached_frames")] {
+        let (_, counts) = errors.split_once(counter).expect("the statistics have it");
+        let total: u64 = counts.split_whitespace().next().unwrap().parse().unwrap();
+        assert_eq!(total > 0, is_logged(method), "{counter} is {total}");
+    }
+    ["cma", "pieces", "uncached"].into_iter().filter(|method| is_logged(method)).collect()
+}
+
+/// Whether Yama lets one rank reach into another. In CI it must.
+fn allows_cma() -> bool {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let is_allowed = match scope.trim() {
+        "" | "0" => true,
+        scope => scope != "3" && rustix::process::geteuid().is_root(),
+    };
+    if !is_allowed {
+        assert!(std::env::var_os("CI").is_none(), "kernel.yama.ptrace_scope denies CMA");
+        eprintln!("not run: kernel.yama.ptrace_scope denies CMA");
+    }
+    is_allowed
 }
 
 #[test]
-fn long_messages_arrive_where_cma_is_denied() {
-    confined(|| assert_eq!(cma_bytes(), 0));
-    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    assert!(cma_bytes() > 0 || !matches!(scope.trim(), "" | "0"));
+fn long_messages_go_in_pieces_where_cma_is_denied() {
+    let methods = || {
+        let mut command = observed("shm.method=cma").command(env!("CARGO_BIN_EXE_hazards"));
+        methods_of(&command.args(["--shrink", "20", "order"]).output().unwrap())
+    };
+    confined(|| assert_eq!(methods(), ["pieces"]));
+    if allows_cma() {
+        assert_eq!(methods(), ["cma"]);
+    }
+}
+
+#[test]
+fn a_segment_that_is_larger_than_the_file_size_limit_is_still_shared() {
+    let limited = job(12, Transport::SharedMemory).args(["prlimit", "--fsize=104857600"]);
+    limited.run(|world| {
+        let (rank, size) = (world.rank(), world.size());
+        let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+        let mut room = vec![size; 100_000];
+        world.sendrecv(&vec![rank; 100_000], next, 0, &mut room, previous, 0)?;
+        assert!(room.iter().all(|&word| word == previous));
+        Ok(())
+    });
 }
 
 #[test]
@@ -71,7 +113,7 @@ fn a_waiting_rank_falls_asleep_and_is_woken() {
     job(2, Transport::SharedMemory).args(["--no-deadlock-check"]).run(wake_a_sleeper);
 }
 
-/// Enough long messages for trials of both ways, whose rooms are skewed against their data in the page.
+/// Enough long messages for trials of every method, whose rooms are skewed against their data in the page.
 fn send_long_messages(world: &Communicator<'_>) -> Result<()> {
     let (peer, longest) = (1 - world.rank(), (8 << 20) + 77);
     let pattern: Vec<u8> = (0..longest + 8192).map(|at| (at % 251) as u8).collect();
@@ -98,6 +140,21 @@ fn send_long_messages(world: &Communicator<'_>) -> Result<()> {
 }
 
 #[test]
-fn long_messages_arrive_whole_whichever_way_is_chosen_and_however_they_are_aligned() {
-    job(2, Transport::SharedMemory).run(send_long_messages);
+fn long_messages_arrive_whole_by_each_forced_method_however_they_are_aligned() {
+    for method in
+        ["cma", "pieces", "uncached"].into_iter().filter(|&it| it != "cma" || allows_cma())
+    {
+        if let Some(output) = observed(&format!("shm.method={method}")).output(send_long_messages) {
+            assert_eq!(methods_of(&output), [method]);
+        }
+    }
+}
+
+#[test]
+fn long_messages_arrive_whole_while_every_method_is_tried() {
+    if allows_cma()
+        && let Some(output) = observed("").output(send_long_messages)
+    {
+        assert_eq!(methods_of(&output), ["cma", "pieces", "uncached"]);
+    }
 }

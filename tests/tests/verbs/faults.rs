@@ -1,12 +1,13 @@
 //! Failures name the peer, the device and the status.
 
 use oxmpi::Communicator;
+use oxmpi_btl::Transport;
 use oxmpi_btl::{Access, Fault, OneSided, Put};
 use rustix::process::{Signal, getpid, kill_process};
 
 use crate::guest::shell;
 use crate::jobs::{MIB, across_guests, forced, judge, pass_bytes};
-use crate::ranks::{await_fault, connected, open};
+use crate::ranks::{FrameCount, await_fault, connected, open, open_each};
 
 #[track_caller]
 fn require_words(fault: &Fault, words: &[&str]) {
@@ -53,7 +54,8 @@ fn a_peer_that_vanishes_is_noticed_with_nothing_being_sent_to_it() {
 #[test]
 fn a_write_with_a_revoked_key_fails_by_name_and_changes_nothing() {
     let (source, mut target) = (vec![1_u8; 4096], vec![0_u8; 4096]);
-    let [mut sender, mut receiver] = connected(&[("OXMPI_IB_CACHE", "off")]);
+    let [mut sender, mut receiver] =
+        connected(&[("OXMPI_IB_CACHE", "off"), ("OXMPI_TUNE", "ibverbs.uncached_rdma_from=0")]);
     // SAFETY: the buffer outlives the transport.
     let key =
         unsafe { receiver.expose(0, target.as_mut_ptr(), target.len(), Access::Write) }.unwrap();
@@ -67,6 +69,24 @@ fn a_write_with_a_revoked_key_fails_by_name_and_changes_nothing() {
     };
     require_words(&fault, &["rank 1 on host1", "rxe0:1", "remote access error"]);
     assert_eq!(target, [0; 4096]);
+}
+
+#[test]
+fn a_rank_that_polls_rarely_notices_a_vanished_peer_within_few_polls() {
+    let [sender, mut receiver] = connected(&[("OXMPI_IB_TIMEOUT", "14")]);
+    drop(sender);
+    let fault = (0..100).find_map(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        receiver.poll(&mut FrameCount::default()).err()
+    });
+    assert_eq!(fault.unwrap().lost_peer(), Some(0));
+}
+
+#[test]
+fn ranks_whose_buffers_differ_in_size_refuse_to_connect() {
+    let mut ranks = open_each(&[&[], &[("OXMPI_TUNE", "ibverbs.piece=4K")]]);
+    let Err(oxmpi_btl::Refusal::Fault(fault)) = ranks[0].reserve(1, 8) else { panic!("no fault") };
+    require_words(&fault, &["rank 1 on host1", "ibverbs.piece", "OXMPI_TUNE"]);
 }
 
 #[test]

@@ -32,9 +32,15 @@ impl Directory for Cards {
 
 /// The transports of a new job, in order of rank.
 pub fn open(size: u32, settings: &[(&str, &str)]) -> Vec<Verbs> {
-    let settings: Settings = settings.iter().copied().collect();
+    open_each(&vec![settings; size as usize])
+}
+
+/// The same, with each rank's own settings.
+pub fn open_each(settings: &[&[(&str, &str)]]) -> Vec<Verbs> {
+    let size = settings.len() as u32;
     let cards = Arc::new(Cards::default());
     let open = |rank| {
+        let settings: Settings = settings[rank as usize].iter().copied().collect();
         let identity = Identity { rank, size, secret: [9; 16] };
         let verbs = Verbs::open(identity, &settings, cards.clone()).unwrap();
         cards.0.lock().unwrap().insert(rank, verbs.card());
@@ -44,9 +50,9 @@ pub fn open(size: u32, settings: &[(&str, &str)]) -> Vec<Verbs> {
 }
 
 #[derive(Default)]
-struct Tally(usize);
+pub struct FrameCount(usize);
 
-impl Receiver for Tally {
+impl Receiver for FrameCount {
     fn frame(&mut self, _: Rank, _: &[u8]) -> Flow {
         self.0 += 1;
         Flow::Continue
@@ -58,13 +64,13 @@ impl Receiver for Tally {
 /// Two ranks, of which the first has sent the second a frame.
 pub fn connected(settings: &[(&str, &str)]) -> [Verbs; 2] {
     let Ok([mut first, mut second]) = <[_; 2]>::try_from(open(2, settings)) else { unreachable!() };
-    let (began, mut tally, mut is_sent) = (Instant::now(), Tally::default(), false);
-    while tally.0 == 0 {
+    let (began, mut count, mut is_sent) = (Instant::now(), FrameCount::default(), false);
+    while count.0 == 0 {
         assert!(began.elapsed() < PATIENCE);
         is_sent =
             is_sent || !matches!(first.send(1, b"hello", RawBytes::EMPTY), Err(Refusal::Busy(_)));
-        first.poll(&mut tally).unwrap();
-        second.poll(&mut tally).unwrap();
+        first.poll(&mut count).unwrap();
+        second.poll(&mut count).unwrap();
     }
     [first, second]
 }
@@ -73,7 +79,7 @@ pub fn connected(settings: &[(&str, &str)]) -> [Verbs; 2] {
 pub fn await_fault(verbs: &mut Verbs) -> Fault {
     let began = Instant::now();
     loop {
-        let armed = verbs.poll(&mut Tally::default()).and_then(|_| verbs.arm());
+        let armed = verbs.poll(&mut FrameCount::default()).and_then(|_| verbs.arm());
         let limit = match armed {
             Ok(Armed::Ready) => Duration::ZERO,
             Ok(Armed::IdleFor(limit)) => limit,

@@ -46,7 +46,7 @@ type Way = (&'static str, fn(*mut c_void));
 
 /// Each puts new pages at the same address.
 // SAFETY: each is given the start of `Pages`, which nothing borrows meanwhile.
-const WAYS: [Way; 4] = unsafe {
+const WAYS: [Way; 5] = unsafe {
     [
         ("madvise", |at| mm::madvise(at, BYTES, Advice::LinuxDontNeed).unwrap()),
         ("fixed mmap", |at| _ = Pages::map(at, MapFlags::FIXED)),
@@ -57,6 +57,11 @@ const WAYS: [Way; 4] = unsafe {
         ("mremap", |at| {
             mm::mremap_fixed(at, BYTES, BYTES, MremapFlags::MAYMOVE, Pages::new().start()).unwrap();
             Pages::map(at, MapFlags::FIXED_NOREPLACE);
+        }),
+        ("shmat", |at| {
+            let id = libc::shmget(libc::IPC_PRIVATE, BYTES, 0o600);
+            assert_eq!(libc::shmat(id, at, libc::SHM_REMAP), at);
+            libc::shmctl(id, libc::IPC_RMID, null_mut());
         }),
     ]
 };
@@ -109,16 +114,16 @@ fn an_ordinary_users_buffers_are_never_stale_however_their_pages_are_replaced() 
         free_and_malloc(world).and_then(|()| truncate(world))
     };
     judge(&forced(2).args(as_nobody(64 * MIB)), body, |report| {
-        report.require_by_verbs(16 * BYTES);
-        assert_eq!(report.count("puts"), 16 + 4 + 4);
-        assert!(report.count("cache_invalidations") >= 8 && report.count("cache_hits") > 0);
+        report.require_by_verbs(20 * BYTES);
+        assert_eq!(report.count("puts"), 20 + 4 + 4);
+        assert!(report.count("cache_invalidations") >= 10 && report.count("cache_hits") > 0);
     });
 }
 
 #[test]
 fn remap_moves_stale_pages_when_invalidation_is_taken_out() {
     let body = |world: &Communicator<'_>| {
-        // The monitor starts, and passes its trial of the kernel, with the first large message.
+        // The monitor starts, and passes its probe of the kernel, with the first large message.
         oxmpi_btl_ibverbs::describe(&Settings::default()).unwrap();
         syscalls::take_out_invalidation();
         let stale = remap(world)?;
@@ -128,7 +133,7 @@ fn remap_moves_stale_pages_when_invalidation_is_taken_out() {
         Ok(())
     };
     judge(&forced(2), body, |report| {
-        report.require_by_verbs(16 * BYTES);
+        report.require_by_verbs(20 * BYTES);
         assert_eq!(report.count("cache_invalidations"), 0);
     });
 }
@@ -188,8 +193,23 @@ fn without_userfaultfd_only_library_buffers_are_cached_and_the_description_says_
         }
         pass_bytes(world, BYTES)
     };
-    judge(&forced(2), body, |report| {
-        report.require_by_verbs(19 * BYTES);
-        assert_eq!((report.count("registrations"), report.count("cache_hits")), (2 * 18, 2));
+    judge(&forced(2).env("OXMPI_TUNE", "ibverbs.uncached_rdma_from=0"), body, |report| {
+        report.require_by_verbs(23 * BYTES);
+        assert_eq!((report.count("registrations"), report.count("cache_hits")), (2 * 22, 2));
+    });
+}
+
+#[test]
+fn without_the_cache_a_message_is_registered_only_if_it_is_long_and_the_log_says_so() {
+    let body = |world: &Communicator<'_>| {
+        [BYTES, 4 * BYTES].into_iter().try_for_each(|bytes| pass_bytes(world, bytes))
+    };
+    let tuning = "ibverbs.piece=3000,ibverbs.receive_buffers=100,ibverbs.max_inline=0";
+    let job = forced(2).env("OXMPI_IB_CACHE", "off").env("OXMPI_TUNE", tuning);
+    judge(&job.env("OXMPI_LOG", "protocol"), body, |report| {
+        report.require_by_verbs(5 * BYTES);
+        assert_eq!((report.count("put_bytes"), report.count("frames_inline")), (4 * BYTES, 0));
+        report.require_line(&["131072 bytes are copied, since OXMPI_IB_CACHE is off"]);
+        report.require_line(&["rank 0", "524288 bytes are registered afresh"]);
     });
 }

@@ -51,7 +51,7 @@ fn more_transfers_at_once_than_a_send_queue_holds_all_arrive() {
                     drop(requests.recv(part, 0, 0)?)
                 }
             }
-            // The sender finds all the windows open at once.
+            // The sender finds all the targets exposed at once.
             if is_sender {
                 std::thread::sleep(std::time::Duration::from_millis(500));
             }

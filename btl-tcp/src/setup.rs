@@ -7,29 +7,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oxmpi_btl::{Directory, Fault, Identity, Rank, RawBytes};
+use oxmpi_tuning::{Log, log};
 use rustix::io::Errno;
 use rustix::net::{self, sockopt};
 
 use crate::card::{self, Card, Routes};
-use crate::config::{Config, INTERFACES};
-use crate::connector::{Action, CallId, Connector};
-use crate::interface::{self, Interface};
+use crate::config::Config;
+use crate::connector::{Action, CandidateId, Connector};
+use crate::interface::{self, INTERFACES, Interface};
 use crate::poller::{Interest, Poller, Token, Watched, raise_descriptor_limit, resource_fault};
-use crate::socket::{Socket, Tuning};
-use crate::{Tcp, listen, record};
+use crate::socket::{Options, Socket};
+use crate::version::NAME;
+use crate::{listen, record};
 
-/// The most callers that one poll accepts, so that a crowd of them cannot hold up frames.
-const ACCEPTS: usize = 16;
-
-pub struct Switchboard {
+pub struct Setup {
     rank: Rank,
     directory: Arc<dyn Directory>,
     pub connector: Connector,
-    pub tuning: Tuning,
+    pub options: Options,
     pub card: Card,
+    accepts_per_poll: u32,
+    log: Log,
     interfaces: Vec<Interface>,
     listeners: Vec<Watched>,
-    calls: BTreeMap<CallId, Watched>,
+    candidates: BTreeMap<CandidateId, Watched>,
     /// The cards that have been fetched, of peers that are not yet connected.
     cards: BTreeMap<Rank, Card>,
     /// Addresses at which some rank has answered.
@@ -38,18 +39,19 @@ pub struct Switchboard {
     pub chosen: Vec<(Rank, Socket)>,
 }
 
-impl Switchboard {
+impl Setup {
     pub fn open(
         identity: Identity,
         config: &Config,
+        log: Log,
         directory: Arc<dyn Directory>,
         poller: &Poller,
     ) -> Result<Self, Fault> {
-        let tuning = listen::tuning(config)?;
+        let options = listen::options(config)?;
         let interfaces = interface::list()?;
         let offered = interface::select(&interfaces, &config.interfaces)?;
         let listen::Listeners { sockets, addresses } =
-            listen::open(config, &tuning, &offered, identity.size)?;
+            listen::open(config, &options, &offered, identity.size)?;
         let mut listeners: Vec<_> = sockets.into_iter().map(Watched::from).collect();
         for (index, listener) in listeners.iter_mut().enumerate() {
             poller.watch(listener, Token::Listener(index), Interest::IN)?;
@@ -57,12 +59,14 @@ impl Switchboard {
         Ok(Self {
             rank: identity.rank,
             directory,
-            connector: Connector::new(identity),
-            tuning,
+            connector: Connector::new(identity, config.tuning),
+            accepts_per_poll: config.tuning.accepts_per_poll,
+            log,
+            options,
             card: Card { stack: card::this_stack(), addresses },
             interfaces,
             listeners,
-            calls: BTreeMap::new(),
+            candidates: BTreeMap::new(),
             cards: BTreeMap::new(),
             proven: BTreeSet::new(),
             chosen: Vec::new(),
@@ -76,10 +80,10 @@ impl Switchboard {
 
     /// Fetches the card of `peer`, and says whether it has one.
     pub fn knows(&mut self, peer: Rank) -> Result<bool, Fault> {
-        if self.cards.contains_key(&peer) || self.connector.is_settled(peer) {
+        if self.cards.contains_key(&peer) || self.connector.is_established(peer) {
             return Ok(true);
         }
-        let Some(bytes) = self.directory.card(Tcp::NAME, peer)? else { return Ok(false) };
+        let Some(bytes) = self.directory.card(NAME, peer)? else { return Ok(false) };
         let card = Card::decode(&bytes).ok_or_else(|| {
             let peer = self.name(peer);
             Fault::new(format!("{peer} speaks another version of the TCP protocol: use the same oxmpi on every host"))
@@ -107,24 +111,24 @@ impl Switchboard {
         self.act(poller, now)
     }
 
-    /// Takes callers from a listener that is ready.
+    /// Accepts connections from a listener that is ready.
     pub fn accept(&mut self, listener: usize, poller: &Poller, now: Duration) -> Result<(), Fault> {
-        for turn in 0..ACCEPTS {
+        for turn in 0..self.accepts_per_poll {
             let socket = match self.listeners[listener].socket.accept() {
                 Ok(socket) => socket,
-                // Linux says this even if no one is calling, which only the first turn rules out.
+                // Linux says this even if the queue is empty, which only the first turn rules out.
                 Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
                     if turn == 0 =>
                 {
                     self.free_descriptor("accept a TCP connection", errno)?;
                     return self.act(poller, now);
                 }
-                // No one is left, or a caller has failed and is gone from the queue.
+                // The queue is empty, or its first connection has failed and is gone.
                 Err(_) => return Ok(()),
             };
-            if socket.tune(&self.tuning).is_ok() {
+            if socket.set_options(&self.options).is_ok() {
                 let id = self.connector.accepted();
-                self.calls.insert(id, socket.into());
+                self.candidates.insert(id, socket.into());
                 self.watch(id, Interest::IN, poller)?;
                 self.service(id, poller, now)?;
             }
@@ -132,9 +136,14 @@ impl Switchboard {
         Ok(())
     }
 
-    /// Attends to a call whose socket may be ready.
-    pub fn service(&mut self, id: CallId, poller: &Poller, now: Duration) -> Result<(), Fault> {
-        let Some(Watched { socket, .. }) = self.calls.get(&id) else { return Ok(()) };
+    /// Advances a handshake whose socket may be ready.
+    pub fn service(
+        &mut self,
+        id: CandidateId,
+        poller: &Poller,
+        now: Duration,
+    ) -> Result<(), Fault> {
+        let Some(Watched { socket, .. }) = self.candidates.get(&id) else { return Ok(()) };
         let mut space = [MaybeUninit::uninit(); record::LEN];
         match self.connector.room(id) {
             0 => match sockopt::socket_error(socket).flatten() {
@@ -153,14 +162,16 @@ impl Switchboard {
         self.act(poller, now)
     }
 
-    fn watch(&mut self, id: CallId, interest: Interest, poller: &Poller) -> Result<(), Fault> {
-        self.calls.get_mut(&id).map_or(Ok(()), |call| poller.watch(call, Token::Call(id), interest))
+    fn watch(&mut self, id: CandidateId, interest: Interest, poller: &Poller) -> Result<(), Fault> {
+        self.candidates
+            .get_mut(&id)
+            .map_or(Ok(()), |candidate| poller.watch(candidate, Token::Candidate(id), interest))
     }
 
     /// Makes a descriptor available once the pending actions are done, or explains why it cannot.
     fn free_descriptor(&mut self, task: &str, errno: Errno) -> Result<(), Fault> {
-        let freed =
-            errno == Errno::MFILE && raise_descriptor_limit() || self.connector.shed_nameless();
+        let freed = errno == Errno::MFILE && raise_descriptor_limit()
+            || self.connector.evict_unidentified();
         if freed { Ok(()) } else { Err(resource_fault(task, errno)) }
     }
 
@@ -170,7 +181,7 @@ impl Switchboard {
                 Action::Dial(id, address) => self.connect(id, address, poller, now)?,
                 Action::Write(id, record) => {
                     // A new socket always has room. If it has failed, the next read says why.
-                    if let Some(Watched { socket, .. }) = self.calls.get(&id)
+                    if let Some(Watched { socket, .. }) = self.candidates.get(&id)
                         && socket.write(record[..].into(), RawBytes::EMPTY).ok()
                             != Some(record.len())
                     {
@@ -178,13 +189,22 @@ impl Switchboard {
                     }
                 }
                 Action::Close(id) => {
-                    self.calls.remove(&id).map(|call| poller.release(call)).transpose()?;
+                    self.candidates
+                        .remove(&id)
+                        .map(|candidate| poller.release(candidate))
+                        .transpose()?;
                 }
-                Action::Live { call, peer, dialled } => {
+                Action::Established { candidate, peer, dialled } => {
+                    match dialled {
+                        Some(at) => {
+                            log!(self.log, Transport, "tcp: connected to rank {peer} at {at}")
+                        }
+                        None => log!(self.log, Transport, "tcp: accepted rank {peer}"),
+                    }
                     self.cards.remove(&peer);
                     self.proven.extend(dialled.map(|address| address.ip()));
-                    if let Some(call) = self.calls.remove(&call) {
-                        self.chosen.push((peer, poller.release(call)?));
+                    if let Some(candidate) = self.candidates.remove(&candidate) {
+                        self.chosen.push((peer, poller.release(candidate)?));
                     }
                 }
                 Action::Fail { peer, tried } => return Err(self.no_path(peer, &tried)),
@@ -195,13 +215,13 @@ impl Switchboard {
 
     fn connect(
         &mut self,
-        id: CallId,
+        id: CandidateId,
         address: SocketAddr,
         poller: &Poller,
         now: Duration,
     ) -> Result<(), Fault> {
         let started = Socket::new(address).and_then(|socket| {
-            socket.tune(&self.tuning)?;
+            socket.set_options(&self.options)?;
             match net::connect(&socket, &address) {
                 Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
                 Err(errno) => Err(errno),
@@ -209,7 +229,7 @@ impl Switchboard {
         });
         match started {
             Ok(socket) => {
-                self.calls.insert(id, socket.into());
+                self.candidates.insert(id, socket.into());
                 self.watch(id, Interest::OUT, poller)
             }
             Err(errno @ (Errno::MFILE | Errno::NFILE)) => {

@@ -1,7 +1,7 @@
 //! The sleep protocol: how a rank says that it wants waking, and how others find out.
 //!
-//! A sleeper sets its bell, fences, and checks its queues again. A waker changes a queue, fences,
-//! and checks the bell. So one of the two sees the other.
+//! A sleeper sets its flag, fences, and checks its queues again. A waker changes a queue, fences,
+//! and checks the flag. So one of the two sees the other.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -13,13 +13,13 @@ const WANTS_ROOM_TOO: u32 = 2;
 
 /// Every sender reads this for every frame, and it is written only around a sleep.
 #[repr(C, align(128))]
-pub(crate) struct Bell {
+pub(crate) struct SleepFlag {
     pub(crate) state: AtomicU32,
     /// Whether some sender may be asleep for want of room in this rank's queues.
     pub(crate) is_room_wanted: AtomicU32,
 }
 
-impl Bell {
+impl SleepFlag {
     /// Asks to be woken for a frame, or for room in the queues of the owners of `stalled_on`. The
     /// caller then fences, and checks that neither is there already.
     pub(crate) fn arm<'a>(&self, stalled_on: impl ExactSizeIterator<Item = &'a Self>) {
@@ -36,14 +36,14 @@ impl Bell {
         self.state.store(AWAKE, Relaxed);
     }
 
-    /// Having committed a frame for this bell's owner: whether the caller must wake it.
+    /// Having committed a frame for this flag's owner: whether the caller must wake it.
     #[inline(always)]
     pub(crate) fn take_frame_request(&self, is_registered: bool) -> bool {
         waker_fence(is_registered);
         self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, Relaxed) != AWAKE
     }
 
-    /// Having made room in its own queues: whether the owner must ask every other bell for
+    /// Having made room in its own queues: whether the owner must ask every other flag for
     /// [`take_room_request`](Self::take_room_request).
     #[inline]
     pub(crate) fn take_room_requests(&self, is_registered: bool) -> bool {
@@ -51,7 +51,7 @@ impl Bell {
         self.is_room_wanted.load(Relaxed) != 0 && self.is_room_wanted.swap(0, Acquire) != 0
     }
 
-    /// Whether the caller must wake this bell's owner, which wants room somewhere.
+    /// Whether the caller must wake this flag's owner, which wants room somewhere.
     pub(crate) fn take_room_request(&self) -> bool {
         self.state.load(Relaxed) == WANTS_ROOM_TOO
             && self.state.compare_exchange(WANTS_ROOM_TOO, AWAKE, Relaxed, Relaxed).is_ok()

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use memmap2::MmapMut;
 use rustix::mm::{MapFlags, ProtFlags};
 
+use super::spawn::spawn;
 use super::userfault::Userfault;
 
 const LIMIT: Duration = Duration::from_secs(10);
@@ -22,11 +23,16 @@ pub fn run() -> io::Result<()> {
     let memory = Arc::new(memory);
     // Opened after the memory so that it closes first: unmapping would wait for a reader.
     let userfault = Userfault::open()?;
-    userfault.watch(&(start..start + 2 * page))?;
+    let span = start..start + 2 * page;
+    let was_watched = userfault.is_watched(&span);
+    userfault.watch(&span)?;
+    if was_watched || !userfault.is_watched(&span) {
+        return Err(io::Error::other("the kernel does not tell which mappings are watched"));
+    }
 
     let replace = |address: usize| {
         let memory = Arc::clone(&memory);
-        super::spawn(move || {
+        spawn(move || {
             let (access, kind) = (ProtFlags::READ, MapFlags::PRIVATE | MapFlags::FIXED);
             let address = std::ptr::with_exposed_provenance_mut(address);
             // SAFETY: the page is part of `memory`, which is kept mapped and is not used again.
@@ -52,6 +58,13 @@ pub fn run() -> io::Result<()> {
     } else {
         Err(io::Error::other("the kernel does not count unread events, as Linux 5.15 and later do"))
     }
+}
+
+/// Whether the kernel has guard regions, as Linux 6.13 and later do.
+pub fn has_guard_regions() -> bool {
+    const MADV_GUARD_INSTALL: libc::c_int = 102;
+    // SAFETY: the range is empty, so the kernel only checks that it knows the advice.
+    unsafe { libc::madvise(std::ptr::null_mut(), 0, MADV_GUARD_INSTALL) == 0 }
 }
 
 pub fn is_resident(page: usize) -> bool {
