@@ -51,7 +51,7 @@ impl<const N: usize> Slots<N> {
 impl History {
     /// Notes the call that is starting.
     #[inline(always)]
-    pub(crate) fn remember(&self, call: Label) {
+    pub fn remember(&self, call: Label) {
         self.calls.store(call);
     }
 

@@ -87,7 +87,7 @@ fn receive_short_blocks(world: &Communicator<'_>) -> Result<()> {
     world.allgather(&b"abcd"[..=rank], &mut names[..])?;
     assert_eq!(&names, b"a...ab..abc.abcd");
 
-    let half = world.split(Some(rank as i32 / 2), 0)?.unwrap();
+    let half = world.split(rank / 2, 0)?;
     let inter = half.create_intercommunicator(0, world, 2 - rank / 2 * 2, 0)?;
     let mut theirs = vec![GAP; 4];
     inter.allgather(&rank, &mut theirs)?;
@@ -97,7 +97,7 @@ fn receive_short_blocks(world: &Communicator<'_>) -> Result<()> {
     assert_eq!(mine[0], [GAP, GAP, 8, 9][rank]);
 
     // Both neighbours in the second dimension are one rank.
-    let grid = world.cartesian(&[2, 2], &[false, true])?.unwrap();
+    let grid = world.cartesian(&[2, 2], &[false, true])?;
     let mut halo = vec![GAP; 8];
     grid.neighbor_alltoall(&[0, 1, 2, 3].map(|side| 10 * rank + side)[..], &mut halo)?;
     assert_eq!(halo[4..], spaced(&[10 * (rank ^ 1) + 3, 10 * (rank ^ 1) + 2]));

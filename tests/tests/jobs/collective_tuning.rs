@@ -39,7 +39,7 @@ fn forced_algorithms_are_used_and_each_is_logged_once() {
             world.broadcast(&mut word, 3)?;
             world.allgather(&world.rank(), &mut all)?;
             assert_eq!((word, all, world.allreduce_value(1, Sum)?), (3, [0, 1, 2, 3], 4));
-            world.scan(&1, &mut word, Sum)
+            world.scan(&1_usize, &mut word, Sum)
         });
         let Some(log) = log else { continue };
         assert_eq!(Vec::from_iter(log.iter().filter_map(|line| line.split(' ').next())), forced);

@@ -11,9 +11,9 @@ use std::any::type_name;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::plan::Role;
 use crate::element::Shape;
 use crate::raw::Mode;
+use crate::raw::coll::Role;
 use crate::{Blocks, Communicator, Element, Error, ErrorKind, Result, Root, Source, Status, Tag};
 
 const NAME: &str = "a serialized value";
@@ -80,10 +80,10 @@ impl Serialized<'_> {
         root: impl Into<Root>,
     ) -> Result<()> {
         let root = root.into();
-        let role = Role::of(self.0.raw(), &root)?;
-        let (mut bytes, _, encoded) = encode_each(role.is_root.then_some(&*value));
+        let role = Role::of(self.0.raw(), root.0)?;
+        let (mut bytes, _, encoded) = encode_each(role.is_root().then_some(&*value));
         self.0.broadcast_vec(&mut bytes, root)?;
-        if role.has_share && !role.is_root {
+        if role.has_block() && !role.is_root() {
             *value = decode(&bytes)?;
         }
         encoded
