@@ -87,19 +87,13 @@ fn compile(recipe: &Recipe) -> Result<TypeMap> {
         Recipe::Hvector { count, len, stride, ref old } => {
             old.type_map().block(len, 0)?.repeated(count, stride, 0)?
         }
-        Recipe::Indexed { ref blocks, ref old } => TypeMap::join(
-            blocks.iter().map(|&(len, at)| old.type_map().block(len, bytes(at, old)?)),
-        )?,
-        Recipe::Hindexed { ref blocks, ref old } => {
-            TypeMap::join(blocks.iter().map(|&(len, at)| old.type_map().block(len, at)))?
-        }
+        Recipe::Indexed { ref blocks, ref old } => old.type_map().blocks(blocks, old.extent())?,
+        Recipe::Hindexed { ref blocks, ref old } => old.type_map().blocks(blocks, 1)?,
         Recipe::IndexedBlock { len, ref displacements, ref old } => {
-            let block = old.type_map().block(len, 0)?;
-            TypeMap::join(displacements.iter().map(|&at| block.repeated(1, 0, bytes(at, old)?)))?
+            old.type_map().block(len, 0)?.placed(displacements, old.extent())?
         }
         Recipe::HindexedBlock { len, ref displacements, ref old } => {
-            let block = old.type_map().block(len, 0)?;
-            TypeMap::join(displacements.iter().map(|&at| block.repeated(1, 0, at)))?
+            old.type_map().block(len, 0)?.placed(displacements, 1)?
         }
         Recipe::Struct { ref fields } => {
             TypeMap::join(fields.iter().map(|(len, at, old)| old.type_map().block(*len, *at)))?

@@ -132,8 +132,12 @@ impl Shape {
             return Ok(Self { content: self.content, ..Self::EMPTY });
         }
         let reach = fit((count - 1) as i128 * stride as i128)?;
-        let down = offset as i128 + reach.min(0) as i128;
-        let up = offset as i128 + reach.max(0) as i128;
+        let offset = offset as i128;
+        self.spread(count, offset + reach.min(0) as i128, offset + reach.max(0) as i128)
+    }
+
+    /// `count` copies, of which the lowest lies at `down` and the highest at `up`. `count` is not 0.
+    pub fn spread(&self, count: usize, down: i128, up: i128) -> Result<Self> {
         Ok(Self {
             size: fit(self.size as i128 * count as i128)? as usize,
             elements: self.elements * count,

@@ -1,6 +1,6 @@
 //! Type maps (MPI 4.1, 5.1), and the operations that every constructor is made of.
 
-use crate::error::Result;
+use crate::error::{Result, fit};
 use crate::plan::{Plan, Sequence};
 use crate::shape::Shape;
 
@@ -25,6 +25,38 @@ impl TypeMap {
 
     pub fn resized(self, lower_bound: isize, extent: isize) -> Result<Self> {
         Ok(Self { shape: self.shape.resized(lower_bound, extent)?, ..self })
+    }
+
+    /// A copy at each displacement, which counts in units of `scale` bytes.
+    pub fn placed(&self, displacements: &[isize], scale: isize) -> Result<Self> {
+        let Some(&first) = displacements.first() else { return Self::join([]) };
+        let (least, most) = displacements
+            .iter()
+            .fold((first, first), |(least, most), &at| (least.min(at), most.max(at)));
+        let [one, other] = [least, most].map(|at| fit(at as i128 * scale as i128));
+        let (one, other) = (one? as i128, other? as i128);
+        let shape = self.shape.spread(displacements.len(), one.min(other), one.max(other))?;
+        Ok(Self { shape, plan: self.plan.placed(displacements, scale) })
+    }
+
+    /// Blocks of copies, each with a length and a displacement in units of `scale` bytes.
+    pub fn blocks(&self, blocks: &[(usize, isize)], scale: isize) -> Result<Self> {
+        let (extent, mut count) = (self.shape.extent(), 0_usize);
+        let (mut down, mut up) = (isize::MAX, isize::MIN);
+        for &(len, at) in blocks {
+            let first = fit(at as i128 * scale as i128)?;
+            if len > 0 {
+                let last = fit(first as i128 + (len - 1) as i128 * extent as i128)?;
+                (down, up) = (down.min(first).min(last), up.max(first).max(last));
+                count = count.saturating_add(len);
+            }
+        }
+        if count == 0 {
+            return Self::join(blocks.first().map(|_| self.block(0, 0)));
+        }
+        let shape = self.shape.spread(count, down as i128, up as i128)?;
+        let blocks = blocks.iter().map(|&(len, at)| (len, at * scale));
+        Ok(Self { shape, plan: self.plan.blocks(blocks, extent) })
     }
 
     pub fn join(parts: impl IntoIterator<Item = Result<Self>>) -> Result<Self> {

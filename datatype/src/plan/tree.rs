@@ -95,10 +95,69 @@ impl Plan {
             return self.clone();
         }
         let list = match self.short_runs() {
-            Some(runs) => List::of_runs(&runs),
+            Some(runs) => List::Runs(parts(&runs, |run| run.offset).into()),
             None => List::Plans(vec![Part { item: self.clone(), end: self.size() }]),
         };
         Self { stride, ..Self::of_list(list, self.size()) }
+    }
+
+    /// A copy at each displacement, which counts in units of `scale` bytes.
+    pub fn placed(&self, displacements: &[isize], scale: isize) -> Self {
+        let offset = |&at: &isize| self.offset.wrapping_add(at.wrapping_mul(scale));
+        if !self.is_run() || self.unit == 0 || displacements.len() <= SHORT_LIST {
+            let copy = |at| Self { offset: offset(at), ..self.clone() };
+            return displacements.iter().map(copy).collect::<Sequence>().finish();
+        }
+        let (len, offsets) = (self.unit, Box::from_iter(displacements.iter().map(offset)));
+        let steps = || offsets.iter().zip(&offsets[1..]).map(|(at, next)| next.wrapping_sub(*at));
+        let stride = offsets[1].wrapping_sub(offsets[0]);
+        if steps().all(|step| step == stride) {
+            return Self::run(offsets[0], len).repeated(offsets.len(), stride);
+        }
+        // Runs of one length copy faster than mixed ones, unless merging saves most of the copies.
+        if steps().filter(|&step| step == len as isize).count() > offsets.len() / 4 * 3 {
+            return Self::of_runs(offsets.iter().map(|&at| (at, len)));
+        }
+        let size = len * offsets.len();
+        Self::of_list(List::Gather { len, offsets }, size)
+    }
+
+    /// Blocks of copies that lie `stride` bytes apart, each with a length and an offset.
+    pub fn blocks(&self, blocks: impl Iterator<Item = (usize, isize)>, stride: isize) -> Self {
+        if self.is_run() && stride == self.unit as isize {
+            let run = |(len, at)| (self.offset.wrapping_add(at), len * self.unit);
+            return Self::of_runs(blocks.map(run));
+        }
+        blocks.map(|(len, at)| self.repeated(len, stride).moved(at)).collect::<Sequence>().finish()
+    }
+
+    /// Joins runs, each with an offset and a length. It merges those that touch, and finds a stride
+    /// in what is regular.
+    fn of_runs(runs: impl Iterator<Item = (isize, usize)>) -> Self {
+        let mut parts = Vec::<Part<isize>>::with_capacity(runs.size_hint().0);
+        let (mut size, mut next) = (0, 0);
+        for (offset, len) in runs.filter(|&(_, len)| len > 0) {
+            size += len;
+            match parts.last_mut() {
+                Some(last) if offset == next => last.end = size,
+                _ => parts.push(Part { item: offset, end: size }),
+            }
+            next = offset.wrapping_add_unsigned(len);
+        }
+        let Some(&Part { item: first, end: len }) = parts.first() else { return Self::run(0, 0) };
+        if sized(&parts, 0).all(|(_, other)| other == len) {
+            let mut steps = parts.windows(2).map(|pair| pair[1].item.wrapping_sub(pair[0].item));
+            let stride = steps.next().unwrap_or(0);
+            if steps.all(|step| step == stride) {
+                return Self::run(first, len).repeated(parts.len(), stride);
+            }
+            if parts.len() > SHORT_LIST {
+                let offsets = parts.iter().map(|part| part.item).collect();
+                return Self::of_list(List::Gather { len, offsets }, size);
+            }
+        }
+        parts.shrink_to_fit();
+        Self::of_list(List::Runs(parts.into()), size)
     }
 
     /// All its runs, if they are few.
@@ -133,15 +192,6 @@ fn parts<T>(plans: &[Plan], item: impl Fn(&Plan) -> T) -> Vec<Part<T>> {
 }
 
 impl List {
-    fn of_runs(runs: &[Plan]) -> Self {
-        let len = runs[0].unit;
-        if runs.len() > SHORT_LIST && runs.iter().all(|run| run.unit == len) {
-            Self::Gather { len, offsets: runs.iter().map(|run| run.offset).collect() }
-        } else {
-            Self::Runs(parts(runs, |run| run.offset).into())
-        }
-    }
-
     fn release(&mut self, lists: &mut Vec<Shared<Self>>) {
         if let Self::Plans(parts) = self {
             lists.extend(parts.drain(..).filter_map(|part| part.item.list));
@@ -194,15 +244,17 @@ impl Sequence {
             return self.0.pop().unwrap_or(Plan::run(0, 0));
         }
         let plans = &self.0[..];
-        let size = plans.iter().map(Plan::size).sum();
-        if !plans.iter().all(Plan::is_run) {
-            return Plan::of_list(List::Plans(parts(plans, Plan::clone)), size);
+        if plans.iter().all(Plan::is_run) {
+            return Plan::of_runs(plans.iter().map(|run| (run.offset, run.unit)));
         }
-        let step = |pair: &[Plan]| pair[1].offset.wrapping_sub(pair[0].offset);
-        let stride = step(plans);
-        if plans.windows(2).all(|pair| pair[0].unit == pair[1].unit && step(pair) == stride) {
-            return plans[0].repeated(plans.len(), stride);
-        }
-        Plan::of_list(List::of_runs(plans), size)
+        Plan::of_list(List::Plans(parts(plans, Plan::clone)), plans.iter().map(Plan::size).sum())
+    }
+}
+
+impl FromIterator<Plan> for Sequence {
+    fn from_iter<I: IntoIterator<Item = Plan>>(plans: I) -> Self {
+        let mut sequence = Self::default();
+        plans.into_iter().for_each(|plan| sequence.push(plan));
+        sequence
     }
 }
