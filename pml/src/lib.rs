@@ -43,6 +43,6 @@ pub use data::{Side, Sink, Source};
 pub use engine::{Effort, Engine};
 pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Label, SIGNATURE_FIELDS};
 pub use operation::{End, Id, Outcome};
-pub use receive::Claim;
+pub use receive::MatchedMessage;
 pub use report::{Pending, PendingKind, Snapshot, Stats, Traffic};
 pub use send_state::Mode;

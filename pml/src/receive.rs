@@ -19,7 +19,7 @@ const POSTED: Stage = Stage::Receive(ReceiveState::Posted);
 /// A message that no other receive can match any more (MPI 4.1 §3.8.2).
 #[derive(Debug)]
 #[must_use = "the message is lost unless it is received"]
-pub struct Claim(u32);
+pub struct MatchedMessage(u32);
 
 impl Engine {
     /// Starts a receive from a rank of the job, or from [`ANY_SOURCE`](crate::ANY_SOURCE).
@@ -46,19 +46,23 @@ impl Engine {
     }
 
     /// Takes the message that [`probe`](Self::probe) gives out of matching, whatever its signature.
-    pub fn claim(&mut self, from: Rank, label: Label) -> Option<Claim> {
+    pub fn claim(&mut self, from: Rank, label: Label) -> Option<MatchedMessage> {
         let found = self.state.unexpected.find(Key::new(from, &label))?;
         self.state.unexpected.remove(found);
         let message = &mut self.state.messages[found.id as usize];
         message.is_claimed = true;
-        Some(Claim(found.id))
+        Some(MatchedMessage(found.id))
     }
 
     /// Starts the receive of a message that this engine claimed.
     ///
     /// # Safety
     /// As for [`receive`](Self::receive).
-    pub unsafe fn receive_claimed(&mut self, claim: Claim, sink: Sink) -> Result<Id, Fault> {
+    pub unsafe fn receive_claimed(
+        &mut self,
+        claim: MatchedMessage,
+        sink: Sink,
+    ) -> Result<Id, Fault> {
         let state = &mut self.state;
         let envelope = state.messages[claim.0 as usize].envelope;
         let id = state.operations.insert(POSTED, envelope.peer, envelope.label, sink.0);

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use oxmpi_base::Result;
 use oxmpi_btl::Rank;
 use oxmpi_datatype::Datatype;
-use oxmpi_pml::{Claim, Envelope, Id, Label, Mode, Outcome, Sink, Source};
+use oxmpi_pml::{Envelope, Id, Label, MatchedMessage, Mode, Outcome, Sink, Source};
 
 use crate::blocked::Awaited;
 use crate::progress::Progress;
@@ -20,7 +20,7 @@ pub struct Probed {
     /// Its envelope.
     pub envelope: Envelope,
     /// The right to receive it, if that was asked for and its signature is admitted.
-    pub claim: Option<Claim>,
+    pub claim: Option<MatchedMessage>,
 }
 
 impl Progress {
@@ -48,7 +48,7 @@ impl Progress {
     ///
     /// # Safety
     /// As for [`receive`](Self::receive), and the claim is this engine's.
-    pub unsafe fn receive_claimed(&self, claim: Claim, sink: Sink) -> Id {
+    pub unsafe fn receive_claimed(&self, claim: MatchedMessage, sink: Sink) -> Id {
         // SAFETY: the caller's promise.
         self.or_abort(unsafe { self.lock_and_notify().engine.receive_claimed(claim, sink) })
     }

@@ -1,4 +1,4 @@
-//! DoubleBuffer the caller's buffers into views, or says what is wrong with them.
+//! Turns the caller's buffers into views, or says what is wrong with them.
 
 use std::fmt::Arguments;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oxmpi_base::Result;
-use oxmpi_pml::Claim;
+use oxmpi_pml::MatchedMessage;
 use oxmpi_progress::{Buffer, Completion, Origin, Peer, Probed, Progress, Request, Status};
 
 use super::address::Address;
@@ -14,7 +14,7 @@ use crate::Comm;
 pub struct Message {
     progress: Arc<Progress>,
     /// There is none for the null process, or for a message of another signature than was asked for.
-    claim: Option<Claim>,
+    claim: Option<MatchedMessage>,
     status: Status,
     context: u64,
 }
@@ -41,7 +41,7 @@ impl Comm {
         Ok(self.find(None, from, true)?.map(|found| self.message(found)))
     }
 
-    fn message(&self, (status, claim): (Status, Option<Claim>)) -> Message {
+    fn message(&self, (status, claim): (Status, Option<MatchedMessage>)) -> Message {
         Message {
             progress: self.runtime().engine().clone(),
             claim,
@@ -56,7 +56,7 @@ impl Comm {
         blocking_call: Option<&'static str>,
         from: Address,
         claims: bool,
-    ) -> Result<Option<(Status, Option<Claim>)>> {
+    ) -> Result<Option<(Status, Option<MatchedMessage>)>> {
         let Some((rank, label)) = self.source(from)? else { return Ok(Some((Status::NULL, None))) };
         let found = self.progress().probe(blocking_call, rank, label, claims);
         Ok(found.map(|Probed { envelope, claim }| {

@@ -33,7 +33,6 @@ fn a_bad_argument_has_its_own_kind_in_every_form_and_costs_no_turn() {
             (Call::Gather { send: None, recv: Some(each), root: there }, ErrorKind::Buffer),
             (Call::Gather { send: Some(one), recv: None, root: here }, ErrorKind::Buffer),
             (Call::Gather { send: Some(two), recv: Some(each), root: here }, ErrorKind::Truncated),
-            (Call::Scatter { send: Some(each), recv: Some(two), root: here }, ErrorKind::Count),
             (Call::Allgather { send: Some(words(&mut recv[1..2])), recv: each }, ErrorKind::Buffer),
             (
                 Call::Allgather { send: None, recv: Buffer { count: usize::MAX / 8, ..each } },

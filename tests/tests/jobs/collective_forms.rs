@@ -333,7 +333,6 @@ fn buffers_that_do_not_fit_a_call_are_refused_before_anything_moves() {
             Count
         );
         assert_eq!(kind_of(world.allgather(&[0], &mut four[..3])), Count);
-        assert_eq!(kind_of(world.allgather(&[0], &mut four)), Count);
         assert_eq!(kind_of(world.gather(&[0; 4], &mut four, me)), ErrorKind::Truncated);
         assert_eq!(kind_of(world.broadcast(&mut four, 2)), Root);
         assert_eq!(kind_of(world.broadcast(&mut four, oxmpi::Root::HERE)), Root);

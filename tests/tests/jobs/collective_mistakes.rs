@@ -88,7 +88,7 @@ fn receive_short_blocks(world: &Communicator<'_>) -> Result<()> {
     assert_eq!(&names, b"a...ab..abc.abcd");
 
     let half = world.split(rank / 2, 0)?;
-    let inter = half.create_intercommunicator(0, world, 2 - rank / 2 * 2, 0)?;
+    let inter = half.create_inter(0, world, 2 - rank / 2 * 2, 0)?;
     let mut theirs = vec![GAP; 4];
     inter.allgather(&rank, &mut theirs)?;
     assert_eq!(theirs, spaced(if rank < 2 { &[2, 3] } else { &[0, 1] }));

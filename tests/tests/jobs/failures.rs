@@ -116,5 +116,5 @@ fn a_reduction_cut_differently_on_two_ranks_never_shows_its_operation_scratch_me
     });
     let Some(output) = output else { return };
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(errors.contains("bytes of a collective") && !errors.contains("scratch"), "{errors}");
+    assert!(errors.contains("with elements of u8") && !errors.contains("scratch"), "{errors}");
 }
