@@ -38,8 +38,9 @@ def measure(part: str, setup: Setup, rounds: int) -> tuple[Result, list[str]]:
         first = turn % len(trials)
         for name, run in trials[first:] + trials[:first]:
             try:
-                for case, value in run().items():
-                    result.figures[name].setdefault(case, []).append(float(f"{value:.4g}"))
+                for case, batches in run().items():
+                    for batch in batches:
+                        result.add(name, case, batch)
             except RunError as error:
                 failures.append(f"{part} on {name}: {error}")
         seconds = time.monotonic() - began

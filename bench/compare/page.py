@@ -1,7 +1,6 @@
 """Redraws the measured section of docs/performance.md, and its plots."""
 
 import math
-import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -49,9 +48,8 @@ def part_table(part: str, result: Result) -> str:
         return table(["Benchmark", "Up to", "Mean ratio", "Worst ratio", "At size"], rows)
     for case in result.cases():
         figures = [number(result.figure(name, case)) for name in result.figures]
-        ratios = [ratio_cell(result.ratio(case, summary)) for summary in (min, statistics.median)]
-        rows.append([label(case), *figures, *ratios])
-    return table([f"Case ({PARTS[part].unit})", *result.figures, "Ratio", "Of medians"], rows)
+        rows.append([label(case), *figures, ratio_cell(result.ratio(case))])
+    return table([f"Case ({PARTS[part].unit})", *result.figures, "Ratio"], rows)
 
 
 def ratios(part: str, result: Result) -> dict[str, float]:
@@ -68,9 +66,9 @@ def part_plot(part: str, result: Result) -> str | None:
         return plots.curves(f"{title}: oxmpi's time over Intel MPI's", result.sweeps())
     latencies = {
         name: {
-            int(case.split(":")[1]): min(it)
-            for case, it in mine.items()
-            if case.startswith("latency:")
+            int(case.split(":")[1]): figure
+            for case in mine
+            if case.startswith("latency:") and (figure := result.figure(name, case))
         }
         for name, mine in result.figures.items()
     }

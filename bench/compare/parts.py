@@ -1,6 +1,7 @@
 """What is measured. Each part yields trials, and a round runs every trial once."""
 
 import re
+import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,8 +15,11 @@ KIB, MIB = 1 << 10, 1 << 20
 IMB_MAX = 64
 """The greatest size of a sweep, in MiB, unless another is asked for."""
 
-Figures = dict[str, float]
-"""By case. Lower is better."""
+Batch = tuple[float, float]
+"""A figure, of which lower is better, and the time of a cache line meanwhile, as harness.h gives it."""
+
+Figures = dict[str, list[Batch]]
+"""By case."""
 
 Trial = tuple[str, Callable[[], Figures]]
 """A contestant's name, and one run of it."""
@@ -35,9 +39,9 @@ class Setup:
         """All the libraries, ours last."""
         return [*self.peers, self.ours]
 
-    def c_cases(self, library: Library) -> Path:
-        """The C program, built for `library`."""
-        return library.compile(HERE / "cases.c", self.scratch)
+    def c_cases(self, library: Library, program: str = "cases") -> Path:
+        """A C program, built for `library`."""
+        return library.compile(HERE / f"{program}.c", self.scratch)
 
 
 @dataclass
@@ -60,26 +64,42 @@ def size_name(size: int) -> str:
 def run_cases(
     library: Library, program: Path, cases: Sequence[str], ranks: int, tcp: bool, threads: int
 ) -> Figures:
-    """Each case's best figure over the library's placements."""
-    figures: Figures = {}
-    for placement in library.placements(ranks, threads):
-        printed = library.run(ranks, [str(program), *cases], tcp=tcp, placement=placement)
-        for case in cases:
-            found = re.search(rf"^{case} (\S+)$", printed, re.MULTILINE)
-            if not found:
-                raise RunError(f"it printed no figure for {case}")
-            figures[case] = min(float(found[1]), figures.get(case, float("inf")))
-    return figures
+    """Each case's batches, in whichever of the library's placements has the best median."""
+    runs = [
+        library.run(ranks, [str(program), *cases], tcp=tcp, placement=placement)
+        for placement in library.placements(ranks, threads)
+    ]
+
+    def batches(case: str, printed: str) -> list[Batch]:
+        found = re.findall(rf"^{case} (\S+) ?(\S*)$", printed, re.MULTILINE)
+        if not found:
+            raise RunError(f"it printed no figure for {case}")
+        return [(float(value), float(hop or 0)) for value, hop in found]
+
+    def middle(some: list[Batch]) -> float:
+        return statistics.median(value for value, _ in some)
+
+    return {case: min((batches(case, printed) for printed in runs), key=middle) for case in cases}
+
+
+def alone(figures: dict[str, float]) -> Figures:
+    """The figures of a program that has no batches."""
+    return {case: [(value, 0)] for case, value in figures.items()}
 
 
 def in_c(
-    cases: Sequence[str], ranks: int = 2, *, tcp: bool = False, threads: int = 1
+    cases: Sequence[str],
+    ranks: int = 2,
+    *,
+    source: str = "cases",
+    tcp: bool = False,
+    threads: int = 1,
 ) -> Callable[[Setup], Iterator[Trial]]:
-    """The trials of some cases of cases.c."""
+    """The trials of some cases of a C program."""
 
     def trials(setup: Setup) -> Iterator[Trial]:
         for library in setup.everyone():
-            program = setup.c_cases(library)
+            program = setup.c_cases(library, source)
             yield library.name, partial(run_cases, library, program, cases, ranks, tcp, threads)
 
     return trials
@@ -99,7 +119,7 @@ def start(setup: Setup) -> Iterator[Trial]:
             began = time.perf_counter()
             library.run(ranks, [str(program)])
             figures[f"start, {ranks} ranks"] = (time.perf_counter() - began) * 1e3
-        return figures
+        return alone(figures)
 
     for library in setup.everyone():
         yield library.name, partial(run, library, setup.c_cases(library))
@@ -133,7 +153,7 @@ def lammps(setup: Setup) -> Iterator[Trial]:
             if not found:
                 raise RunError(f"it printed no loop time for {ranks} ranks")
             figures[f"LAMMPS, {ranks} ranks"] = float(found[1]) * 1e3
-        return figures
+        return alone(figures)
 
     for library in setup.everyone():
         if library.has_mpich_abi:
@@ -150,7 +170,7 @@ def imb_sizes(ranks: int, largest: int) -> list[int]:
     return sorted(size for size in sizes if size <= largest)
 
 
-def read_imb(printed: str) -> Figures:
+def read_imb(printed: str) -> dict[str, float]:
     """The time of each benchmark at each size: the slowest rank's, where IMB gives several."""
     figures = {}
     benchmark = ""
@@ -187,7 +207,7 @@ def imb(ranks: int, setup: Setup) -> Iterator[Trial]:
         figures = read_imb(printed)
         if f"PingPong:{wanted[-1]}" not in figures:
             raise RunError(f"it did not reach {wanted[-1]} bytes")
-        return figures
+        return alone(figures)
 
     for library in (intel, setup.ours):
         library.check_loaded_by([program, "Barrier"])
@@ -209,9 +229,31 @@ NODE = [
     *sized("allgather", 8, 256 * KIB),
     "split:0",
 ]
+APPLICATIONS = [
+    "exchange:8",
+    "probe:64",
+    "idle_probe:0",
+    "idle_test:0",
+    *sized("persistent", 24 * KIB),
+    "particles:48000",
+    *sized("records", 128 * KIB),
+    *sized("cold", 32 * KIB, MIB),
+    *sized("mixed", MIB),
+    "iallreduce:8",
+    *sized("late", 300, 5000),
+    *sized("allocate", 3 * MIB),
+]
+OVERLAP = [
+    *sized("busy_sender", MIB, 8 * MIB),
+    *sized("busy_receiver", MIB, 8 * MIB),
+    *sized("hidden_allreduce", 2 * MIB),
+]
 
 PARTS = {
     "node": Part("Two ranks on shared memory", in_c(NODE)),
+    "applications": Part("What applications do", in_c(APPLICATIONS, source="applications")),
+    "overlap": Part("Overlap on shared memory", in_c(OVERLAP, source="applications")),
+    "tcp-overlap": Part("Overlap on TCP", in_c(OVERLAP, source="applications", tcp=True)),
     "multiple": Part("With MPI_THREAD_MULTIPLE", in_c(["multiple_latency:8", "multiple_stream:8"])),
     "threads": Part(
         "Four threads in each of two ranks",

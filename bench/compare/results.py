@@ -2,24 +2,33 @@
 
 import json
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from parts import size_name
+from parts import Batch, size_name
 
-Summary = Callable[[Sequence[float]], float]
+FEWEST_BATCHES = 4
+"""A distance between the caches counts only if every contestant has this many batches at it."""
 
 
 @dataclass
 class Result:
-    """Every round's figures, by contestant and case. The last contestant is ours."""
+    """Every batch's figures, by contestant and case. The last contestant is ours."""
 
     machine: str
     date: str
     versions: str
     rounds: int
     figures: dict[str, dict[str, list[float]]]
+    hops: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    """The time of a cache line beside each figure, where that was measured."""
+
+    def add(self, contestant: str, case: str, batch: Batch) -> None:
+        """Keeps a batch."""
+        value, hop = batch
+        self.figures[contestant].setdefault(case, []).append(float(f"{value:.4g}"))
+        if hop:
+            self.hops.setdefault(contestant, {}).setdefault(case, []).append(hop)
 
     @property
     def subject(self) -> str:
@@ -30,16 +39,42 @@ class Result:
         """Every case that anyone has a figure for, in order."""
         return list(dict.fromkeys(case for mine in self.figures.values() for case in mine))
 
-    def figure(self, contestant: str, case: str, summary: Summary = min) -> float | None:
-        """One figure for all rounds."""
-        values = self.figures[contestant].get(case)
-        return summary(values) if values else None
+    def comparable(self, case: str) -> list[dict[str, list[float]]]:
+        """The figures at each distance between the caches, the commonest first, or else all."""
+        every = {name: mine[case] for name, mine in self.figures.items() if case in mine}
+        hops = {name: self.hops.get(name, {}).get(case, []) for name in every}
+        steady = [hop for some in hops.values() for hop in some if hop > 0]
+        if len(steady) < FEWEST_BATCHES or not all(hops.values()):
+            return [every]
+        near, *_, far = statistics.quantiles(steady, n=20, method="inclusive")
+        if far <= 2 * near:
+            return [every]
+        between = statistics.geometric_mean([near, far])
+        kinds = [
+            {
+                name: [it for it, hop in zip(every[name], hops[name], strict=True) if low < hop <= high]
+                for name in every
+            }
+            for low, high in ((0, between), (between, 2 * far))
+        ]
+        kinds = [kind for kind in kinds if min(map(len, kind.values())) >= FEWEST_BATCHES]
+        return sorted(kinds, key=lambda kind: -sum(map(len, kind.values()))) or [every]
 
-    def ratio(self, case: str, summary: Summary = min) -> float | None:
-        """Our figure over the best of the others'."""
-        *others, ours = (self.figure(name, case, summary) for name in self.figures)
-        best = min((figure for figure in others if figure), default=None)
-        return ours / best if ours and best else None
+    def figure(self, contestant: str, case: str) -> float | None:
+        """The median at the commonest distance."""
+        values = self.comparable(case)[0].get(contestant)
+        return statistics.median(values) if values else None
+
+    def ratio(self, case: str) -> float | None:
+        """Our median over the best of the others', as a geometric mean over the distances."""
+        ratios = []
+        for kind in self.comparable(case):
+            medians = {name: statistics.median(values) for name, values in kind.items()}
+            ours = medians.pop(self.subject, None)
+            if not ours or not medians:
+                return None
+            ratios.append(ours / min(medians.values()))
+        return statistics.geometric_mean(ratios)
 
     def sweeps(self) -> dict[str, dict[int, float]]:
         """The ratios by benchmark and size."""

@@ -35,11 +35,20 @@ class PageTest(unittest.TestCase):
             "oxmpi": {"latency:8": [1, 3, 3], "latency:1024": [12, 12, 12]},
         }
         text = redrawn("node", figures)
-        self.assertIn("| latency 8 | 2.00 | 5.00 | 1.00 | 0.50 | 0.75 |", text)
-        self.assertIn("| latency 1K | 30.0 | 10.0 | 12.0 | **1.20** | **1.20** |", text)
+        self.assertIn("| latency 8 | 4.00 | 5.00 | 3.00 | 0.75 |", text)
+        self.assertIn("| latency 1K | 30.0 | 10.0 | 12.0 | **1.20** |", text)
         self.assertIn("shared memory: latency 1K (1.20)", text)
         self.assertRegex(text, r"^Before\..*After\.$")
         self.assertNotIn("stale", text)
+
+    def test_libraries_are_compared_only_at_the_same_distance_between_caches(self) -> None:
+        result = Result("A machine", "A date", "A 1", 3, {"A": {}, "oxmpi": {}})
+        batches = {"A": [(2, 0.07)] * 9 + [(8, 0.26)] * 4, "oxmpi": [(1, 0.07)] * 4 + [(4, 0.26)] * 8}
+        for name, some in batches.items():
+            for batch in [*some, (100, -1)]:
+                result.add(name, "latency:8", batch)
+        self.assertEqual(result.figure("oxmpi", "latency:8"), 1)
+        self.assertAlmostEqual(result.ratio("latency:8") or 0, 0.5)
 
     def test_a_sweep_has_its_mean_over_powers_of_two_and_its_worst_over_all(self) -> None:
         figures: dict[str, dict[str, list[float]]] = {
