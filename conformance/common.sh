@@ -26,6 +26,8 @@ passed() {
 loaded_only() {
     local started=0 library
     while read -r library; do
+        # An alias is empty, and only leads the loader to the library beside its folder.
+        [[ ${library%/*} -ef ${3%/*}/oxmpi-aliases ]] && continue
         [[ $library -ef $3 ]] || fail "$1" "it loaded $library"
         started=$((started + 1))
     done < <(sed -n 's/.*calling init: \(.*\/libmpi\(ch\)\?\.so[.0-9]*\)$/\1/p' "$1".loader.*)

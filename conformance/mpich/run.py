@@ -23,7 +23,7 @@ DTPOOLS_EXTENT = 64 << 20
 
 SUCCESS = re.compile(r"\s*No [Ee]rrors\s*")
 # A warning of ours is no failure of the test, nor are the lines that continue it.
-WARNING = re.compile(r"^oxmpi\b.*\n(?:[ \t].*\n)*", re.MULTILINE)
+WARNING = re.compile(r"^mpirun: warning\b.*\n(?:[ \t].*\n)*", re.MULTILINE)
 
 
 def verdict(job: Job, result: subprocess.CompletedProcess[str], seconds: float) -> str | None:
