@@ -5,10 +5,12 @@
 //! to that peer into lines that it has just read. That halves the crossings where traffic goes both
 //! ways. Where it does not, the sender soon has no cell, and uses the ring.
 //!
-//! A cell changes owner with its frame's slot, so it needs no synchronisation of its own.
+//! A cell changes owner with its frame's slot. When a pair gives up its ring, the cells go back to
+//! the ranks that contributed them.
 
-use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use oxmpi_tuning::shm::MAX_CELLS_PER_PEER;
 
@@ -24,6 +26,26 @@ const IN_CELL: usize = 1;
 /// A cell's number and its frame's length.
 type Descriptor = [u32; 2];
 
+/// A bit for each of a rank's cells that some pair has. Only that rank sets one, and only the cell's
+/// holder clears it.
+#[repr(C)]
+pub(crate) struct CellBitmap([AtomicU64; PER_RANK / 64]);
+
+impl CellBitmap {
+    fn claim(&self) -> Option<usize> {
+        self.0.iter().enumerate().find_map(|(index, word)| {
+            // Acquires the last holder's reads of the cell.
+            let bit = word.load(Acquire).trailing_ones();
+            word.fetch_or(1_u64.checked_shl(bit)?, Relaxed);
+            Some(index * 64 + bit as usize)
+        })
+    }
+
+    fn release(&self, cell: usize) {
+        self.0[cell / 64].fetch_and(!(1 << (cell % 64)), Release);
+    }
+}
+
 #[derive(Default)]
 struct FreeList {
     /// The last is the most likely to be in cache.
@@ -36,8 +58,8 @@ pub(crate) struct Cells {
     count: u32,
     /// The most that this rank contributes to one pair.
     per_peer: u32,
-    /// The cells of this rank that are in no pair's use yet.
-    unassigned: Range<u32>,
+    me: usize,
+    bitmaps: Vec<&'static CellBitmap>,
     /// What this rank holds for each of the node's.
     free_lists: Vec<FreeList>,
     pub(crate) frames_sent: u64,
@@ -45,16 +67,20 @@ pub(crate) struct Cells {
 
 impl Cells {
     /// # Safety
-    /// [`PER_RANK`] cells for each of `ranks` start at `first`, and outlive this.
-    pub(crate) unsafe fn new(first: NonNull<u8>, ranks: usize, me: usize, per_peer: u32) -> Self {
-        let unassigned = (me * PER_RANK) as u32..((me + 1) * PER_RANK) as u32;
-        let free_lists = (0..ranks).map(|_| FreeList::default()).collect();
+    /// [`PER_RANK`] cells for each of `bitmaps` start at `first`, and outlive this.
+    pub(crate) unsafe fn new(
+        first: NonNull<u8>,
+        bitmaps: Vec<&'static CellBitmap>,
+        me: usize,
+        per_peer: u32,
+    ) -> Self {
         Self {
             first,
-            count: (ranks * PER_RANK) as u32,
+            count: (bitmaps.len() * PER_RANK) as u32,
             per_peer,
-            unassigned,
-            free_lists,
+            me,
+            free_lists: bitmaps.iter().map(|_| FreeList::default()).collect(),
+            bitmaps,
             frames_sent: 0,
         }
     }
@@ -73,9 +99,12 @@ impl Cells {
         len: usize,
     ) -> Result<Reservation<'a>, Full> {
         let free = &mut self.free_lists[peer];
-        if free.cells.is_empty() && free.contributed < self.per_peer {
+        if free.cells.is_empty()
+            && free.contributed < self.per_peer
+            && let Some(own) = self.bitmaps[self.me].claim()
+        {
             free.contributed += 1;
-            free.cells.extend(self.unassigned.next());
+            free.cells.push((self.me * PER_RANK + own) as u32);
         }
         let Some(&cell) = free.cells.last() else { return ring.reserve(0, len) };
         let mut room = ring.reserve(IN_CELL, size_of::<Descriptor>())?;
@@ -99,6 +128,13 @@ impl Cells {
         let is_possible = cell < self.count && len as usize <= MAX_FRAME;
         (frame.start, frame.len) = (self.start(cell), if is_possible { len as usize } else { 0 });
         is_possible.then_some(cell)
+    }
+
+    /// Gives up the cells that this rank holds for `peer`.
+    pub(crate) fn release(&mut self, peer: usize) {
+        for cell in std::mem::take(&mut self.free_lists[peer]).cells {
+            self.bitmaps[cell as usize / PER_RANK].release(cell as usize % PER_RANK);
+        }
     }
 
     /// Keeps the cell, if any, of a frame from `peer` that has been delivered.

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicI32, AtomicU64};
 use libc::{c_ulong, iovec};
 use oxmpi_btl::RawBytesMut;
 use oxmpi_btl::settings::Setting;
+use rustix::process::{PTracer, Pid, set_ptracer};
 
 pub(crate) const SETTING: Setting = Setting {
     name: "OXMPI_SHM_CMA",
@@ -89,6 +90,13 @@ impl Process {
     }
 }
 
+pub(crate) fn admit_descendants_of(launcher: u32) {
+    if let Some(launcher) = i32::try_from(launcher).ok().and_then(Pid::from_raw) {
+        // Without Yama it fails, and is not needed.
+        let _ = set_ptracer(PTracer::ProcessID(launcher));
+    }
+}
+
 /// Whether the kernel would allow it between ranks, as far as one process can tell.
 pub(crate) fn describe() -> String {
     let (identity, secret) = (ProcessIdentity::default(), 1);
@@ -96,7 +104,7 @@ pub(crate) fn describe() -> String {
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     match (identity.probe(), scope.trim()) {
         (None, _) => "CMA is denied, so long messages take the pipelined copy".into(),
-        (_, "" | "0") => "CMA is allowed".into(),
+        (_, "" | "0" | "1") => "CMA is allowed".into(),
         (_, scope) => {
             format!("CMA needs CAP_SYS_PTRACE, since kernel.yama.ptrace_scope is {scope}")
         }

@@ -8,14 +8,16 @@ use oxmpi_tuning::shm::Shm;
 use crate::cells::Cells;
 use crate::limits::RINGS;
 use crate::prefetch;
-use crate::queue::{Arrival, Consumer, LINE, Queue};
+use crate::queue::{Arrival, Consumer, LINE, Position, Queue, weight};
 use crate::segment::{Mailbox, Segment};
 
-/// A sender's notice, in an empty frame's slot, that its later frames take another queue.
+/// A sender's notice, in an empty frame's slot, that its later frames take another queue, or a
+/// receiver's request for that.
 #[derive(Clone, Copy)]
 pub(crate) enum Switch {
     Borrow(usize),
     Return(usize),
+    Recall,
 }
 
 impl Switch {
@@ -24,7 +26,8 @@ impl Switch {
         let Ok(room) = shared.reserve(sender, 0) else { return false };
         let code = match self {
             Self::Borrow(ring) => ring,
-            Self::Return(ring) => RINGS + ring,
+            Self::Return(ring) => RINGS + 1 + ring,
+            Self::Recall => RINGS,
         };
         // SAFETY: a short frame's room is the whole of its slot.
         unsafe { room.start.write(code as u8) };
@@ -36,7 +39,8 @@ impl Switch {
         // SAFETY: a short frame has the whole of its slot, and shared memory is initialised.
         match usize::from(unsafe { frame.start.read() }) {
             ring @ ..RINGS => Self::Borrow(ring),
-            code => Self::Return(code - RINGS),
+            RINGS => Self::Recall,
+            code => Self::Return(code - RINGS - 1),
         }
     }
 }
@@ -47,6 +51,8 @@ struct Ring {
     /// The sender's place in the node.
     place: usize,
     index: usize,
+    /// Where its head was at the last review.
+    reviewed_head: Option<Position>,
 }
 
 pub(crate) struct Inbox {
@@ -60,6 +66,11 @@ pub(crate) struct Inbox {
     peeked: Option<(usize, Arrival, Option<u32>)>,
     /// Whether room has been made that sleeping senders have not been told of.
     pub(crate) has_made_room: bool,
+    /// The traffic through the shared queue since the last review.
+    recent: u32,
+    /// The senders whose idle rings are to be recalled, and the receivers who have recalled theirs.
+    pub(crate) to_recall: Vec<usize>,
+    pub(crate) recalled_by: Vec<usize>,
 }
 
 impl Ring {
@@ -109,6 +120,9 @@ impl Inbox {
             cells,
             peeked: None,
             has_made_room: false,
+            recent: 0,
+            to_recall: Vec::new(),
+            recalled_by: Vec::new(),
         }
     }
 
@@ -205,11 +219,19 @@ impl Inbox {
             moved = true;
             let &sender = ranks.get(frame.sender).ok_or_else(damaged)?;
             let flow = match (frame.len == 0).then(|| Switch::read(&frame)) {
-                None => deliver(receiver, sender, &frame),
+                None => {
+                    self.recent = self.recent.saturating_add(weight(frame.len));
+                    deliver(receiver, sender, &frame)
+                }
                 Some(Switch::Borrow(index)) => {
                     // SAFETY: the segment outlives this.
                     let consumer = Consumer::new(unsafe { segment.queue(self.me, Some(index)) });
-                    self.rings.push(Ring { consumer, sender, place: frame.sender, index });
+                    let place = frame.sender;
+                    self.rings.push(Ring { consumer, sender, place, index, reviewed_head: None });
+                    Flow::Continue
+                }
+                Some(Switch::Recall) => {
+                    self.recalled_by.push(frame.sender);
                     Flow::Continue
                 }
                 Some(Switch::Return(index)) => self.reclaim_ring(index, receiver)?,
@@ -219,7 +241,22 @@ impl Inbox {
                 break;
             }
         }
+        if self.recent >= self.tuning.ring_review {
+            self.review();
+        }
         Ok(moved)
+    }
+
+    /// Finds the rings that have fallen idle while busy senders go without.
+    fn review(&mut self) {
+        self.recent = 0;
+        let has_none_left = self.rings.len() == RINGS;
+        for ring in &mut self.rings {
+            let head = Some(ring.consumer.head());
+            if std::mem::replace(&mut ring.reviewed_head, head) == head && has_none_left {
+                self.to_recall.push(ring.place);
+            }
+        }
     }
 
     /// Delivers all that is left in a ring, which its sender wrote before it gave it back.
@@ -230,6 +267,7 @@ impl Inbox {
             ring.deliver(frame, &mut self.cells, &self.tuning, receiver);
         }
         ring.consumer.publish();
+        self.cells.release(ring.place);
         self.mark_uncached(index, false);
         // Acquired by the next borrower.
         self.mailbox.lent_rings.fetch_and(!(1 << index), Release);

@@ -1,8 +1,9 @@
 //! The sending side: which queue a frame goes into.
 //!
 //! A sender starts on its receiver's shared queue. Once it has been busy there it borrows a ring,
-//! and it gives back one that it has stopped using. It says both through the shared queue, so the
-//! receiver meets each switch in its place among that sender's frames, and their order holds.
+//! and it gives back one that it has stopped using, or that is recalled. It says both through the
+//! shared queue, so the receiver meets each switch in its place among that sender's frames, and
+//! their order holds.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -10,7 +11,7 @@ use oxmpi_tuning::shm::Shm;
 
 use crate::inbox::Switch;
 use crate::limits::RINGS;
-use crate::queue::{Full, Position, Producer, Queue, Reservation};
+use crate::queue::{Full, Position, Producer, Queue, Reservation, weight};
 use crate::segment::{Mailbox, Segment};
 
 /// The state of sending to one receiver.
@@ -52,7 +53,7 @@ pub(crate) struct Outbox {
     pub(crate) stalls: Vec<Stall>,
     /// Receivers that have had a ring back, and must be woken as for a frame: others' frames may
     /// wait behind that notice. A borrow needs no wake-up, since a frame follows it at once.
-    pub(crate) to_wake: Vec<usize>,
+    pub(crate) returned_to: Vec<usize>,
     pub(crate) me: usize,
     recent: u32,
     ring_after: u32,
@@ -75,7 +76,7 @@ impl Outbox {
         Self {
             links: mailboxes.iter().map(link).collect(),
             stalls: Vec::new(),
-            to_wake: Vec::new(),
+            returned_to: Vec::new(),
             me,
             ring_after: tuning.ring_after,
             ring_review: tuning.ring_review,
@@ -117,9 +118,8 @@ impl Outbox {
                     .and_then(|()| shared.reserve(self.me, len));
                 if let Ok(room) = &reserved {
                     link.last_shared = room.mark;
-                    let weight = 1 + len as u32 / 4096;
-                    link.recent = link.recent.saturating_add(weight);
-                    self.recent = self.recent.saturating_add(weight);
+                    link.recent = link.recent.saturating_add(weight(len));
+                    self.recent = self.recent.saturating_add(weight(len));
                     self.shared_frames += 1;
                 }
                 (shared, reserved)
@@ -156,16 +156,27 @@ impl Outbox {
 
     fn review(&mut self, queue: impl Fn(usize, Option<usize>) -> Queue<'static>) {
         self.recent = 0;
-        for (to, link) in self.links.iter_mut().enumerate() {
+        for to in 0..self.links.len() {
+            let link = &mut self.links[to];
             link.recent = 0;
-            let Some(ring) = &link.ring else { continue };
-            let is_idle = std::mem::replace(&mut link.reviewed_tail, ring.tail) == ring.tail
-                && self.stalls.iter().all(|stall| stall.receiver != to);
-            if is_idle && Switch::Return(link.ring_index).send(&queue(to, None), self.me) {
-                link.ring = None;
-                self.to_wake.push(to);
-                self.rings_returned += 1;
+            if let Some(ring) = &link.ring
+                && std::mem::replace(&mut link.reviewed_tail, ring.tail) == ring.tail
+            {
+                self.return_ring(to, &queue(to, None));
             }
+        }
+    }
+
+    /// Gives back the ring of `to`, whose queue `shared` is, unless a frame waits for room in it.
+    pub(crate) fn return_ring(&mut self, to: usize, shared: &Queue<'_>) {
+        let link = &mut self.links[to];
+        if link.ring.is_some()
+            && self.stalls.iter().all(|stall| stall.receiver != to)
+            && Switch::Return(link.ring_index).send(shared, self.me)
+        {
+            link.ring = None;
+            self.returned_to.push(to);
+            self.rings_returned += 1;
         }
     }
 }

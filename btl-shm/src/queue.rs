@@ -59,6 +59,11 @@ impl Position {
     }
 }
 
+/// What a frame counts for, as traffic that earns a ring.
+pub(crate) fn weight(len: usize) -> u32 {
+    1 + len as u32 / 4096
+}
+
 /// A view of a queue. The numbers of slots and of data bytes are powers of two.
 #[derive(Clone, Copy)]
 pub(crate) struct Queue<'a> {
@@ -245,6 +250,10 @@ impl<'a> Consumer<'a> {
     pub(crate) fn new(queue: Queue<'a>) -> Self {
         let head = queue.head();
         Self { queue, watched: queue.slot(head.slot), head, published: head }
+    }
+
+    pub(crate) fn head(&self) -> Position {
+        self.head
     }
 
     #[inline(always)]

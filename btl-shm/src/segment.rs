@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use oxmpi_btl::Fault;
 
-use crate::cells::{self, Cells};
+use crate::cells::{self, CellBitmap, Cells};
 use crate::cma::ProcessIdentity;
 use crate::limits::{MAX_FRAME, RINGS};
 use crate::mapping::{Handle, Mapping};
@@ -35,8 +35,15 @@ pub(crate) struct Mailbox {
     /// A bit for each ring whose long frames its sender should write past the cache. It is a hint.
     pub(crate) uncached_rings: AtomicU32,
     pub(crate) identity: ProcessIdentity,
+    pub(crate) cells_in_use: CellBitmap,
+    pub(crate) absence: Absence,
     cursors: [Cursors; 1 + RINGS],
 }
+
+/// Whether a rank has not polled since it last announced a long message. It is a hint, and has a
+/// line of its own because it changes with every such message.
+#[repr(C, align(128))]
+pub(crate) struct Absence(pub(crate) AtomicU32);
 
 /// The views that it gives out say `'static`, but are good only while it lives. Their one user, the
 /// transport, owns it.
@@ -82,7 +89,8 @@ impl Segment {
         // SAFETY: they end the mapping.
         unsafe {
             let first = self.map.start().add(Self::first_cell(self.ranks));
-            Cells::new(NonNull::new_unchecked(first), self.ranks, rank, per_peer)
+            let bitmaps = self.mailboxes().iter().map(|it| &it.cells_in_use).collect();
+            Cells::new(NonNull::new_unchecked(first), bitmaps, rank, per_peer)
         }
     }
 

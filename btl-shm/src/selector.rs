@@ -114,12 +114,20 @@ struct Sample {
 pub(crate) struct Selector {
     choices: BTreeMap<Class, Choice>,
     sample: Option<Sample>,
+    /// The transfers under way that are in no sample.
+    untimed: u32,
     tuning: Shm,
 }
 
 impl Selector {
     pub(crate) fn new(tuning: Shm) -> Self {
-        Self { choices: BTreeMap::new(), sample: None, tuning }
+        Self { choices: BTreeMap::new(), sample: None, untimed: 0, tuning }
+    }
+
+    /// Notes a transfer whose method was no choice, and that ends before any other does.
+    pub(crate) fn begin_untimed(&mut self, method: CopyMethod) -> CopyMethod {
+        self.untimed += 1;
+        method
     }
 
     /// The method for a transfer that begins `now`.
@@ -183,6 +191,9 @@ impl Selector {
 
     /// Notes that one of the transfers has ended `now`.
     pub(crate) fn end(&mut self, now: Instant) {
+        if let Some(rest) = self.untimed.checked_sub(1) {
+            return self.untimed = rest;
+        }
         let Some(sample) = &mut self.sample else { return };
         sample.ended += 1;
         let timed = sample.begun.min(self.tuning.sample_transfers.into());

@@ -36,6 +36,11 @@ impl SleepFlag {
         self.state.store(AWAKE, Relaxed);
     }
 
+    /// Whether its owner was asleep a moment ago.
+    pub(crate) fn is_armed(&self) -> bool {
+        self.state.load(Relaxed) != AWAKE
+    }
+
     /// Having committed a frame for this flag's owner: whether the caller must wake it.
     #[inline(always)]
     pub(crate) fn take_frame_request(&self, is_registered: bool) -> bool {

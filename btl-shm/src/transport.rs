@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use oxmpi_btl::settings::Settings;
@@ -15,7 +16,7 @@ use oxmpi_tuning::{Log, Tuning, log};
 
 use crate::cma::{self, Process};
 use crate::handover::{self, Host};
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, Switch};
 use crate::limits::MAX_FRAME;
 use crate::outbox::Outbox;
 use crate::prefetch;
@@ -58,6 +59,8 @@ pub struct Shm {
     reserved: Option<Reservation<'static>>,
     waker: Waker,
     notices: VecDeque<Notice>,
+    /// What this rank's [`Absence`](crate::segment::Absence) says.
+    is_absent: bool,
     uses_cma: bool,
     is_crowded: bool,
     /// The processes that have been probed, by place.
@@ -125,6 +128,7 @@ impl Shm {
             reserved: None,
             waker: Waker::new(name, me, &tuning)?,
             notices: VecDeque::new(),
+            is_absent: false,
             uses_cma,
             is_crowded: node.is_crowded,
             processes: BTreeMap::new(),
@@ -136,6 +140,14 @@ impl Shm {
             _identity_secret: identity_secret,
             segment,
         })
+    }
+
+    /// Lets `launcher` and its descendants, which are the job's ranks on this node, reach into this
+    /// process by CMA. Under Yama's usual scope only its ancestors may.
+    pub fn admit_descendants_of(&self, launcher: u32) {
+        if self.uses_cma {
+            cma::admit_descendants_of(launcher);
+        }
     }
 
     #[inline(always)]
@@ -168,9 +180,7 @@ impl Shm {
         }
         // SAFETY: the outbox was made from this segment, and is kept beside it.
         let room = unsafe { self.outbox.reserve(&self.segment, to, len) };
-        while let Some(to_wake) = self.outbox.to_wake.pop() {
-            self.wake_if_asleep(to_wake)?;
-        }
+        self.announce_returns()?;
         room.ok_or(Busy::QueueFull.into())
     }
 
@@ -224,6 +234,47 @@ impl Shm {
         })
     }
 
+    fn set_absent(&mut self, is_absent: bool) {
+        if std::mem::replace(&mut self.is_absent, is_absent) != is_absent {
+            self.mailboxes[self.outbox.me].absence.0.store(is_absent.into(), Relaxed);
+        }
+    }
+
+    /// Whether `sender` sleeps, or has gone on to compute instead of waiting for its send.
+    fn is_away(&self, sender: Rank) -> bool {
+        let mailbox = &self.mailboxes[self.place(sender)];
+        let is_absent = |_| {
+            std::hint::spin_loop();
+            mailbox.absence.0.load(Relaxed) != 0
+        };
+        mailbox.sleep_flag.is_armed() || (0..=self.tuning.absence_spins).all(is_absent)
+    }
+
+    /// Asks for idle rings back, and returns those that have been asked for.
+    fn exchange_recalls(&mut self) -> Result<(), Fault> {
+        while let Some(sender) = self.inbox.to_recall.pop() {
+            // SAFETY: the queue does not outlast this call.
+            let shared = unsafe { self.segment.queue(sender, None) };
+            // If there is no room, the next review asks again.
+            if Switch::Recall.send(&shared, self.outbox.me) {
+                self.wake_if_asleep(sender)?;
+            }
+        }
+        while let Some(receiver) = self.inbox.recalled_by.pop() {
+            // SAFETY: as above.
+            self.outbox.return_ring(receiver, &unsafe { self.segment.queue(receiver, None) });
+        }
+        self.announce_returns()
+    }
+
+    fn announce_returns(&mut self) -> Result<(), Fault> {
+        while let Some(receiver) = self.outbox.returned_to.pop() {
+            self.inbox.cells.release(receiver);
+            self.wake_if_asleep(receiver)?;
+        }
+        Ok(())
+    }
+
     /// Wakes the senders that sleep for want of room.
     #[inline(never)]
     fn announce_room(&mut self) -> Result<(), Fault> {
@@ -243,6 +294,8 @@ impl Shm {
     fn poll_slow(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         // SAFETY: the inbox was made from this segment.
         let mut moved = unsafe { self.inbox.poll_shared(&self.segment, &self.ranks, receiver) }?;
+        self.set_absent(false);
+        self.exchange_recalls()?;
         if self.inbox.has_made_room {
             self.announce_room()?;
         }
@@ -317,6 +370,7 @@ impl Transport for Shm {
         let mut moved = self.inbox.poll_rings(receiver);
         if self.inbox.is_shared_ready()
             || self.inbox.has_made_room
+            || self.is_absent
             || !self.outbox.stalls.is_empty()
             || !self.notices.is_empty()
         {
@@ -406,8 +460,11 @@ unsafe impl OneSided for Shm {
         _: Rank,
         start: *mut u8,
         len: usize,
-        _: Access,
+        access: Access,
     ) -> Option<RemoteKey> {
+        if access == Access::Read {
+            self.set_absent(true);
+        }
         Some(RemoteKey([start.expose_provenance() as u64, len as u64]))
     }
 
@@ -442,14 +499,19 @@ unsafe impl OneSided for Shm {
     fn share_to_get(&mut self, peer: Rank, rendezvous: Rendezvous) -> Option<usize> {
         let Rendezvous { source: RemoteKey([source, _]), target, len, is_exchange } = rendezvous;
         let allows_cma = self.process(peer).is_some();
+        let suits_cma = allows_cma && !defeats_string_copy(source as usize, target);
+        // Where ranks share CPUs, a sender is seldom running, and yet soon will be.
+        let is_away = suits_cma && !self.is_crowded && self.is_away(peer);
         let method = match self.tuning.method {
             Some(CopyMethod::Cma) if !allows_cma => CopyMethod::Pieces,
             Some(forced) => forced,
             None => {
-                let suits_cma = allows_cma && !defeats_string_copy(source as usize, target);
                 let selector =
                     self.selectors.entry(peer).or_insert_with(|| Selector::new(self.tuning));
-                let method = selector.begin(len, is_exchange, suits_cma, Instant::now());
+                let method = match is_away {
+                    true => selector.begin_untimed(CopyMethod::Cma),
+                    false => selector.begin(len, is_exchange, suits_cma, Instant::now()),
+                };
                 self.inbox.ask_for_uncached(peer, selector.wants_uncached());
                 method
             }
@@ -461,7 +523,8 @@ unsafe impl OneSided for Shm {
             method.name()
         );
         // The sender has enough to copy already, or would only hold this rank up.
-        let reads_all = is_exchange || (self.is_crowded && len < self.tuning.crowded_split_from);
+        let reads_all =
+            is_exchange || is_away || (self.is_crowded && len < self.tuning.crowded_split_from);
         let share = if reads_all { len } else { (len / 2 + self.tuning.cma_head_start).min(len) };
         (method == CopyMethod::Cma).then_some(share)
     }

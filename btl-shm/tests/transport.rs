@@ -6,7 +6,9 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 
 use oxmpi_btl::conformance::Suite;
 use oxmpi_btl::settings::Settings;
-use oxmpi_btl::{Flow, Rank, RawBytes, Receiver, Refusal, RemoteKey, Rendezvous, Transport};
+use oxmpi_btl::{
+    Access, Flow, Rank, RawBytes, Receiver, Refusal, RemoteKey, Rendezvous, Transport,
+};
 use oxmpi_btl_shm::{Host, Node, Shm};
 
 fn node(ranks: u32, cma: &str) -> Vec<Box<dyn Transport>> {
@@ -132,6 +134,50 @@ fn a_ring_that_falls_idle_goes_to_another_sender() {
     crowd.send(9, 0, 100);
     assert_eq!(counter(&*crowd.ranks[9], "rings_borrowed"), 2);
     crowd.drain();
+}
+
+#[test]
+fn a_receiver_recalls_the_rings_of_quiet_senders_for_a_busy_one() {
+    let mut crowd = Crowd::new();
+    (1..=8).for_each(|from| crowd.send(from, 0, 100));
+    for _ in 0..40 {
+        crowd.send(9, 0, 100);
+        crowd.drain();
+    }
+    assert!((1..=8).all(|quiet| counter(&*crowd.ranks[quiet], "rings_returned") == 1));
+    assert_eq!(counter(&*crowd.ranks[9], "rings_borrowed"), 1);
+    (1..=8).for_each(|from| crowd.send(from, 0, 100));
+    crowd.drain();
+}
+
+#[test]
+fn cells_come_back_with_a_ring_for_the_next_pair() {
+    let mut crowd = Crowd::new();
+    // Rank 0 spends all of its cells on eight peers, who then have better senders.
+    (1..=8).for_each(|to| crowd.send(0, to, 100));
+    assert_eq!(counter(&*crowd.ranks[0], "cell_frames"), 8 * 16);
+    (10..17).for_each(|from| crowd.send(from, 1, 100));
+    for _ in 0..40 {
+        crowd.send(17, 1, 100);
+        crowd.drain();
+    }
+    crowd.send(0, 9, 100);
+    assert_eq!(counter(&*crowd.ranks[0], "cell_frames"), 9 * 16);
+    crowd.drain();
+}
+
+#[test]
+fn a_receiver_reads_all_of_a_message_whose_sender_has_not_polled_since() {
+    let mut ranks = node_with(2, &Settings::from_iter([("OXMPI_TUNE", "shm.method=cma")]));
+    let mut data = vec![0_u8; 1 << 20];
+    let (start, len) = (data.as_mut_ptr(), data.len());
+    // SAFETY: nothing is transferred.
+    let source = unsafe { ranks[1].one_sided().unwrap().expose(0, start, len, Access::Read) };
+    let rendezvous =
+        Rendezvous { source: source.unwrap(), target: start.addr(), len, is_exchange: false };
+    assert_eq!(ranks[0].one_sided().unwrap().share_to_get(1, rendezvous), Some(len));
+    ranks[1].poll(&mut InOrder(Vec::new())).unwrap();
+    assert!(ranks[0].one_sided().unwrap().share_to_get(1, rendezvous).unwrap() < len);
 }
 
 #[test]

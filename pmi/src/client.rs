@@ -56,6 +56,11 @@ impl Client {
         Ok(Self { link, rank, size, space, key_max, value_max })
     }
 
+    /// The launcher's process on this node, from which all of the node's ranks descend.
+    pub fn daemon(&self) -> Option<u32> {
+        self.link.socket.creator()
+    }
+
     /// This process's rank.
     pub fn rank(&self) -> u32 {
         self.rank

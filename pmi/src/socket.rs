@@ -38,6 +38,11 @@ impl Socket {
         Some(Self(unsafe { OwnedFd::from_raw_fd(number) }))
     }
 
+    /// The process that made its other end, if this one can name it.
+    pub(crate) fn creator(&self) -> Option<u32> {
+        peer_pid(self.0.as_fd()).filter(|&process| process != 0)
+    }
+
     pub(crate) fn send_all(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             match net::send(&self.0, bytes, SendFlags::NOSIGNAL) {

@@ -44,6 +44,9 @@ parameters! {
         /// The shortest CMA copy that the sender shares where ranks outnumber CPUs. Half of a shorter
         /// one is over before the sender gets a core.
         crowded_split_from: usize = 256 << 10,
+        /// How often a receiver checks, with a pause each time, whether the sender of a long message
+        /// has begun to wait. If it has not, the receiver reads all of the message itself.
+        absence_spins: u32 = 256 => 0..=1_000_000,
         /// The transfers in one trial of a method. The fastest counts, since the first finds the caches
         /// cold.
         trial_samples: u32 = 3 => 1..=1000,
@@ -58,7 +61,8 @@ parameters! {
         /// A sender borrows a ring after this much traffic through a shared queue. A frame counts 1,
         /// and 1 more for each 4 KiB.
         ring_after: u32 = 32 => 1..=1_000_000,
-        /// A sender returns its idle rings after this much traffic through all shared queues.
+        /// A sender returns its idle rings after this much traffic through all shared queues. A
+        /// receiver with none left recalls its idle ones after this much through its own.
         ring_review: u32 = 1024 => 1..=1_000_000_000,
         /// The cells that a rank contributes to each pair. More would not stay in cache.
         cells_per_peer: u32 = MAX_CELLS_PER_PEER => 0..=MAX_CELLS_PER_PEER,

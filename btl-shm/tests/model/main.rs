@@ -4,6 +4,7 @@
 #[expect(dead_code, reason = "prefetching, spinning and the limits on senders are the transport's")]
 mod queue;
 #[path = "../../src/sleep_flag.rs"]
+#[expect(dead_code, reason = "whether a rank is asleep is only a hint for the transport")]
 mod sleep_flag;
 mod sync;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use oxmpi_btl::{Directory, Fault, Identity, Opened, Rank, Transport};
 use oxmpi_btl_shm::{Host, Node, Shm};
+use oxmpi_pmi::Client;
 use oxmpi_tuning::{Setting, Settings};
 
 use super::components::networks;
@@ -131,6 +132,9 @@ impl Local {
                 Shm::join(&card, node, settings)?
             }
         };
+        if let Some(daemon) = launcher.client().and_then(Client::daemon) {
+            shm.admit_descendants_of(daemon);
+        }
         Ok(Some(Box::new(shm)))
     }
 }

@@ -42,7 +42,7 @@ fn methods_of(output: &Output) -> Vec<&'static str> {
 fn allows_cma() -> bool {
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let is_allowed = match scope.trim() {
-        "" | "0" => true,
+        "" | "0" | "1" => true,
         scope => scope != "3" && rustix::process::geteuid().is_root(),
     };
     if !is_allowed {

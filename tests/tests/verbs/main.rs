@@ -11,3 +11,4 @@ mod ranks;
 mod registration;
 mod selection;
 mod traffic;
+mod yama;
