@@ -43,9 +43,9 @@ impl Engine {
         }
     }
 
-    /// Receives with no operation, if there is no other to attend to, and if the next frame from
-    /// `from`, which is a rank of the job, is a whole message that matches and fits. It waits for that
-    /// frame for a moment, if `may_linger`.
+    /// Receives with no operation, if a whole message that matches and fits is stored. So it does if
+    /// that is the next frame from `from`, and there is no operation to attend to. It waits for that
+    /// frame for a moment, if `may_linger`. `from` is a rank of the job.
     ///
     /// # Safety
     /// The room is writable, and nothing else uses it.
@@ -58,13 +58,16 @@ impl Engine {
         may_linger: bool,
     ) -> Result<Option<Envelope>, Fault> {
         let state = &mut self.state;
+        if state.unexpected.len() > 0 {
+            // SAFETY: the caller's promise.
+            return unsafe { self.try_receive_stored(from, label, sink) };
+        }
         let peer = state.peers.known_or_blank(from);
         if !peer.is_routed {
             return self.route_if_in_memory(from).map(|()| None);
         }
         // Now and then the general way is taken, and polls everything, so that no peer starves.
-        if self.quick_polls_left == 0 || state.unexpected.len() > 0 || !state.operations.is_empty()
-        {
+        if self.quick_polls_left == 0 || !state.operations.is_empty() {
             return Ok(None);
         }
         let Some(transport) = self.transports[peer.route.transport].in_memory() else {
@@ -93,6 +96,26 @@ impl Engine {
             self.flush()?;
         }
         Ok(Some(Envelope { peer: from, label: sent, len }))
+    }
+
+    #[inline(never)]
+    unsafe fn try_receive_stored(
+        &mut self,
+        from: Rank,
+        label: Label,
+        sink: Sink,
+    ) -> Result<Option<Envelope>, Fault> {
+        let state = &mut self.state;
+        let Some(found) = state.unexpected.find(Key::new(from, &label)) else { return Ok(None) };
+        let message = &state.messages[found.id as usize];
+        let envelope = message.envelope;
+        let is_fit = envelope.len <= sink.len() && label.admits(envelope.label.signature);
+        let Some(data) = message.data().filter(|_| is_fit) else { return Ok(None) };
+        // SAFETY: the caller's promise.
+        unsafe { sink.0.write(0, data) };
+        state.unexpected.remove(found);
+        state.discard(found.id);
+        self.flush().map(|_| Some(envelope))
     }
 
     /// Starts a receive, if no message has come unexpected.

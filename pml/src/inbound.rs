@@ -77,7 +77,8 @@ impl State {
         self.counts.messages_received += 1;
         let Some(receive) = self.match_posted(&envelope) else {
             self.keep_whole(envelope, data);
-            return Flow::Continue;
+            // A probe may be waiting for it, and looking for another would cost a cache miss.
+            return if self.unexpected.len() == 1 { self.after_receive() } else { Flow::Continue };
         };
         // SAFETY: the receive has not ended, so its room is writable.
         unsafe { self.operations[receive].data.write(0, data.into()) };

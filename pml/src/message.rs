@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use oxmpi_btl::RawBytesMut;
+use oxmpi_btl::{RawBytes, RawBytesMut};
 
 use crate::budget::Charge;
 use crate::envelope::Envelope;
@@ -30,6 +30,18 @@ pub(crate) enum Body {
     },
     /// The data is with the sender, who may be this rank.
     Remote(Rts),
+}
+
+impl Message {
+    /// Its data, if all of that is here.
+    #[inline]
+    pub(crate) fn data(&self) -> Option<RawBytes<'_>> {
+        match &self.body {
+            Body::Inline(bytes) => Some(bytes[..self.envelope.len].into()),
+            Body::Stored(storage) => Some(storage.bytes()),
+            Body::Filling { .. } | Body::Remote(_) => None,
+        }
+    }
 }
 
 impl Body {

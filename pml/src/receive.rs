@@ -1,6 +1,6 @@
 //! Starting a receive, probing, and bringing a message and its receive together.
 
-use oxmpi_btl::{Fault, Rank, RawBytes};
+use oxmpi_btl::{Fault, Rank};
 
 use crate::budget::Charge;
 use crate::data::Sink;
@@ -119,27 +119,28 @@ impl State {
     #[inline]
     fn deliver(&mut self, id: u32, receive: u32) {
         let message = &mut self.messages[id as usize];
-        let (Envelope { peer, len, .. }, charge) = (message.envelope, message.charge);
-        let data: RawBytes<'_> = match &mut message.body {
-            Body::Inline(bytes) => bytes[..len].into(),
-            Body::Stored(storage) => storage.bytes(),
-            Body::Filling { receive: waiting, .. } => {
-                (*waiting, message.is_claimed) = (Some(receive), true);
-                self.operations[receive].stage = Stage::Receive(ReceiveState::AwaitingCopy);
-                return;
-            }
-            Body::Remote(_) => {
-                let rts = self.remove_remote(id);
-                return self.match_rts(receive, rts);
-            }
-        };
-        // SAFETY: the receive has not ended, so its room is writable.
-        unsafe { self.operations[receive].data.write(0, data) };
-        if let Body::Stored(storage) = self.messages.remove(id as usize).body {
+        if let Some(data) = message.data() {
+            // SAFETY: the receive has not ended, so its room is writable.
+            unsafe { self.operations[receive].data.write(0, data) };
+            self.operations.end(receive, End::Received);
+            self.discard(id);
+        } else if let Body::Filling { receive: waiting, .. } = &mut message.body {
+            (*waiting, message.is_claimed) = (Some(receive), true);
+            self.operations[receive].stage = Stage::Receive(ReceiveState::AwaitingCopy);
+        } else {
+            let rts = self.remove_remote(id);
+            self.match_rts(receive, rts);
+        }
+    }
+
+    /// Forgets a stored message that has been received.
+    #[inline]
+    pub(crate) fn discard(&mut self, id: u32) {
+        let Message { envelope, body, charge, .. } = self.messages.remove(id as usize);
+        if let Body::Stored(storage) = body {
             self.spares.give(storage);
         }
-        self.operations.end(receive, End::Received);
-        self.refund(peer, len, charge);
+        self.refund(envelope.peer, envelope.len, charge);
     }
 
     /// Queues a message that no receive has matched.

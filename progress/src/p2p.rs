@@ -15,11 +15,11 @@ use crate::progress::Progress;
 use crate::request::{Origin, Request};
 use crate::task;
 
-/// A message that a probe has found.
+/// A message that a matched probe has found.
 pub struct Probed {
     /// Its envelope.
     pub envelope: Envelope,
-    /// The right to receive it, if that was asked for and its signature is admitted.
+    /// The right to receive it, if its signature is admitted.
     pub claim: Option<MatchedMessage>,
 }
 
@@ -142,27 +142,39 @@ impl Progress {
         });
     }
 
-    /// Finds the first message that matches, and claims it if `claims`. It waits for one if there is
-    /// a `blocking_call`, and otherwise makes progress once.
-    pub fn probe(
+    /// Waits, in the MPI function `call`, for a message that matches, and gives the first one's envelope.
+    #[inline(always)]
+    pub fn probe(&self, call: &'static str, from: Rank, label: Label) -> Envelope {
+        self.wait_until(call, Awaited::Probe(from, label), || self.lock().engine.probe(from, label))
+    }
+
+    /// As [`probe`](Self::probe), but makes progress once instead of waiting.
+    #[inline(always)]
+    pub fn try_probe(&self, from: Rank, label: Label) -> Option<Envelope> {
+        let mut state = self.lock();
+        if let Some(found) = state.engine.probe(from, label) {
+            return Some(found);
+        }
+        self.poll_with(state).then(|| self.lock().engine.probe(from, label))?
+    }
+
+    /// Finds the first message that matches, and claims it if its signature is admitted. It waits for
+    /// one if there is a `blocking_call`, and otherwise makes progress once.
+    pub fn claim(
         &self,
         blocking_call: Option<&'static str>,
         from: Rank,
         label: Label,
-        claims: bool,
     ) -> Option<Probed> {
         let attempt = || {
             let engine = &mut self.lock().engine;
             let envelope = engine.probe(from, label)?;
-            let may_claim = claims && label.admits(envelope.label.signature);
+            let may_claim = label.admits(envelope.label.signature);
             Some(Probed { envelope, claim: may_claim.then(|| engine.claim(from, label)).flatten() })
         };
         match blocking_call {
             Some(call) => Some(self.wait_until(call, Awaited::Probe(from, label), attempt)),
-            None => attempt().or_else(|| {
-                self.poll();
-                attempt()
-            }),
+            None => attempt().or_else(|| self.poll().then(attempt)?),
         }
     }
 }

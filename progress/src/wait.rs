@@ -8,8 +8,9 @@ use std::time::Instant;
 use oxmpi_pml::Effort;
 
 use crate::blocked::Awaited;
+use crate::lock::Guard;
 use crate::progress::Progress;
-use crate::state::Poller;
+use crate::state::{Poller, State};
 use crate::task::Due;
 
 /// The polls that one [`linger`](oxmpi_pml::Engine::linger) counts for.
@@ -57,11 +58,25 @@ impl Progress {
 
     /// As [`progress`](Self::progress), for a program that tests in a loop. Where ranks outnumber
     /// CPUs, a test that finds nothing lets another rank run.
-    pub fn poll(&self) {
-        if self.progress() {
-            return;
+    pub fn poll(&self) -> bool {
+        self.poll_with(self.lock())
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll_with(&self, state: Guard<'_, State>) -> bool {
+        if matches!(self.step_with(state, Effort::Full), Step::Changed) {
+            return true;
         }
-        let mut count = self.idle_polls.load(Relaxed) + 1;
+        let count = self.idle_polls.load(Relaxed) + 1;
+        self.idle_polls.store(count, Relaxed);
+        if count >= SUPERVISION_INTERVAL || self.options.is_crowded {
+            self.pause_polling(count);
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn pause_polling(&self, mut count: u32) {
         if self.options.is_crowded {
             std::thread::yield_now();
             count += YIELD;
@@ -214,10 +229,12 @@ impl Progress {
 
     #[inline(always)]
     fn step(&self, seen: u32, effort: Effort) -> Step {
-        let mut state = self.lock();
-        if self.version() != seen {
-            return Step::Changed;
-        }
+        let state = self.lock();
+        if self.version() != seen { Step::Changed } else { self.step_with(state, effort) }
+    }
+
+    #[inline(always)]
+    fn step_with(&self, mut state: Guard<'_, State>, effort: Effort) -> Step {
         if state.poller == Poller::Armed {
             return Step::OtherIsAsleep;
         }

@@ -225,11 +225,13 @@ pub fn isendrecv_replace(
     request.give(requests::handle(started))
 }
 
+#[inline(always)]
 pub fn probe(from: Envelope, comm: Comm, status: OutStatus) -> Result {
     statuses::write(&comm.probe(address(from)?)?, status);
     Ok(())
 }
 
+#[inline(always)]
 pub fn iprobe(from: Envelope, comm: Comm, flag: Out<c_int>, status: OutStatus) -> Result {
     let found = comm.iprobe(address(from)?)?.inspect(|found| statuses::write(found, status));
     flag.give(found.is_some().into())

@@ -32,6 +32,10 @@ impl Extent {
         self.map.as_mut_ptr().map_addr(|address| address.next_multiple_of(HUGE_PAGE))
     }
 
+    fn pages(&self) -> usize {
+        self.map.len() / HUGE_PAGE
+    }
+
     fn take(&mut self, len: usize) -> Option<NonNull<u8>> {
         let run = run(len);
         let unit = (0..=run.leading_zeros()).find(|unit| self.taken & run << unit == 0)?;
@@ -57,18 +61,23 @@ pub(super) struct HugePages {
     extents: BTreeMap<usize, Extent>,
     /// The [room](Extent::room) and the start of each that has some.
     open: BTreeSet<(usize, usize)>,
+    /// The pages of longer buffers that have been freed, oldest first. The kernel takes far longer
+    /// to clear new ones than a program takes to use them once.
+    long_spares: Vec<Extent>,
 }
 
 impl HugePages {
     /// The empty pages that are kept.
     const SPARES: usize = 4;
+    /// The pages of longer buffers that are kept: 64 MiB, as much as glibc's `malloc` may.
+    const LONG_SPARE_PAGES: usize = 32;
 
     /// `len` bytes that are aligned to a [`UNIT`], unless there is no memory.
     pub(super) fn take(&mut self, len: usize) -> Option<NonNull<u8>> {
         let tightest = self.open.range((len.div_ceil(UNIT), 0)..).next();
         let mut extent = match tightest {
             Some(&(_, start)) => self.remove(start)?,
-            None => Extent::new(len)?,
+            None => self.take_long_spare(len).or_else(|| Extent::new(len))?,
         };
         let buffer = extent.take(len);
         self.insert(extent);
@@ -83,7 +92,22 @@ impl HugePages {
         let spares = self.open.range((UNITS, 0)..).count();
         if extent.taken != 0 || (len <= HUGE_PAGE && spares < Self::SPARES) {
             self.insert(extent);
+        } else if (2..=Self::LONG_SPARE_PAGES).contains(&extent.pages()) {
+            self.long_spares.push(extent);
+            while self.long_spares.iter().map(Extent::pages).sum::<usize>() > Self::LONG_SPARE_PAGES
+            {
+                self.long_spares.remove(0);
+            }
         }
+    }
+
+    /// The smallest that is long enough, and wastes no more than a third of itself.
+    fn take_long_spare(&mut self, len: usize) -> Option<Extent> {
+        let wanted = len.div_ceil(HUGE_PAGE);
+        let sizes = self.long_spares.iter().map(Extent::pages).zip(0..);
+        let (_, index) =
+            sizes.filter(|(it, _)| (wanted..=wanted + wanted / 2).contains(it)).min()?;
+        Some(self.long_spares.remove(index))
     }
 
     fn insert(&mut self, extent: Extent) {
@@ -129,6 +153,19 @@ mod tests {
         }
         live.into_iter().for_each(|(buffer, len)| pages.give(buffer.as_ptr(), len));
         assert!(pages.extents.len() <= HugePages::SPARES);
+        let kept: usize = pages.long_spares.iter().map(Extent::pages).sum();
+        assert!(kept <= HugePages::LONG_SPARE_PAGES);
+    }
+
+    #[test]
+    fn a_long_buffer_is_used_again_with_its_pages_in_place() {
+        let (mut pages, len) = (HugePages::default(), 3 << 20);
+        let first = pages.take(len).unwrap();
+        // SAFETY: the buffer has this byte.
+        unsafe { first.write(7) };
+        pages.give(first.as_ptr(), len);
+        // SAFETY: as above, and the kernel initialises pages.
+        assert_eq!(unsafe { pages.take(len + 1).unwrap().read() }, 7);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oxmpi_base::Result;
-use oxmpi_pml::MatchedMessage;
+use oxmpi_pml::{Envelope, MatchedMessage};
 use oxmpi_progress::{Buffer, Completion, Origin, Peer, Probed, Progress, Request, Status};
 
 use super::address::Address;
@@ -21,24 +21,33 @@ pub struct Message {
 
 impl Comm {
     /// `MPI_Probe`. It ignores signatures.
+    #[inline(always)]
     pub fn probe(&self, from: Address) -> Result<Status> {
-        Ok(self.find(Some("MPI_Probe"), from, false)?.map_or(Status::NULL, |(status, _)| status))
+        let Some((rank, label)) = self.source(from)? else { return Ok(Status::NULL) };
+        Ok(self.status(from, &self.progress().probe("MPI_Probe", rank, label)))
     }
 
     /// `MPI_Iprobe`. It ignores signatures.
+    #[inline(always)]
     pub fn iprobe(&self, from: Address) -> Result<Option<Status>> {
-        Ok(self.find(None, from, false)?.map(|(status, _)| status))
+        let Some((rank, label)) = self.source(from)? else { return Ok(Some(Status::NULL)) };
+        Ok(self.progress().try_probe(rank, label).map(|found| self.status(from, &found)))
+    }
+
+    #[inline(always)]
+    fn status(&self, asked: Address, found: &Envelope) -> Status {
+        Status::of(found, self.sender(asked.peer, found.peer))
     }
 
     /// `MPI_Mprobe`. A message of another signature is [left](Message::is_refused) where it is.
     pub fn mprobe(&self, from: Address) -> Result<Message> {
-        let found = self.find(Some("MPI_Mprobe"), from, true)?;
+        let found = self.claim(Some("MPI_Mprobe"), from)?;
         Ok(self.message(found.unwrap_or((Status::NULL, None))))
     }
 
     /// `MPI_Improbe`. A message of another signature is [left](Message::is_refused) where it is.
     pub fn improbe(&self, from: Address) -> Result<Option<Message>> {
-        Ok(self.find(None, from, true)?.map(|found| self.message(found)))
+        Ok(self.claim(None, from)?.map(|found| self.message(found)))
     }
 
     fn message(&self, (status, claim): (Status, Option<MatchedMessage>)) -> Message {
@@ -50,18 +59,15 @@ impl Comm {
         }
     }
 
-    /// Finds a message, waiting for it if there is a `blocking_call`, and claims it if `claims`.
-    fn find(
+    /// Claims a message, waiting for it if there is a `blocking_call`.
+    fn claim(
         &self,
         blocking_call: Option<&'static str>,
         from: Address,
-        claims: bool,
     ) -> Result<Option<(Status, Option<MatchedMessage>)>> {
         let Some((rank, label)) = self.source(from)? else { return Ok(Some((Status::NULL, None))) };
-        let found = self.progress().probe(blocking_call, rank, label, claims);
-        Ok(found.map(|Probed { envelope, claim }| {
-            (Status::of(&envelope, self.sender(from.peer, envelope.peer)), claim)
-        }))
+        let found = self.progress().claim(blocking_call, rank, label);
+        Ok(found.map(|Probed { envelope, claim }| (self.status(from, &envelope), claim)))
     }
 }
 

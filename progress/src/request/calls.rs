@@ -285,18 +285,19 @@ impl Progress {
     /// `MPI_Test`.
     #[inline]
     pub fn test(&self, request: Request) -> Option<Completion> {
-        self.take(request).or_else(|| {
-            self.poll();
-            self.take(request)
-        })
+        self.is_complete_after_poll(request).then(|| self.take(request))?
+    }
+
+    /// As [`is_complete`](Self::is_complete), but makes progress once if it is not.
+    #[inline(always)]
+    pub fn is_complete_after_poll(&self, request: Request) -> bool {
+        let state = self.lock();
+        state.is_complete(request) || (self.poll_with(state) && self.is_complete(request))
     }
 
     /// `MPI_Request_get_status`: as [`test`](Self::test), but the request stays as it is.
     pub fn peek(&self, request: Request) -> Option<Completion> {
-        if !self.is_complete(request) {
-            self.poll();
-        }
-        self.completion(request)
+        self.is_complete_after_poll(request).then(|| self.completion(request))?
     }
 
     /// `MPI_Cancel`. The request must still be completed, and its status says whether this worked.

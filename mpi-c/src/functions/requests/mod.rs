@@ -104,9 +104,9 @@ pub fn test(place: Out<MPI_Request>, flag: Out<c_int>, status: OutStatus) -> Res
         status.set_empty();
         return flag.give(1);
     }
-    let outcome = complete_with(progress, place, status, |request| progress.test(request));
-    flag.set(outcome.is_some().into());
-    outcome.unwrap_or(Ok(()))
+    let is_complete = progress.is_complete_after_poll(resolve(place.get())?);
+    flag.set(is_complete.into());
+    if is_complete { wait_in("MPI_Test", progress, place, status) } else { Ok(()) }
 }
 
 pub fn request_get_status(handle: MPI_Request, flag: Out<c_int>, status: OutStatus) -> Result {

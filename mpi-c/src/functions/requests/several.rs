@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use oxmpi_core::{Progress, Request};
 
-use super::{complete_with, progress, report, resolve, wait_in};
+use super::{progress, report, resolve, wait_in};
 use crate::abi::*;
 use crate::boundary::{Array, Failure, Number, Out, OutArray, OutStatus, OutStatuses, Result};
 
@@ -60,10 +60,7 @@ impl<P: Places> Requests<P> {
         if self.action == Action::Wait {
             return self.progress.wait_any(call, self.active());
         }
-        self.complete().next().or_else(|| {
-            self.progress.poll();
-            self.complete().next()
-        })
+        self.complete().next().or_else(|| self.progress.poll().then(|| self.complete().next())?)
     }
 
     /// Reports on a request that is complete, inactive or null.
@@ -73,9 +70,7 @@ impl<P: Places> Requests<P> {
             Some(request) if self.action == Action::Peek => {
                 self.progress.peek(request).map(|completion| report(completion, status))
             }
-            Some(_) => {
-                complete_with(self.progress, place, status, |request| self.progress.take(request))
-            }
+            Some(_) => return super::wait(place, status),
         };
         outcome.unwrap_or(Ok(()))
     }
@@ -149,10 +144,7 @@ pub fn all(
     let mut outcomes = Outcomes::new(statuses, requests.places.len())?;
     let progress = requests.progress;
     let all_complete = || requests.active().all(|(_, request)| progress.is_complete(request));
-    let done = all_complete() || {
-        progress.poll();
-        all_complete()
-    };
+    let done = all_complete() || (progress.poll() && all_complete());
     flag.set(done.into());
     for (index, place) in requests.places.clone().enumerate().take_while(|_| done) {
         outcomes.add(index, |status| requests.collect(place, status));
