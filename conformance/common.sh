@@ -68,9 +68,67 @@ from_pypi() {
     "${*: -1}/bin/pip" install --quiet --disable-pip-version-check --no-deps "${@:1:$#-1}"
 }
 
+# from_conda_forge PACKAGE... FOLDER
+from_conda_forge() {
+    micromamba create --quiet --yes --channel conda-forge "${@:1:$#-1}" --prefix "${*: -1}"
+}
+
 # Installs MPICH 5 in $cache/mpich-5.
 need_mpich() {
-    once mpich-5 micromamba create --quiet --yes --channel conda-forge mpich=5 --prefix
+    once mpich-5 from_conda_forge mpich=5
+}
+
+# mpich/exceptions.txt is written for this version, which is Debian 12's.
+mpich_version=4.0.2
+mpich_source=$cache/mpich-source-$mpich_version
+
+# A private copy of apt's sources and lists leaves the system's alone, and needs no root.
+fetch_mpich_source() (
+    mkdir -p "$1"/apt/{sources,lists/partial}
+    cd "$1/apt"
+    # shellcheck disable=SC2016 # The fields are apt's.
+    apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) main' \
+        'Release: bookworm' | sort -u >sources/debian.list
+    apt=(
+        apt-get -qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$PWD/sources"
+        -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)"
+    )
+    "${apt[@]}" update
+    "${apt[@]}" source --download-only mpich >/dev/null
+    if [[ ! -f mpich_$mpich_version.orig.tar.xz ]]; then
+        echo "This suite needs MPICH $mpich_version, as in Debian 12, and apt gave:" mpich_*.orig.* >&2
+        exit 1
+    fi
+    tar -C "$1" -xf "mpich_$mpich_version.orig.tar.xz" --strip-components=3 "mpich-$mpich_version/test/mpi"
+    mkdir "$1/romio"
+    tar -C "$1/romio" -xf "mpich_$mpich_version.orig.tar.xz" --strip-components=5 "mpich-$mpich_version/src/mpi/romio/test"
+    rm -r "$1/apt"
+)
+# Puts MPICH's tests in $mpich_source, with ROMIO's in the folder romio.
+need_mpich_source() {
+    once "${mpich_source##*/}" fetch_mpich_source
+}
+
+# on_mpich LABEL RANKS COMMAND...: as `job`, but under MPICH 5.
+on_mpich() {
+    local label=$1 ranks=$2 mpich=$cache/mpich-5
+    shift 2
+    UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=lo timeout 900 \
+        "$mpich/bin/mpiexec" -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 -n "$ranks" \
+        env "LD_LIBRARY_PATH=$mpich/lib" LD_DEBUG=files "LD_DEBUG_OUTPUT=$PWD/$label.loader" \
+        "$@" >"$label.log" 2>&1 </dev/null || fail "$label" "the reference failed"
+    loaded_only "$label" "$ranks" "$mpich/lib/libmpi.so.12"
+}
+
+# Has later jobs run on two hosts of two slots, in namespaces of their own and each with an sshd. They
+# go when the script does.
+use_two_hosts() {
+    mkdir hosts
+    coproc HOSTS { cd hosts && exec unshare --pid --net --uts --mount --mount-proc --kill-child \
+        sh "$root/tests/tests/cluster/hosts.sh" 2; } 2>hosts.log
+    read -r -u "${HOSTS[0]}" _ready || fail hosts "making hosts needs root, iproute2 and sshd"
+    mpirun=(nsenter --target "$HOSTS_PID" --net --uts --mount "--pid=/proc/$HOSTS_PID/ns/pid_for_children"
+        "--wdns=$PWD" env "PATH=$PWD/hosts/bin:$PATH" OXMPI_TCP_IF=eth0 "$PREFIX/bin/mpirun" --host "h1:2,h2:2")
 }
 
 # compile NAME: builds one of our own C programs, in this folder.

@@ -57,6 +57,30 @@ pub enum ErrorKind {
     Startup,
     /// A value could not be serialised or deserialised.
     Encoding,
+    /// A file's access mode is contradictory.
+    AccessMode,
+    /// A file's name is unusable, or names a directory.
+    BadFileName,
+    /// There is no such file.
+    NoSuchFile,
+    /// The file exists already.
+    FileExists,
+    /// The file is in use.
+    FileInUse,
+    /// The user or the access mode does not permit this use of a file.
+    Access,
+    /// The file or its file system can only be read.
+    ReadOnly,
+    /// The file system is full.
+    NoSpace,
+    /// A disk quota is used up.
+    Quota,
+    /// There is no such data representation.
+    UnknownRepresentation,
+    /// A data representation has this name already.
+    DuplicateRepresentation,
+    /// Anything else went wrong with a file.
+    Io,
     /// This part of MPI is not implemented.
     Unsupported,
     /// A callback failed with this code of its own.

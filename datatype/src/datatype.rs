@@ -6,7 +6,7 @@ use oxmpi_btl::Layout;
 
 use crate::array::{DistributedAxis, Order, SubarrayAxis};
 use crate::fortran::FortranKind;
-use crate::plan::Plan;
+use crate::plan::{Plan, Run};
 use crate::primitive::{Primitive, with_primitives};
 use crate::shape::Shape;
 use crate::shared::Shared;
@@ -202,6 +202,12 @@ impl Datatype {
     #[inline]
     pub fn layout(&self) -> &(dyn Layout + 'static) {
         &self.0.array
+    }
+
+    /// The run that starts at byte `skip` of a packed array, cut to at most `most` bytes. It takes
+    /// time in proportion to the type's depth. The type must have data.
+    pub fn run_at(&self, skip: usize, most: usize) -> Run {
+        self.0.array.run_at(skip, most)
     }
 
     #[inline]

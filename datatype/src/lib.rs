@@ -45,6 +45,7 @@ pub use fortran::FortranKind;
 pub use number_kind::NumberKind;
 pub use op::Op;
 pub use pack::copy;
+pub use plan::{Run, RunLayout};
 pub use primitive::Primitive;
 
 const _: () = assert!(usize::BITS == 64, "the predefined types are those of a 64-bit system");

@@ -48,6 +48,11 @@ impl Datatype {
         self.shape().true_extent()
     }
 
+    /// Whether each byte of an element's data lies above the one before it.
+    pub fn is_ascending(&self) -> bool {
+        self.shape().is_ascending
+    }
+
     /// The bytes of data in `count` elements.
     #[inline]
     pub fn packed_len(&self, count: usize) -> Result<usize> {

@@ -52,6 +52,8 @@ pub(crate) struct Shape {
     pub elements: usize,
     pub external_size: usize,
     pub content: Content,
+    /// Whether each byte of data lies above the one before it.
+    pub is_ascending: bool,
     alignment: usize,
     lower: Bound,
     upper: Bound,
@@ -65,6 +67,7 @@ impl Shape {
         elements: 0,
         external_size: 0,
         content: Content::Nothing,
+        is_ascending: true,
         alignment: 1,
         lower: Bound::UNSET,
         upper: Bound::UNSET,
@@ -96,6 +99,7 @@ impl Shape {
             elements,
             external_size: primitive.external_size(),
             content: Content::Only(primitive),
+            is_ascending: true,
             // Every index has four bytes, or is as wide as its value.
             alignment,
             lower: data(0),
@@ -133,15 +137,27 @@ impl Shape {
         }
         let reach = fit((count - 1) as i128 * stride as i128)?;
         let offset = offset as i128;
-        self.spread(count, offset + reach.min(0) as i128, offset + reach.max(0) as i128)
+        let ends = (offset + reach.min(0) as i128, offset + reach.max(0) as i128);
+        self.spread(count, ends, count == 1 || self.is_cleared_by(stride as i128))
+    }
+
+    /// Whether a copy that lies `step` bytes further on has all of its data above this one's.
+    pub fn is_cleared_by(&self, step: i128) -> bool {
+        step >= self.true_upper.at as i128 - self.true_lower.at as i128
     }
 
     /// `count` copies, of which the lowest lies at `down` and the highest at `up`. `count` is not 0.
-    pub fn spread(&self, count: usize, down: i128, up: i128) -> Result<Self> {
+    pub fn spread(
+        &self,
+        count: usize,
+        (down, up): (i128, i128),
+        are_in_order: bool,
+    ) -> Result<Self> {
         Ok(Self {
             size: fit(self.size as i128 * count as i128)? as usize,
             elements: self.elements * count,
             external_size: self.external_size * count,
+            is_ascending: self.is_ascending && (self.size == 0 || are_in_order),
             lower: self.lower.moved(down)?,
             upper: self.upper.moved(up)?,
             true_lower: self.true_lower.moved(down)?,
@@ -163,6 +179,9 @@ impl Shape {
                 _ if self.content == other.content => self.content,
                 _ => Content::Mixed,
             },
+            is_ascending: self.is_ascending
+                && other.is_ascending
+                && (self.size == 0 || other.size == 0 || other.true_lower.at >= self.true_upper.at),
             alignment: self.alignment.max(other.alignment),
             lower: self.lower.lower(other.lower),
             upper: self.upper.higher(other.upper),

@@ -80,7 +80,7 @@ impl Datatype {
     }
 
     /// The sequence of `count` elements, as runs of one type. Their size must fit in a `usize`.
-    pub(crate) fn signature(&self, count: usize) -> impl Iterator<Item = (Primitive, usize)> {
+    pub fn signature(&self, count: usize) -> impl Iterator<Item = (Primitive, usize)> {
         let mut pending = vec![(self, count)];
         std::iter::from_fn(move || {
             loop {

@@ -35,7 +35,11 @@ impl TypeMap {
             .fold((first, first), |(least, most), &at| (least.min(at), most.max(at)));
         let [one, other] = [least, most].map(|at| fit(at as i128 * scale as i128));
         let (one, other) = (one? as i128, other? as i128);
-        let shape = self.shape.spread(displacements.len(), one.min(other), one.max(other))?;
+        // The products fit, since those of the least and the most do.
+        let step = |pair: &[isize]| (pair[1] * scale) as i128 - (pair[0] * scale) as i128;
+        let are_in_order = displacements.windows(2).all(|it| self.shape.is_cleared_by(step(it)));
+        let ends = (one.min(other), one.max(other));
+        let shape = self.shape.spread(displacements.len(), ends, are_in_order)?;
         Ok(Self { shape, plan: self.plan.placed(displacements, scale) })
     }
 
@@ -43,10 +47,14 @@ impl TypeMap {
     pub fn blocks(&self, blocks: &[(usize, isize)], scale: isize) -> Result<Self> {
         let (extent, mut count) = (self.shape.extent(), 0_usize);
         let (mut down, mut up) = (isize::MAX, isize::MIN);
+        let (mut are_in_order, is_packed_in_order) =
+            (true, self.shape.is_cleared_by(extent as i128));
         for &(len, at) in blocks {
             let first = fit(at as i128 * scale as i128)?;
             if len > 0 {
                 let last = fit(first as i128 + (len - 1) as i128 * extent as i128)?;
+                are_in_order &= (len == 1 || is_packed_in_order)
+                    && (count == 0 || self.shape.is_cleared_by(first as i128 - up as i128));
                 (down, up) = (down.min(first).min(last), up.max(first).max(last));
                 count = count.saturating_add(len);
             }
@@ -54,7 +62,7 @@ impl TypeMap {
         if count == 0 {
             return Self::join(blocks.first().map(|_| self.block(0, 0)));
         }
-        let shape = self.shape.spread(count, down as i128, up as i128)?;
+        let shape = self.shape.spread(count, (down as i128, up as i128), are_in_order)?;
         let blocks = blocks.iter().map(|&(len, at)| (len, at * scale));
         Ok(Self { shape, plan: self.plan.blocks(blocks, extent) })
     }

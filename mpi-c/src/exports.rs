@@ -8,8 +8,9 @@ use std::sync::atomic::AtomicBool;
 use oxmpi_core::Mode;
 
 use crate::abi::*;
-use crate::boundary::{self, accept};
+use crate::boundary::{self, Owner, accept};
 use crate::functions::collectives::Form;
+use crate::functions::files::{read, write};
 use crate::functions::requests::Action;
 use crate::functions::*;
 

@@ -27,6 +27,7 @@ pub struct Runtime {
     memory: Memory,
     send_buffer: AttachedBuffer,
     contexts_issued: AtomicU64,
+    tuning: Tuning,
 }
 
 /// All that a [`Runtime`] is made from.
@@ -80,6 +81,7 @@ impl Runtime {
             memory: Memory::default(),
             send_buffer: AttachedBuffer::default(),
             contexts_issued: AtomicU64::new(0),
+            tuning: parts.tuning,
         }
     }
 
@@ -104,6 +106,11 @@ impl Runtime {
     /// The level that it was started at.
     pub fn thread_level(&self) -> ThreadLevel {
         self.monitor.reporter.level
+    }
+
+    /// The tuning parameters in force.
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
     }
 
     /// Its progress engine, for what must outlive a borrow.

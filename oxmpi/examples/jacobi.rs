@@ -2,11 +2,15 @@
 //!
 //! Each rank holds a tile with a border of halo cells. One neighbourhood collective fills the halos
 //! from the four neighbours, while the rank updates the cells that do not depend on them.
+//!
+//! `jacobi FILE [SWEEPS]` goes on from the checkpoint in FILE, which any number of ranks may have
+//! written. It writes one when it has converged, or after that many sweeps.
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use oxmpi::op::Max;
-use oxmpi::{Blocks, Datatype, Grid};
+use oxmpi::{AccessMode, Blocks, Datatype, ErrorKind, Grid};
 
 /// The number of unknowns along each side of the square.
 const SIDE: usize = 32;
@@ -59,6 +63,37 @@ impl Tile {
         ]
     }
 
+    /// Its unknowns, as a block of the square's and among its own cells.
+    fn block(&self) -> oxmpi::Result<([Range<usize>; 2], Datatype<f64>)> {
+        let (&Self { origin: [top, left], rows, columns }, cells) = (self, Datatype::element());
+        let own = cells.subarray(&[rows + 2, columns + 2], &[1..rows + 1, 1..columns + 1])?;
+        Ok(([top..top + rows, left..left + columns], own))
+    }
+
+    /// Says whether there was a checkpoint.
+    fn restore(&self, grid: &Grid, path: &Path, cells: &mut [f64]) -> oxmpi::Result<bool> {
+        let mut file = match grid.open(path, AccessMode::READ_ONLY) {
+            Err(error) if error.kind() == ErrorKind::NoSuchFile => return Ok(false),
+            opened => opened?,
+        };
+        let (block, own) = self.block()?;
+        file.read_block(0, &[SIDE, SIDE], &block, &mut own.view(cells)?)?;
+        file.close().and(Ok(true))
+    }
+
+    /// The last checkpoint stays until the new one is whole.
+    fn save(&self, grid: &Grid, path: &Path, cells: &[f64]) -> Outcome {
+        let (unfinished, (block, own)) = (path.with_added_extension("new"), self.block()?);
+        let mut file = grid.open(&unfinished, AccessMode::CREATE | AccessMode::WRITE_ONLY)?;
+        file.write_block(0, &[SIDE, SIDE], &block, &own.view(cells)?)?;
+        file.sync()?;
+        file.close()?;
+        if grid.rank() == 0 {
+            std::fs::rename(unfinished, path)?;
+        }
+        Ok(())
+    }
+
     fn update(&self, old: &[f64], new: &mut [f64], index: usize) {
         let width = self.columns + 2;
         new[index] =
@@ -66,7 +101,11 @@ impl Tile {
     }
 }
 
-fn main() -> oxmpi::Result<()> {
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+fn main() -> Outcome {
+    let checkpoint = std::env::args_os().nth(1).map(PathBuf::from);
+    let most_sweeps = std::env::args().nth(2).map_or(Ok(usize::MAX), |text| text.parse())?;
     let universe = oxmpi::init()?;
     let grid = universe.world().cartesian(&[0, 0], &[false, false])?;
     let tile = Tile::new(&grid)?;
@@ -74,6 +113,12 @@ fn main() -> oxmpi::Result<()> {
 
     let mut old: Vec<f64> = (0..shape[0] * shape[1]).map(|index| tile.exact(index)).collect();
     tile.unknowns().for_each(|index| old[index] = 0.0);
+    if let Some(path) = &checkpoint
+        && tile.restore(&grid, path, &mut old)?
+        && grid.rank() == 0
+    {
+        println!("restarted from {}", path.display());
+    }
     let mut new = old.clone();
 
     // Edges are sent straight from the tile. Halos arrive in a buffer of their own, since the tile
@@ -85,8 +130,8 @@ fn main() -> oxmpi::Result<()> {
     let halo_cells: Vec<_> = tile.sides(0).into_iter().flat_map(cells_of).collect();
     let mut halo: Vec<_> = halo_cells.iter().map(|&index| tile.exact(index)).collect();
 
-    let mut sweeps = 0;
-    loop {
+    let (mut sweeps, mut has_converged) = (0, false);
+    while !has_converged && sweeps < most_sweeps {
         grid.scope(|requests| {
             requests.neighbor_alltoallv(&old, &mut halo, &edges, &halos)?;
             let interior = tile.indices(2..tile.rows, 2..tile.columns);
@@ -100,18 +145,20 @@ fn main() -> oxmpi::Result<()> {
         std::mem::swap(&mut old, &mut new);
         sweeps += 1;
         let change = largest(tile.unknowns().map(|index| new[index] - old[index]));
-        if sweeps % 10 == 0 && grid.allreduce_value(change, Max)? < 1e-7 {
-            break;
-        }
+        has_converged = sweeps % 10 == 0 && grid.allreduce_value(change, Max)? < 1e-7;
+    }
+    if let Some(path) = &checkpoint {
+        tile.save(&grid, path, &old)?;
     }
 
     let error = largest(tile.unknowns().map(|index| old[index] - tile.exact(index)));
     let error = grid.allreduce_value(error, Max)?;
-    assert!(error < 1e-4, "the solution is off by {error}");
+    assert!(!has_converged || error < 1e-4, "the solution is off by {error}");
     if grid.rank() == 0 {
-        println!("converged in {sweeps} sweeps, off by {error:.1e}, on {:?} ranks", grid.dims());
+        let verb = if has_converged { "converged in" } else { "stopped after" };
+        println!("{verb} {sweeps} sweeps, off by {error:.1e}, on {:?} ranks", grid.dims());
     }
-    universe.finalize()
+    Ok(universe.finalize()?)
 }
 
 fn largest(differences: impl Iterator<Item = f64>) -> f64 {

@@ -21,6 +21,7 @@ pub(crate) type UniverseBorrow<'u> = PhantomData<&'u *const ()>;
 pub(crate) struct Instance {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) dropped: DroppedRequests,
+    pub(crate) files: Arc<oxmpi_io::Workspace>,
     has_threads: bool,
     is_finalized: AtomicBool,
 }
@@ -42,6 +43,7 @@ impl Instance {
         IS_MAIN_THREAD.set(true);
         crate::raw::coll::set_element_names(crate::element::names_of);
         INSTANCE.get_or_init(|| Self {
+            files: oxmpi_io::Workspace::new(&runtime),
             runtime,
             dropped: DroppedRequests::default(),
             has_threads: level == ThreadLevel::Multiple,

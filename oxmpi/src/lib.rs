@@ -31,6 +31,7 @@
 //! | The same as requests | [`Calls`], [`Request`], [`RequestSet`], [`Persistent`] |
 //! | What can be sent | [`Element`], [`Buffer`], [`Datatype`], [`Blocks`] |
 //! | Reductions | [`op`] |
+//! | Parallel files | [`File`] |
 //! | Threads | [`init_with_threads`], [`Threads`] |
 //! | A transport of your own | [`transport`] |
 //! | Tests on several ranks | [`testing`] |
@@ -49,6 +50,7 @@ mod buffer;
 mod calls;
 mod communicator;
 mod element;
+mod file;
 mod instance;
 pub mod op;
 mod request;
@@ -67,6 +69,7 @@ pub use calls::Serialized;
 pub use calls::{Calls, Message, Scope, mode};
 pub use communicator::{Communicator, Grid, Group, Key};
 pub use element::{Bool, Element, Located};
+pub use file::{AccessMode, File, Position, Representation, Whence};
 #[doc(hidden)]
 pub use oxmpi_core as raw;
 pub use oxmpi_derive::Element;

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::{Communicator, Completer, Grid, Message, Persistent, Request, RequestSet};
+use crate::{Communicator, Completer, File, Grid, Message, Persistent, Request, RequestSet};
 
 /// Proof, from [`init_with_threads`](crate::init_with_threads), that any thread may call MPI.
 ///
@@ -23,7 +23,7 @@ use crate::{Communicator, Completer, Grid, Message, Persistent, Request, Request
 pub struct Threads(pub(crate) ());
 
 impl Threads {
-    /// Lets a communicator, a reference to one, a request or a matched message go to other threads.
+    /// Lets a communicator or a file, a reference to one, a request or a matched message go to other threads.
     ///
     /// Threads may send and receive on one communicator at once. A collective that starts while
     /// another thread is in one on the same communicator is an error.
@@ -83,6 +83,8 @@ shareable! {
     [] &Communicator<'_>,
     [] Grid<'_>,
     [] &Grid<'_>,
+    [T] File<'_, T>,
+    [T] &File<'_, T>,
     [] Message<'_>,
     [T: Send] Request<'_, T>,
     [T: Send] RequestSet<'_, T>,

@@ -82,6 +82,7 @@ pub struct Progress {
     /// What blocking calls poll their futures with.
     pub(crate) waker: OwnWaker,
     pub(crate) idle_polls: AtomicU32,
+    spawned_threads: AtomicU32,
     pub(crate) supervisor: Arc<dyn Supervisor>,
 }
 
@@ -109,6 +110,7 @@ impl Progress {
             sleep,
             sleepers: Sleepers::default(),
             idle_polls: AtomicU32::new(0),
+            spawned_threads: AtomicU32::new(0),
             supervisor,
         }
     }
@@ -169,10 +171,23 @@ impl Progress {
         has_lent
     }
 
+    /// Starts a thread for a layer above, which runs until the process ends and never calls the engine.
+    /// It takes none of the program's signals, and counts among [`own_threads`](Self::own_threads).
+    pub fn spawn_thread(
+        &self,
+        name: &str,
+        body: impl FnOnce() + Send + 'static,
+    ) -> std::io::Result<()> {
+        oxmpi_btl::spawn_thread(name, body)?;
+        self.spawned_threads.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
     /// The threads that the library has started. None starts anything of its own accord.
     pub fn own_threads(&self) -> usize {
         let background = usize::from(self.background_thread().is_some());
         background
+            + self.spawned_threads.load(Relaxed) as usize
             + self.lock().engine.transports().iter().map(|it| it.own_threads()).sum::<usize>()
     }
 

@@ -8,6 +8,7 @@ pub mod background;
 pub mod coll;
 pub mod copy;
 pub mod ibverbs;
+pub mod io;
 mod log;
 mod parameter;
 pub mod pml;

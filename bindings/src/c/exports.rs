@@ -37,11 +37,15 @@ fn export(module: &str, function: &Function) -> String {
     if let Returns::Value(role) = *result {
         return format!("export!({head} -> {} {{ {body} }});\n", rust_value(role));
     }
-    let is_input = |it: &&Parameter| it.role == Role::Handle("Comm") && !it.is_written();
-    let handler = match parameters.iter().find(is_input) {
-        _ if !function.has_error_handler() => "None".into(),
-        Some(comm) => format!("Some({})", comm.name),
-        None => "Some(MPI_COMM_NULL)".into(),
+    // A file's errors never go to a communicator (MPI 4.1, section 14.7).
+    let (kind, null) =
+        if module == "files" { ("File", "MPI_FILE_NULL") } else { ("Comm", "MPI_COMM_NULL") };
+    let is_input = |it: &&Parameter| it.role == Role::Handle(kind) && !it.is_written();
+    let owner = parameters.iter().find(is_input).map_or(null, |it| it.name);
+    let handler = if function.has_error_handler() {
+        format!("Some(Owner::{kind}({owner}))")
+    } else {
+        "None".into()
     };
     let is_new_handle = |it: &&Parameter| {
         matches!(it.role, Role::Handle(_)) && it.direction == Direction::Out && !it.is_array()

@@ -5,7 +5,9 @@
 //! counts are never unrolled. Offsets wrap: only their sums, which the shape has checked, matter.
 
 mod blocks;
+mod runs;
 mod tree;
 mod walk;
 
+pub use runs::{Run, RunLayout};
 pub(crate) use tree::{Plan, Sequence};

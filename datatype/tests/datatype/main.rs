@@ -5,6 +5,7 @@ mod floats;
 mod limits;
 mod model;
 mod reductions;
+mod runs;
 mod type_maps;
 
 use std::mem::MaybeUninit;

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use oxmpi_core::ErrorKind;
 
+use super::reaction::{Owner, Reaction};
 use crate::abi::*;
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -20,6 +21,8 @@ pub(super) struct Details {
     pub message: String,
     /// The context of the communicator at fault, if the call's arguments do not name it.
     pub context: Option<u64>,
+    /// Who answers for it, if that object is gone by the time it is raised.
+    pub answer: Option<(Owner, Reaction)>,
     /// Whether it is printed whatever the error handler.
     pub is_printed: bool,
 }
@@ -41,6 +44,7 @@ impl Failure {
             handler_code: code,
             message,
             context: None,
+            answer: None,
             is_printed: false,
         }))
     }
@@ -79,6 +83,13 @@ impl Failure {
         self
     }
 
+    /// Sends it to the error handler of a file that is being closed.
+    #[cold]
+    pub fn answered_by(mut self, (file, reaction): (MPI_File, Reaction)) -> Self {
+        self.0.answer = Some((Owner::File(file), reaction));
+        self
+    }
+
     /// It is that of request `index`, and its code has gone into that request's status.
     #[cold]
     pub fn in_status(mut self, index: usize) -> Self {
@@ -113,6 +124,18 @@ impl From<oxmpi_core::Error> for Failure {
             ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
             ErrorKind::NoMemory => MPI_ERR_NO_MEM,
             ErrorKind::Encoding => MPI_ERR_CONVERSION,
+            ErrorKind::AccessMode => MPI_ERR_AMODE,
+            ErrorKind::BadFileName => MPI_ERR_BAD_FILE,
+            ErrorKind::NoSuchFile => MPI_ERR_NO_SUCH_FILE,
+            ErrorKind::FileExists => MPI_ERR_FILE_EXISTS,
+            ErrorKind::FileInUse => MPI_ERR_FILE_IN_USE,
+            ErrorKind::Access => MPI_ERR_ACCESS,
+            ErrorKind::ReadOnly => MPI_ERR_READ_ONLY,
+            ErrorKind::NoSpace => MPI_ERR_NO_SPACE,
+            ErrorKind::Quota => MPI_ERR_QUOTA,
+            ErrorKind::UnknownRepresentation => MPI_ERR_UNSUPPORTED_DATAREP,
+            ErrorKind::DuplicateRepresentation => MPI_ERR_DUP_DATAREP,
+            ErrorKind::Io => MPI_ERR_IO,
             ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
             ErrorKind::Callback(code) => code,
             _ => MPI_ERR_OTHER,

@@ -6,6 +6,7 @@ mod failure;
 mod number;
 mod pointer;
 mod raise;
+mod reaction;
 
 pub use argument::{Argument, accept};
 pub use data::{Data, Elements, datatype_for, dense_bytes, is_in_place, not_in_place};
@@ -14,3 +15,4 @@ pub use failure::{Failure, Result};
 pub use number::Number;
 pub use pointer::{Array, Out, OutArray, OutStatus, OutStatuses, OutText, Text, clear};
 pub use raise::{guard, invoke_handler, missing, raise};
+pub use reaction::{Callback, Owner, Reaction};

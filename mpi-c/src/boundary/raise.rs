@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, thread};
 
 use super::failure::Details;
+use super::reaction::{Callback, Owner, Reaction};
 use super::{Failure, Result};
 use crate::abi::*;
-use crate::objects::errhandler::Reaction;
-use crate::objects::{codes, comm, process};
+use crate::objects::{codes, comm, file, process};
 
 /// Runs the body of an exported function. A C++ exception from a callback passes through to the
 /// caller, and a panic ends the job, since nothing is then known of the messages in flight.
@@ -48,31 +48,29 @@ pub fn missing(was_called: &AtomicBool) -> Result {
     Err(failure)
 }
 
-/// Gives the failure to the error handler that answers for `comm`, and returns its code. The
+/// Gives the failure to the error handler that answers for `owner`, and returns its code. The
 /// functions of `MPI_T` have no handler.
 #[cold]
 #[inline(never)]
-pub fn raise(function: &'static str, comm: Option<MPI_Comm>, failure: Failure) -> c_int {
+pub fn raise(function: &'static str, owner: Option<Owner>, failure: Failure) -> c_int {
     let unwinding = AbortOnPanic(function);
-    let (code, handler_code, handler) = report(function, comm, failure);
+    let (code, handler_code, handler) = report(function, owner, failure);
     mem::forget(unwinding);
-    if let Some(handler) = handler {
-        call(handler, handler_code);
-    }
-    code
+    let changed = handler.and_then(|(owner, callback)| callback.call(owner, handler_code));
+    changed.filter(|_| code == handler_code).unwrap_or(code)
 }
 
-/// A communicator, and the function that the program set as its error handler.
-type Handler = (MPI_Comm, MPI_Comm_errhandler_function);
+/// An object, and the function that the program set as its error handler.
+type Handler = (Owner, Callback);
 
 /// Does all but call the program's handler. That may leave by `longjmp`, so it is called only when
 /// nothing is left to drop.
 fn report(
     function: &str,
-    comm: Option<MPI_Comm>,
+    owner: Option<Owner>,
     failure: Failure,
 ) -> (c_int, c_int, Option<Handler>) {
-    let Details { code, handler_code, message, context, is_printed } = *failure.0;
+    let Details { code, handler_code, message, context, answer, is_printed } = *failure.0;
     // The core names some calls itself, but knows nothing of `_c` or `_init`.
     let named = message
         .split_once(": ")
@@ -80,18 +78,36 @@ fn report(
     let message = format!("{function}: {}", named.map_or(&*message, |(_, rest)| rest));
     codes::remember(handler_code, &message);
     codes::remember(code, &message);
-    let comm = context.and_then(comm::with_context).or(comm);
-    let handler = comm.and_then(|comm| abort_or_find_handler(comm, handler_code, &message));
+    let answer = answer.or_else(|| context.and_then(owner_of).or(owner).map(reaction));
+    let handler = answer.and_then(|answer| abort_or_find_handler(answer, handler_code, &message));
     if is_printed {
         process::warn(&message);
     }
     (code, handler_code, handler)
 }
 
-fn abort_or_find_handler(comm: MPI_Comm, code: c_int, message: &str) -> Option<Handler> {
-    match comm::reaction(comm) {
+fn owner_of(context: u64) -> Option<Owner> {
+    let file = || file::with_context(context).map(Owner::File);
+    comm::with_context(context).map(Owner::Comm).or_else(file)
+}
+
+fn reaction(owner: Owner) -> (Owner, Reaction) {
+    match owner {
+        Owner::Comm(handle) => {
+            let (handle, reaction) = comm::reaction(handle);
+            (Owner::Comm(handle), reaction)
+        }
+        Owner::File(handle) => {
+            let (handle, reaction) = file::reaction(handle);
+            (Owner::File(handle), reaction)
+        }
+    }
+}
+
+fn abort_or_find_handler(answer: (Owner, Reaction), code: c_int, message: &str) -> Option<Handler> {
+    match answer {
         (_, Reaction::Return) => None,
-        (comm, Reaction::Call(function)) => Some((comm, function)),
+        (owner, Reaction::Call(callback)) => Some((owner, callback)),
         (_, Reaction::Abort) => {
             let status = codes::class_of(code).filter(|class| (1..=255).contains(class));
             process::abort(status.unwrap_or(1), &format!("{message} ({})", codes::name(code)))
@@ -99,14 +115,9 @@ fn abort_or_find_handler(comm: MPI_Comm, code: c_int, message: &str) -> Option<H
     }
 }
 
-fn call((mut comm, function): Handler, mut code: c_int) {
-    // SAFETY: the program gave this function as an error handler.
-    unsafe { function(&raw mut comm, &raw mut code) }
-}
-
-/// Does what the handler that answers for `comm` says.
-pub fn invoke_handler(comm: MPI_Comm, code: c_int, message: &str) {
-    if let Some(handler) = abort_or_find_handler(comm, code, message) {
-        call(handler, code);
+/// Does what the handler that answers for `owner` says.
+pub fn invoke_handler(owner: Owner, code: c_int, message: &str) {
+    if let Some((owner, callback)) = abort_or_find_handler(reaction(owner), code, message) {
+        callback.call(owner, code);
     }
 }

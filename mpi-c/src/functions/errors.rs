@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::boundary::{self, Failure, Out, OutText, Result, Text, accept, fail};
+use crate::boundary::{self, Callback, Failure, Out, OutText, Owner, Result, Text, accept, fail};
 use crate::objects::codes;
 use crate::objects::comm::{self, Comm};
 use crate::objects::errhandler::{self, Errhandler};
@@ -57,11 +57,11 @@ pub fn comm_create_errhandler(
     new: Out<MPI_Errhandler>,
 ) -> Result {
     let Some(function) = function else { fail!(MPI_ERR_ARG, "the function is a null pointer") };
-    new.give(errhandler::insert(function)?)
+    new.give(errhandler::insert(Callback::Comm(function))?)
 }
 
 pub fn comm_set_errhandler(comm: Comm, errhandler: Errhandler) -> Result {
-    comm.set_errhandler(errhandler);
+    comm.set_errhandler(errhandler.for_communicator()?);
     Ok(())
 }
 
@@ -71,7 +71,11 @@ pub fn comm_get_errhandler(comm: Comm, handle: Out<MPI_Errhandler>) -> Result {
 
 pub fn comm_call_errhandler(handle: MPI_Comm, code: c_int) -> Result {
     comm::get(handle)?;
-    boundary::invoke_handler(handle, code, "the program called MPI_Comm_call_errhandler");
+    boundary::invoke_handler(
+        Owner::Comm(handle),
+        code,
+        "the program called MPI_Comm_call_errhandler",
+    );
     Ok(())
 }
 

@@ -11,6 +11,7 @@ pub mod conversions;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod files;
 pub mod groups;
 pub mod infos;
 pub mod operations;

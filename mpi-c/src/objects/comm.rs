@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::communicator::{COMMS, Communicator};
-use super::errhandler::Reaction;
 use super::{ObjectRef, process};
 use crate::abi::*;
-use crate::boundary::{Argument, Result};
+use crate::boundary::{Argument, Reaction, Result};
 
 pub type Comm = ObjectRef<Communicator>;
 

@@ -2,24 +2,17 @@
 
 use super::refcounted::{CountedTable, Reference};
 use crate::abi::*;
-use crate::boundary::{Argument, Result};
+use crate::boundary::{Argument, Callback, Reaction, Result, fail};
 
-static HANDLERS: CountedTable<MPI_Errhandler, MPI_Comm_errhandler_function> = CountedTable::new();
+static HANDLERS: CountedTable<MPI_Errhandler, Callback> = CountedTable::new();
 
 #[derive(Clone)]
 pub enum Errhandler {
     Predefined(MPI_Errhandler),
-    Custom(Reference<MPI_Errhandler, MPI_Comm_errhandler_function>),
+    Custom(Reference<MPI_Errhandler, Callback>),
 }
 
-/// What a handler does with an error.
-pub enum Reaction {
-    Abort,
-    Return,
-    Call(MPI_Comm_errhandler_function),
-}
-
-pub fn insert(function: MPI_Comm_errhandler_function) -> Result<MPI_Errhandler> {
+pub fn insert(function: Callback) -> Result<MPI_Errhandler> {
     HANDLERS.insert(function)
 }
 
@@ -34,7 +27,15 @@ impl Argument<MPI_Errhandler> for Errhandler {
 
 impl Errhandler {
     pub fn unless_null(handle: MPI_Errhandler) -> Result<Option<Self>> {
-        (handle != MPI_ERRHANDLER_NULL).then(|| Self::accept(handle, "errhandler")).transpose()
+        let accept = || Self::accept(handle, "errhandler")?.for_communicator();
+        (handle != MPI_ERRHANDLER_NULL).then(accept).transpose()
+    }
+
+    pub fn for_communicator(self) -> Result<Self> {
+        if let Reaction::Call(Callback::File(_)) = self.reaction() {
+            fail!(MPI_ERR_ARG, "the error handler is not from MPI_Comm_create_errhandler");
+        }
+        Ok(self)
     }
 
     pub fn reaction(&self) -> Reaction {

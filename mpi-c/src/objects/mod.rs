@@ -5,6 +5,7 @@ pub mod comm;
 pub mod communicator;
 pub mod datatype;
 pub mod errhandler;
+pub mod file;
 pub mod group;
 pub mod info;
 pub mod keyval;

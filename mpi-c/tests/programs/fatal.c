@@ -3,14 +3,14 @@
 
 int main(int argc, char **argv) {
     const char *way = argv[argc - 1];
-    MPI_File file;
+    char port[MPI_MAX_PORT_NAME];
     MPI_Request request;
     printf("not flushed yet");
     if (!strcmp(way, "early")) MPI_Barrier(WORLD);
     start(MPI_THREAD_SINGLE);
     if (!strcmp(way, "rank") && rank == 0) MPI_Send(&rank, 1, MPI_INT, 99, 0, WORLD);
     if (!strcmp(way, "abort") && rank == 0) MPI_Abort(WORLD, 42);
-    if (!strcmp(way, "missing")) MPI_File_open(WORLD, "none", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    if (!strcmp(way, "missing")) MPI_Open_port(MPI_INFO_NULL, port);
     if (!strcmp(way, "disorder") && rank == 0) MPI_Iallreduce(&left, &right, 1, MPI_INT, MPI_BAND, WORLD, &request);
     if (!strcmp(way, "disorder") && rank == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);

@@ -5,13 +5,13 @@ static void ignore(MPI_Comm *comm, int *code, ...) { (void)comm, (void)code; }
 
 int main(void) {
     MPI_Errhandler handler;
-    MPI_File file;
+    char port[MPI_MAX_PORT_NAME];
     MPI_Win window;
     int level;
     for (int i = 0; i < 2; i++) MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     start(MPI_THREAD_SINGLE);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    for (int i = 0; i < 2; i++) MPI_File_open(WORLD, "none", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    for (int i = 0; i < 2; i++) MPI_Open_port(MPI_INFO_NULL, port);
     MPI_Comm_create_errhandler(ignore, &handler);
     MPI_Comm_set_errhandler(WORLD, handler);
     for (int i = 0; i < 2; i++) MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);

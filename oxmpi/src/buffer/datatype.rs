@@ -168,7 +168,7 @@ impl<T: Element> Datatype<T> {
         Ok(View { buffer, datatype: self.clone(), count })
     }
 
-    pub(super) fn raw(&self) -> &engine::Datatype {
+    pub(crate) fn raw(&self) -> &engine::Datatype {
         &self.0.datatype
     }
 

@@ -13,7 +13,7 @@ use std::mem::ManuallyDrop;
 
 pub(crate) use dropped::DroppedRequests;
 pub use generalized::Completer;
-pub(crate) use held::{ActiveRequest, Held, Value};
+pub(crate) use held::{ActiveRequest, Cancellation, Held, Value};
 pub use persistent::Persistent;
 pub(crate) use scope_table::ScopeTable;
 pub use set::RequestSet;

@@ -31,6 +31,19 @@ fn jacobi_converges() {
 }
 
 #[test]
+fn jacobi_restarts_on_other_ranks_and_ends_with_the_same_bits() {
+    let folder = tempfile::tempdir().unwrap();
+    let jacobi = |ranks, name: &str, sweeps: &str| {
+        let (path, job) = (folder.path().join(name), job(ranks, Transport::Mixed));
+        let printed = stdout_of(job.command(example("jacobi")).arg(&path).arg(sweeps));
+        (printed.contains("restarted"), std::fs::read(path).unwrap())
+    };
+    let (_, unbroken) = jacobi(2, "unbroken", "300");
+    assert!(!jacobi(4, "broken", "100").0);
+    assert!(jacobi(3, "broken", "200") == (true, unbroken));
+}
+
+#[test]
 fn conjugate_gradient_converges() {
     passes("conjugate_gradient", "converged in");
 }

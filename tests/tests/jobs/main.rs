@@ -11,6 +11,7 @@ mod diagnosis;
 mod examples;
 mod failures;
 mod features;
+mod files;
 mod hazards;
 mod layouts;
 mod messages;
