@@ -114,7 +114,8 @@ pub fn nonblocking_at(
 }
 
 pub fn begin(file: File, elements: Elements<impl Number>, kind: Kind) -> Result {
-    if let Some((begun, _)) = *lock(&file.split) {
+    let begun = lock(&file.split).as_ref().map(|(begun, _)| *begun);
+    if let Some(begun) = begun {
         fail!(
             MPI_ERR_IO,
             "{begun} on {:?} has not been ended: a file has one at a time",
