@@ -57,6 +57,16 @@ pub enum ErrorKind {
     Startup,
     /// A value could not be serialised or deserialised.
     Encoding,
+    /// An access does not lie within its target's window.
+    OutsideWindow,
+    /// A call on a window needs an epoch that is not open, or is not allowed in one that is.
+    Epoch,
+    /// Memory cannot be attached to a window, or was not.
+    Attachment,
+    /// The ranks of a window cannot share memory.
+    NotShared,
+    /// The call is for another flavour of window.
+    Flavor,
     /// A file's access mode is contradictory.
     AccessMode,
     /// A file's name is unusable, or names a directory.

@@ -47,8 +47,9 @@ impl ProcessIdentity {
     }
 }
 
+/// Another rank's process, whose memory this one can reach.
 #[derive(Clone, Copy)]
-pub(crate) struct Process(i32);
+pub struct Process(i32);
 
 /// `process_vm_readv` or `process_vm_writev`.
 type Call =
@@ -59,13 +60,13 @@ impl Process {
     ///
     /// # Safety
     /// The process has given up that range to this one.
-    pub(crate) unsafe fn write(self, source: *const u8, target: u64, len: usize) -> bool {
+    pub unsafe fn write(self, source: *const u8, target: u64, len: usize) -> bool {
         // SAFETY: the caller's promise. The kernel checks the source.
         unsafe { self.copy(libc::process_vm_writev, source.cast_mut(), target, len) }
     }
 
     /// Fills `room` from `source` in that process, and says whether all came.
-    pub(crate) fn read(self, source: u64, room: &mut RawBytesMut<'_>) -> bool {
+    pub fn read(self, source: u64, room: &mut RawBytesMut<'_>) -> bool {
         // SAFETY: the room is writable, and the kernel checks the source.
         unsafe { self.copy(libc::process_vm_readv, room.as_mut_ptr(), source, room.len()) }
     }

@@ -15,6 +15,7 @@ mod handover;
 mod inbox;
 mod limits;
 mod mapping;
+mod node_memory;
 mod outbox;
 mod prefetch;
 mod queue;
@@ -26,7 +27,9 @@ mod sync;
 mod transport;
 mod wake;
 
+pub use cma::Process;
 pub use handover::Host;
+pub use node_memory::{NodeMemory, Share};
 pub use transport::{Node, Shm};
 
 use oxmpi_btl::Fault;

@@ -14,7 +14,6 @@ use rustix::mm::Advice;
 use rustix::process::{Resource, getrlimit};
 
 use crate::failure::failure;
-use crate::random::random;
 
 const OTHER_JOB: &str = "it was made for another job or version";
 
@@ -34,11 +33,14 @@ pub(crate) enum Mapping {
     SystemV(Attachment),
 }
 
+pub(crate) fn memfd_name(cookie: u64) -> String {
+    format!("oxmpi-{cookie:x}")
+}
+
 impl Mapping {
-    /// Makes `len` bytes, which take up memory only as they are touched.
-    pub(crate) fn create(len: usize) -> Result<(Self, Handle), Fault> {
+    /// Makes `len` bytes, which take up memory only as they are touched. `cookie` tells them from others.
+    pub(crate) fn create(len: usize, cookie: u64) -> Result<(Self, Handle), Fault> {
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
-            let cookie = random()?;
             let (attachment, id) = Attachment::create(len, cookie).map_err(|cause| {
                 let remedy = "raise `ulimit -f`, or kernel.shmmax, shmall and shmmni";
                 let what = format!("get {len} bytes of System V memory");
@@ -46,7 +48,7 @@ impl Mapping {
             })?;
             return Ok((Self::SystemV(attachment).undumped(len), Handle::SystemV { id, cookie }));
         }
-        let handle = memfd_create("oxmpi", MemfdFlags::CLOEXEC)
+        let handle = memfd_create(memfd_name(cookie), MemfdFlags::CLOEXEC)
             .and_then(|file| ftruncate(&file, len as u64).map(|()| Handle::Memfd(file)))
             .map_err(|cause| failure("make a memfd", cause))?;
         Ok((Self::open(&handle, len)?, handle))

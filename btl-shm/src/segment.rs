@@ -12,6 +12,7 @@ use crate::cma::ProcessIdentity;
 use crate::limits::{MAX_FRAME, RINGS};
 use crate::mapping::{Handle, Mapping};
 use crate::queue::{Cursors, LINE, Queue, Slot};
+use crate::random::random;
 use crate::sleep_flag::SleepFlag;
 use crate::sync::{Area, AtomicU32};
 
@@ -67,7 +68,8 @@ impl Segment {
 
     /// Makes the segment of a node of this many ranks.
     pub(crate) fn create(ranks: usize) -> Result<(Self, Handle), Fault> {
-        Mapping::create(Self::len(ranks)).map(|(map, handle)| (Self { map, ranks }, handle))
+        Mapping::create(Self::len(ranks), random()?)
+            .map(|(map, handle)| (Self { map, ranks }, handle))
     }
 
     pub(crate) fn open(handle: &Handle, ranks: usize) -> Result<Self, Fault> {

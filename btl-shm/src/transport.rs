@@ -223,7 +223,7 @@ impl Shm {
     }
 
     /// The process of `peer`, if CMA reaches it.
-    fn process(&mut self, peer: Rank) -> Option<Process> {
+    pub fn process(&mut self, peer: Rank) -> Option<Process> {
         let place = self.place(peer);
         let mailbox = self.mailboxes.get(place).filter(|_| self.uses_cma)?;
         *self.processes.entry(place).or_insert_with(|| {

@@ -81,6 +81,11 @@ impl Sentence {
         Some(if pending.shown.is_empty() { start } else { start.text(", for ").list(pending) })
     }
 
+    /// "has window 3 locked by rank 1", if there are any remarks.
+    pub fn of_remarks(remarks: &[String]) -> Option<Self> {
+        (!remarks.is_empty()).then(|| Self::verb("has ", "have ").text(remarks.join("; and ")))
+    }
+
     /// "holds an unreceived message from rank 0 with tag 8 on ...", and `others` more.
     pub fn of_unreceived(message: &Operation, others: u64) -> Self {
         let start = Self::verb("holds", "hold");

@@ -27,6 +27,8 @@ pub struct State {
     pub pending: Listing,
     /// The messages that it holds and has no receive for.
     pub unreceived: Listing,
+    /// What else it has that may explain a wait, such as "window 3 locked by rank 1".
+    pub remarks: Vec<String>,
 }
 
 /// One blocked thread.

@@ -103,6 +103,7 @@ pub(crate) async fn open(
     }
     let comm = parent.create_async(parent.group()).await.map_err(failure)?;
     let comm = comm.expect("a rank is in its own communicator");
+    comm.make_private();
     comm.set_name([b"the file ", path.as_os_str().as_bytes()].concat());
     let opening = Opening { workspace, comm, path, mode };
     let comm = &opening.comm;

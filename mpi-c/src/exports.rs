@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicBool;
 
 use oxmpi_core::Mode;
+use oxmpi_osc::Completion;
 
 use crate::abi::*;
 use crate::boundary::{self, Owner, accept};

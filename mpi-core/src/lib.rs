@@ -21,8 +21,10 @@ mod topology;
 
 pub use attribute::{AttributeCallbacks, AttributeKey, AttributeValue, Attributes};
 pub use comm::{Comm, SplitType};
+pub use diagnosis::ReportSource;
 pub use info::Info;
 pub use oxmpi_base::{Comparison, Error, ErrorKind, Group, RankRange, Result, context};
+pub use oxmpi_btl_shm::{NodeMemory, Process, Share};
 pub use oxmpi_coll as coll;
 pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};
 pub use oxmpi_progress::{

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use oxmpi_base::{Result, context};
 use oxmpi_btl::{Rank, Transport};
+use oxmpi_btl_shm::{Process, Shm};
 use oxmpi_coll::Workspace;
 use oxmpi_pml::Engine;
 use oxmpi_progress::Progress;
 use oxmpi_tuning::{Log, Tuning};
 
-use crate::diagnosis::{self, Monitor, Registry, Reporter};
+use crate::diagnosis::{self, Monitor, Registry, ReportSource, Reporter};
 use crate::finalize;
 use crate::launcher::Launcher;
 use crate::memory::Memory;
@@ -138,6 +139,28 @@ impl Runtime {
     /// How many ranks there is room for, if the launcher says.
     pub fn universe_size(&self) -> Option<u32> {
         self.launcher()?.client()?.universe_size().ok()?
+    }
+
+    /// Whether it reaches the other ranks of its node through shared memory.
+    pub fn shares_memory(&self) -> bool {
+        // SAFETY: nothing is done with the transport.
+        unsafe { self.ask_transport(|_: &mut Shm| ()) }.is_some()
+    }
+
+    /// The process of another rank, if this one can reach its memory.
+    pub fn process_of(&self, world_rank: Rank) -> Option<Process> {
+        // SAFETY: this only probes the other process.
+        unsafe { self.ask_transport(|shm: &mut Shm| shm.process(world_rank)) }?
+    }
+
+    /// Whether `mpirun` wants statistics.
+    pub fn is_counting(&self) -> bool {
+        self.monitor.is_timing()
+    }
+
+    /// Has `source` asked for its part of every later report.
+    pub fn add_report_source(&self, source: Arc<dyn ReportSource>) {
+        self.registry().add_source(source);
     }
 
     /// Tells the user of something that the job survives.

@@ -1,5 +1,6 @@
 //! The engine: its transports, its progress, and asking after an operation.
 
+use std::any::Any;
 use std::os::fd::BorrowedFd;
 
 use oxmpi_btl::{Armed, Fault, OwnedTransport, Rank, Transport};
@@ -143,6 +144,11 @@ impl Engine {
     /// The transports, for what does not concern frames.
     pub fn transports(&self) -> &[OwnedTransport] {
         &self.transports
+    }
+
+    /// The transport of this type, for what is particular to it and does not concern frames.
+    pub fn transport<T: Transport>(&mut self) -> Option<&mut T> {
+        self.transports.iter_mut().find_map(|it| (&mut **it as &mut dyn Any).downcast_mut())
     }
 
     /// Tells the transports that the library has allocated this memory for messages.

@@ -105,6 +105,18 @@ impl Progress {
         self.wait_until(call, Awaited::Operation(id), || self.lock().engine.finish(id))
     }
 
+    /// As [`finish`](Self::finish), if the operation has ended. It makes no progress.
+    #[inline(always)]
+    pub fn try_finish(&self, id: Id) -> Option<Outcome> {
+        self.lock().engine.finish(id)
+    }
+
+    /// Lets an operation go on, with nobody to hear of its end.
+    pub fn detach(&self, id: Id) {
+        let freed = self.request(id, Origin::Rank(0), None).and_then(|it| self.free(it));
+        freed.unwrap_or_else(|error| self.abort(1, &error.to_string()));
+    }
+
     /// As [`finish`](Self::finish), for a future.
     #[inline(always)]
     pub fn poll_finish(&self, id: Id, context: &Context<'_>) -> Poll<Outcome> {

@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use oxmpi_base::Error;
-use oxmpi_btl::Fault;
+use oxmpi_btl::{Fault, Transport};
 use oxmpi_pml::{Engine, Envelope, Stats};
 
 use crate::background::Background;
@@ -149,6 +149,22 @@ impl Progress {
     /// The pml's queues.
     pub fn queues(&self) -> oxmpi_pml::Snapshot {
         self.lock().engine.snapshot()
+    }
+
+    /// See [`Engine::transport`].
+    ///
+    /// # Safety
+    /// `ask` does not call the engine, and neither sends nor polls.
+    pub unsafe fn ask_transport<T: Transport, R>(
+        &self,
+        ask: impl FnOnce(&mut T) -> R,
+    ) -> Option<R> {
+        self.lock().engine.transport().map(ask)
+    }
+
+    /// Has every blocked call look again, for a change that a task has made outside the engine.
+    pub fn notify(&self) {
+        self.sleep.wake_queue.wake(None);
     }
 
     /// See [`Engine::message_balance`].

@@ -43,6 +43,7 @@ areas! {
     shm: crate::shm::Shm,
     ibverbs: crate::ibverbs::Ibverbs,
     tcp: crate::tcp::Tcp,
+    osc: crate::osc::OneSided,
     io: crate::io::Io,
     wait: crate::wait::Wait,
     background: crate::background::Background,

@@ -38,8 +38,12 @@ fn export(module: &str, function: &Function) -> String {
         return format!("export!({head} -> {} {{ {body} }});\n", rust_value(role));
     }
     // A file's errors never go to a communicator (MPI 4.1, section 14.7).
-    let (kind, null) =
-        if module == "files" { ("File", "MPI_FILE_NULL") } else { ("Comm", "MPI_COMM_NULL") };
+    let has_window = parameters.iter().any(|it| it.role == Role::Handle("Win") && !it.is_written());
+    let (kind, null) = match module {
+        "files" => ("File", "MPI_FILE_NULL"),
+        _ if has_window => ("Win", "MPI_WIN_NULL"),
+        _ => ("Comm", "MPI_COMM_NULL"),
+    };
     let is_input = |it: &&Parameter| it.role == Role::Handle(kind) && !it.is_written();
     let owner = parameters.iter().find(is_input).map_or(null, |it| it.name);
     let handler = if function.has_error_handler() {

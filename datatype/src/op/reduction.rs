@@ -123,6 +123,13 @@ impl Op {
         Some((table::kernel(op, primitive)?, primitive))
     }
 
+    /// Its kernel for packed elements of `primitive`, if it is predefined and applies to them.
+    #[inline]
+    pub fn packed_kernel(&self, primitive: Primitive) -> Option<Combine> {
+        let Kind::Builtin(op) = self.0 else { return None };
+        table::kernel(op, primitive)
+    }
+
     /// Its kernel, if it is predefined and arrays of `datatype` are one run that starts at their
     /// base, of elements whose size divides [`COMBINE_UNIT`].
     #[inline]

@@ -46,6 +46,7 @@ pub(super) fn explain(
         job.finalized(),
         job.each(|rank, state| job.unreceived(rank, state)),
         job.each(|_, state| Sentence::of_pending(&state.pending)),
+        job.each(|_, state| Sentence::of_remarks(&state.remarks)),
         unless(
             Progress::Impossible,
             job.each(|_, state| {

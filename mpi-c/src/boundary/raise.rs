@@ -8,7 +8,7 @@ use super::failure::Details;
 use super::reaction::{Callback, Owner, Reaction};
 use super::{Failure, Result};
 use crate::abi::*;
-use crate::objects::{codes, comm, file, process};
+use crate::objects::{codes, comm, file, process, window};
 
 /// Runs the body of an exported function. A C++ exception from a callback passes through to the
 /// caller, and a panic ends the job, since nothing is then known of the messages in flight.
@@ -88,7 +88,8 @@ fn report(
 
 fn owner_of(context: u64) -> Option<Owner> {
     let file = || file::with_context(context).map(Owner::File);
-    comm::with_context(context).map(Owner::Comm).or_else(file)
+    let window = || window::with_context(context).map(Owner::Win);
+    comm::with_context(context).map(Owner::Comm).or_else(file).or_else(window)
 }
 
 fn reaction(owner: Owner) -> (Owner, Reaction) {
@@ -101,6 +102,10 @@ fn reaction(owner: Owner) -> (Owner, Reaction) {
             let (handle, reaction) = file::reaction(handle);
             (Owner::File(handle), reaction)
         }
+        Owner::Win(handle) => match window::WINDOWS.get(handle) {
+            Ok(window) => (owner, window.errhandler().reaction()),
+            Err(_) => reaction(Owner::Comm(MPI_COMM_NULL)),
+        },
     }
 }
 

@@ -9,6 +9,7 @@ use crate::abi::*;
 pub enum Callback {
     Comm(MPI_Comm_errhandler_function),
     File(MPI_File_errhandler_function),
+    Win(MPI_Win_errhandler_function),
 }
 
 /// What a handler does with an error.
@@ -24,6 +25,7 @@ pub enum Reaction {
 pub enum Owner {
     Comm(MPI_Comm),
     File(MPI_File),
+    Win(MPI_Win),
 }
 
 impl Callback {
@@ -39,6 +41,10 @@ impl Callback {
                 (Self::File(function), Owner::File(mut file)) => {
                     function(&raw mut file, &raw mut code);
                     Some(code)
+                }
+                (Self::Win(function), Owner::Win(mut window)) => {
+                    function(&raw mut window, &raw mut code);
+                    None
                 }
                 _ => unreachable!("a handler is set only on its own kind of object"),
             }

@@ -77,7 +77,7 @@ pub fn type_delete_attr(handle: MPI_Datatype, keyval: c_int) -> Result {
     Key::find::<MPI_Datatype>(keyval)?.delete(&datatype.attributes, handle)
 }
 
-fn report(stored: Option<*mut u8>, value: Out<*mut u8>, found: Out<c_int>) -> Result {
+pub(super) fn report(stored: Option<*mut u8>, value: Out<*mut u8>, found: Out<c_int>) -> Result {
     if let Some(pointer) = stored {
         value.set(pointer);
     }

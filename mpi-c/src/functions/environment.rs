@@ -49,6 +49,7 @@ fn start(thread_level: c_int) -> Result {
         world: Communicator::new(raw::Comm::world(runtime.clone()), None),
         comm_self: Communicator::new(raw::Comm::self_(runtime.clone()), None),
         files: oxmpi_io::Workspace::new(&runtime),
+        windows: oxmpi_osc::Workspace::new(&runtime),
         thread_level,
         main_thread: this_thread(),
         universe_size: runtime.universe_size().unwrap_or(0).max(runtime.size()) as c_int,

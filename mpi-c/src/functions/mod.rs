@@ -20,3 +20,4 @@ pub mod packing;
 pub mod requests;
 pub mod statuses;
 pub mod topologies;
+pub mod windows;

@@ -13,6 +13,7 @@ pub mod op;
 pub mod process;
 mod refcounted;
 mod table;
+pub mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -36,10 +36,15 @@ pub fn remove(handle: MPI_Op) -> Result {
 /// `is_blocking` says that the function runs only within the call that is given it.
 #[inline(always)]
 pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -> Result<Op> {
+    predefined(handle).map_or_else(|| bind(handle, datatype, is_blocking), Ok)
+}
+
+#[inline(always)]
+pub fn predefined(handle: MPI_Op) -> Option<Op> {
     macro_rules! predefined {
         ($($handle:ident $op:ident,)*) => {
             $(if handle == $handle {
-                return Ok(Op::$op);
+                return Some(Op::$op);
             })*
         };
     }
@@ -48,7 +53,7 @@ pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -
         MPI_LAND LAND, MPI_BAND BAND, MPI_LOR LOR, MPI_BOR BOR, MPI_LXOR LXOR, MPI_BXOR BXOR,
         MPI_MINLOC MINLOC, MPI_MAXLOC MAXLOC, MPI_REPLACE REPLACE, MPI_NO_OP NO_OP,
     }
-    bind(handle, datatype, is_blocking)
+    None
 }
 
 #[inline(never)]

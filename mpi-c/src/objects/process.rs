@@ -26,6 +26,7 @@ pub struct Process {
     pub world: Communicator,
     pub comm_self: Communicator,
     pub files: Arc<oxmpi_io::Workspace>,
+    pub windows: Arc<oxmpi_osc::Workspace>,
     pub thread_level: c_int,
     pub main_thread: libc::pthread_t,
     pub universe_size: c_int,

@@ -42,6 +42,7 @@ pub struct Comm {
 struct Labels {
     name: Vec<u8>,
     info: Info,
+    is_private: bool,
 }
 
 /// Everything that makes a communicator but its context.
@@ -182,6 +183,11 @@ impl Comm {
         self.labels().name = name[..len].into();
     }
 
+    /// Says that the library alone sends messages on it, so that reports leave those out.
+    pub fn make_private(&self) {
+        self.labels().is_private = true;
+    }
+
     /// The hints that it has been given. None changes what it does.
     pub fn info(&self) -> Info {
         self.labels().info.clone()
@@ -229,6 +235,10 @@ impl AsRef<Communicator> for Comm {
 impl Describe for Comm {
     fn describe(&self) -> String {
         Self::describe(self)
+    }
+
+    fn is_private(&self) -> bool {
+        self.labels().is_private
     }
 }
 

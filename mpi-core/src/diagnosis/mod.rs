@@ -15,5 +15,6 @@ mod timing;
 
 pub(crate) use config::{Config, SETTINGS};
 pub(crate) use monitor::Monitor;
+pub use registry::ReportSource;
 pub(crate) use registry::{Describe, Registry};
 pub(crate) use reporter::Reporter;

@@ -80,6 +80,13 @@ pub(super) fn current(reporter: &Reporter, progress: &Progress) -> State {
         short_of_credit: short_of_credit.into_iter().collect(),
         pending: words.listing(one_step_each(snapshot.pending.iter().map(Item::of).collect())),
         unreceived: Listing::default(),
+        remarks: reporter
+            .registry
+            .sources()
+            .iter()
+            .flat_map(|it| it.remarks())
+            .take(SHOWN)
+            .collect(),
     };
     state.unreceived = words.listing(likeliest_first(snapshot.unexpected, &state));
     state
@@ -123,7 +130,7 @@ impl<'a> Words<'a> {
 
     /// Further steps of a collective that is shown do not count as omitted.
     pub(super) fn listing(&mut self, mut items: Vec<Item>) -> Listing {
-        items.retain(Item::is_visible);
+        items.retain(|item| item.is_visible() && !self.is_private(item.envelope.label.context));
         let (shown, rest) = items.split_at(items.len().min(SHOWN));
         let is_new = |item: &&Item| {
             item.collective().is_none()
@@ -135,11 +142,20 @@ impl<'a> Words<'a> {
         }
     }
 
+    fn owner(&mut self, context: u64) -> Option<&dyn Describe> {
+        let find = || self.reporter.registry.find(context);
+        self.known.entry(context).or_insert_with(find).as_deref()
+    }
+
+    fn is_private(&mut self, context: u64) -> bool {
+        Purpose::of(context) == Purpose::PointToPoint
+            && self.owner(context).is_some_and(Describe::is_private)
+    }
+
     pub(super) fn operation(&mut self, item: Item) -> Operation {
         let Item { action, envelope: Envelope { peer, label, len }, started_by } = item;
         let reporter = self.reporter;
-        let find = || reporter.registry.find(label.context);
-        let comm = self.known.entry(label.context).or_insert_with(find).as_deref();
+        let comm = self.owner(label.context);
         let purpose = Purpose::of(label.context);
         let name =
             comm.map_or_else(|| "a freed or unknown communicator".into(), |it| it.describe());

@@ -97,6 +97,8 @@ impl Timing {
                 |&(name, n): &(&str, _)| counter(&format!("{}: {name}", traffic.transport), n);
             totals.extend(own.iter().chain(&traffic.counters).map(named));
         }
+        let above = reporter.registry.sources().into_iter().flat_map(|source| source.counters());
+        totals.extend(above.map(|(name, value)| counter(name, value)));
         totals.push(counter("back-pressure: no credit", engine.held_for_credit));
         totals.extend(Busy::ALL.iter().zip(engine.stalls).map(|(reason, count)| {
             let name = match reason {

@@ -74,6 +74,14 @@ impl Progress {
         Request::composite(key)
     }
 
+    /// Has the task of this request, which may have been freed, polled at the next progress. Unlike a
+    /// waker that is kept, this leaves no doubt in a deadlock report.
+    pub fn wake(&self, task: Request) {
+        if let Target::Composite(key) = task.target() {
+            self.sleep.wake_queue.wake(Some(Watcher::Task(key)));
+        }
+    }
+
     /// A request that completes when `event` has happened.
     pub fn event(&self, event: Arc<dyn Event>) -> Request {
         let key = self.insert(Kind::Event(event));

@@ -1,0 +1,148 @@
+//! One rank's control block: the mutex of its accumulates, and the lock of `MPI_Win_lock`.
+//!
+//! The lock is granted in the order of the requests, so it is fair. The whole block is words that
+//! start as zeros, and any process that maps it may request or release for any origin.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::mutex::{self, Guard};
+use crate::sync::AtomicU32;
+
+/// How a lock is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockType {
+    /// Along with any other shared holders.
+    Shared,
+    /// Alone.
+    Exclusive,
+}
+
+/// An origin that holds the lock, or waits for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Claim {
+    pub origin: usize,
+    pub lock_type: LockType,
+    /// Whether the target's server stands in for it.
+    pub is_remote: bool,
+}
+
+/// The words of a cache line. The two mutexes have one each.
+const LINE: usize = 16;
+const UPDATE_MUTEX: usize = 0;
+const QUEUE_MUTEX: usize = LINE;
+/// The number of holders, or `ALONE`.
+const HOLDERS: usize = LINE + 1;
+/// The ends of the queue, and each origin's successor in it, are an origin plus one, or 0 for none.
+const FIRST: usize = LINE + 2;
+const LAST: usize = LINE + 3;
+/// Each origin has its flags, and then its successor.
+const ORIGINS: usize = LINE + 4;
+
+const ALONE: u32 = u32::MAX;
+const CLAIMS: u32 = 1;
+const IS_EXCLUSIVE: u32 = 2;
+const IS_REMOTE: u32 = 4;
+const HOLDS: u32 = 8;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Control<'a>(pub &'a [AtomicU32]);
+
+impl<'a> Control<'a> {
+    /// The words of a block, in a window of so many ranks.
+    pub fn words(ranks: usize) -> usize {
+        (ORIGINS + 2 * ranks).next_multiple_of(2 * LINE)
+    }
+
+    /// Keeps all other accumulates out of the rank's window.
+    #[inline(always)]
+    pub fn begin_update(self) -> Guard<'a> {
+        mutex::acquire(&self.0[UPDATE_MUTEX])
+    }
+
+    /// Says whether the lock is held now. Otherwise a later [`release`](Self::release) grants it.
+    #[inline]
+    pub fn request(self, Claim { origin, lock_type, is_remote }: Claim) -> bool {
+        let _guard = mutex::acquire(&self.0[QUEUE_MUTEX]);
+        let exclusive = if lock_type == LockType::Exclusive { IS_EXCLUSIVE } else { 0 };
+        self.set(flags_of(origin), CLAIMS | exclusive | if is_remote { IS_REMOTE } else { 0 });
+        if self.get(FIRST) == 0 && self.try_grant(origin) {
+            return true;
+        }
+        let link = self.origin_at(LAST).filter(|_| self.get(FIRST) != 0).map_or(FIRST, next_of);
+        self.set(next_of(origin), 0);
+        self.set(link, origin as u32 + 1);
+        self.set(LAST, origin as u32 + 1);
+        false
+    }
+
+    /// Gives those who hold the lock as a result, and must be told. It does nothing unless `origin`
+    /// holds the lock.
+    #[inline]
+    pub fn release(self, origin: usize) -> Vec<Claim> {
+        let (_guard, mut granted) = (mutex::acquire(&self.0[QUEUE_MUTEX]), Vec::new());
+        if self.get(flags_of(origin)) & HOLDS == 0 {
+            return granted;
+        }
+        self.set(flags_of(origin), 0);
+        self.set(HOLDERS, if self.get(HOLDERS) == ALONE { 0 } else { self.get(HOLDERS) - 1 });
+        while let Some(first) = self.origin_at(FIRST).filter(|&first| self.try_grant(first)) {
+            self.set(FIRST, self.get(next_of(first)));
+            granted.push(self.claim(first));
+        }
+        granted
+    }
+
+    pub fn is_held_by(self, origin: usize) -> bool {
+        let _guard = mutex::acquire(&self.0[QUEUE_MUTEX]);
+        self.get(flags_of(origin)) & HOLDS != 0
+    }
+
+    /// Of so many `ranks`, those who hold the lock, and those who wait for it.
+    pub fn claims(self, ranks: usize) -> (Vec<Claim>, Vec<Claim>) {
+        let _guard = mutex::acquire(&self.0[QUEUE_MUTEX]);
+        let all = (0..ranks).filter(|&it| self.get(flags_of(it)) != 0).map(|it| self.claim(it));
+        all.partition(|claim| self.get(flags_of(claim.origin)) & HOLDS != 0)
+    }
+
+    #[inline]
+    fn try_grant(self, origin: usize) -> bool {
+        let flags = self.get(flags_of(origin));
+        match (self.get(HOLDERS), flags & IS_EXCLUSIVE != 0) {
+            (0, true) => self.set(HOLDERS, ALONE),
+            (holders @ ..ALONE, false) => self.set(HOLDERS, holders + 1),
+            _ => return false,
+        }
+        self.set(flags_of(origin), flags | HOLDS);
+        true
+    }
+
+    fn claim(self, origin: usize) -> Claim {
+        let flags = self.get(flags_of(origin));
+        let lock_type =
+            if flags & IS_EXCLUSIVE != 0 { LockType::Exclusive } else { LockType::Shared };
+        Claim { origin, lock_type, is_remote: flags & IS_REMOTE != 0 }
+    }
+
+    #[inline]
+    fn origin_at(self, word: usize) -> Option<usize> {
+        (self.get(word) as usize).checked_sub(1)
+    }
+
+    #[inline]
+    fn get(self, word: usize) -> u32 {
+        self.0[word].load(Relaxed)
+    }
+
+    #[inline]
+    fn set(self, word: usize, value: u32) {
+        self.0[word].store(value, Relaxed);
+    }
+}
+
+fn flags_of(origin: usize) -> usize {
+    ORIGINS + 2 * origin
+}
+
+fn next_of(origin: usize) -> usize {
+    flags_of(origin) + 1
+}

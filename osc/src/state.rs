@@ -1,0 +1,176 @@
+//! What a window's calls and its task share.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use oxmpi_core::{Comm, NodeMemory, Process, Request};
+use oxmpi_tuning::osc::OneSided;
+
+use crate::attachments::Attachments;
+use crate::channel::{Channel, Tag};
+use crate::control::Control;
+use crate::counters::{Counters, Path};
+use crate::lock;
+use crate::origin::Origin;
+
+/// How a window was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    /// Over the program's own memory.
+    Create,
+    /// Over memory from the library.
+    Allocate,
+    /// The same, and every rank can address all of it.
+    Shared,
+    /// Over whatever is attached later.
+    Dynamic,
+}
+
+/// One rank's part of a window, as this rank sees it.
+pub(crate) struct Target {
+    pub size: usize,
+    pub unit: usize,
+    /// Its first byte, if this process can address it.
+    pub mapped: Option<NonNull<u8>>,
+    pub near: Option<Box<Near>>,
+    /// The epoch that this rank has open on it alone, as [`access`] flags.
+    pub access: AtomicU8,
+}
+
+pub(crate) struct Near {
+    /// Good for as long as the window's state lives.
+    pub control: NonNull<[AtomicU32]>,
+    /// Its first byte in its own process.
+    pub address: u64,
+    pub process: OnceLock<Option<Process>>,
+}
+
+/// The flags of an access epoch, on one target or on all.
+pub(crate) mod access {
+    /// It is a passive-target epoch.
+    pub const LOCKED: u8 = 1;
+    /// This rank holds the lock or has asked for it, and so must release it. On all targets: it is to
+    /// ask each when it first accesses it.
+    pub const CLAIMS: u8 = 2;
+    /// `MPI_Win_start` has opened it or, on all targets, an operation after a fence.
+    pub const ACTIVE: u8 = 4;
+}
+
+/// This rank as a target of active epochs.
+#[derive(Default)]
+pub(crate) struct Exposure {
+    pub is_posted: bool,
+    /// The origins of `MPI_Win_post` that the server has yet to admit, and to hear complete.
+    pub unstarted: BTreeSet<usize>,
+    pub incomplete: BTreeSet<usize>,
+    /// The fences that have come from all other ranks, and the ranks that the next has come from.
+    pub fences: u64,
+    pub fenced: BTreeSet<usize>,
+}
+
+/// This rank as an origin of active epochs.
+#[derive(Default)]
+pub(crate) struct Active {
+    /// The targets of `MPI_Win_start`, and the one whose post is awaited.
+    pub started: Vec<usize>,
+    pub awaited: Option<usize>,
+    pub fences: u64,
+}
+
+pub(crate) struct State {
+    /// Private to the window, and named after it.
+    pub comm: Arc<Comm>,
+    pub flavor: Flavor,
+    pub targets: Box<[Target]>,
+    /// The ranks of those that are near, in order.
+    pub near_ranks: Vec<usize>,
+    pub tuning: OneSided,
+    /// Whether a fence is an exchange of batches.
+    pub exchanges_fences: bool,
+    /// The epoch that is open on all targets, as [`access`] flags.
+    pub access: AtomicU8,
+    /// Whether the last fence lets an operation open an epoch.
+    pub is_fenced: AtomicBool,
+    /// The targets that `MPI_Win_lock` has open.
+    pub open_locks: AtomicUsize,
+    /// Whether `MPI_Win_start` has an epoch open.
+    pub is_started: AtomicBool,
+    pub active: Mutex<Active>,
+    pub origin: Mutex<Origin>,
+    pub exposure: Mutex<Exposure>,
+    pub attachments: Mutex<Attachments>,
+    pub task: OnceLock<Request>,
+    pub is_stopping: AtomicBool,
+    pub has_stopped: AtomicBool,
+    /// The calls since the last that made progress.
+    pub idle_calls: AtomicU32,
+    /// The short operations that have used CMA since the last flush.
+    pub short_operations: AtomicU32,
+    pub counters: Option<Arc<Counters>>,
+    /// What the pointers above are into.
+    pub _node_memory: Option<NodeMemory>,
+    pub _own_control: Vec<AtomicU32>,
+}
+
+// SAFETY: its pointers are into memory that it owns or that the window lends it, which any thread
+// may use under MPI's rules.
+unsafe impl Send for State {}
+// SAFETY: as above, and all that changes is atomic or locked.
+unsafe impl Sync for State {}
+
+impl Target {
+    #[inline]
+    pub fn control(&self) -> Option<Control<'_>> {
+        // SAFETY: the words outlive the target, and are only ever used as atomics.
+        self.near.as_ref().map(|near| Control(unsafe { near.control.as_ref() }))
+    }
+}
+
+impl State {
+    #[inline]
+    pub fn own(&self) -> &Target {
+        &self.targets[self.comm.rank()]
+    }
+
+    pub fn own_control(&self) -> Control<'_> {
+        self.own().control().expect("a rank is near itself")
+    }
+
+    /// What this rank's offsets count from.
+    pub fn own_base(&self) -> *mut u8 {
+        self.own().mapped.map_or(std::ptr::null_mut(), NonNull::as_ptr)
+    }
+
+    /// Whether this rank's part of the window has all these bytes.
+    #[inline]
+    pub fn exposes(&self, range: Range<isize>) -> bool {
+        match self.flavor {
+            _ if range.is_empty() => true,
+            Flavor::Dynamic => lock(&self.attachments).cover(range),
+            _ => range.start >= 0 && range.end as usize <= self.own().size,
+        }
+    }
+
+    #[inline(always)]
+    pub fn count(&self, path: Path, bytes: usize) {
+        self.counters.iter().for_each(|counters| counters.count(path, bytes));
+    }
+
+    pub fn wake_task(&self) {
+        self.task.get().into_iter().for_each(|&task| self.comm.progress().wake(task));
+    }
+
+    /// Releases the lock that `origin` has on a near `target`, and tells those who get it.
+    #[inline]
+    pub fn release(&self, (target, control): (usize, Control<'_>), origin: usize) {
+        for claim in control.release(origin) {
+            match claim.is_remote {
+                true => Channel(&self.comm, Tag::Batch).signal(target),
+                false => Channel(&self.comm, Tag::Grant(target)).signal(claim.origin),
+            }
+        }
+    }
+}
