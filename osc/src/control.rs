@@ -109,7 +109,7 @@ impl<'a> Control<'a> {
         let flags = self.get(flags_of(origin));
         match (self.get(HOLDERS), flags & IS_EXCLUSIVE != 0) {
             (0, true) => self.set(HOLDERS, ALONE),
-            (holders @ ..ALONE, false) => self.set(HOLDERS, holders + 1),
+            (holders, false) if holders != ALONE => self.set(HOLDERS, holders + 1),
             _ => return false,
         }
         self.set(flags_of(origin), flags | HOLDS);

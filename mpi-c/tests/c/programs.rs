@@ -73,7 +73,7 @@ fn an_exception_from_a_callback_reaches_the_caller_if_there_is_one() {
 fn a_missing_function_is_named_once_whatever_the_handler() {
     let (_, said) = succeed_with_errors(&mut mpirun(&PREFIX, 1, &compile("missing")));
     assert_eq!(said.lines().count(), 3, "{said}");
-    for function in ["MPI_T_init_thread", "MPI_Open_port", "MPI_Win_create_dynamic"] {
+    for function in ["MPI_T_init_thread", "MPI_Open_port", "MPI_Comm_accept"] {
         assert!(said.contains(&format!("{function}: oxmpi does not implement")), "{said}");
     }
 }

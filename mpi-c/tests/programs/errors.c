@@ -181,14 +181,14 @@ static void a_failed_call_gives_null_handles(void) {
     CLEARS(INFO, info, MPI_INFO_ENV, MPI_INFO_NULL, MPI_Info_dup(MPI_INFO_NULL, &info));
     CLEARS(RANK, request, valid, MPI_REQUEST_NULL, MPI_Irecv(&word, 1, MPI_INT, size, 0, WORLD, &request));
     CLEARS(ROOT, request, valid, MPI_REQUEST_NULL, MPI_Ibcast(&word, 1, MPI_INT, size, WORLD, &request));
-    CLEARS(UNSUPPORTED_OPERATION, window, (MPI_Win)WORLD, MPI_WIN_NULL, MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window));
+    CLEARS(COMM, window, (MPI_Win)WORLD, MPI_WIN_NULL, MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_NULL, &window));
     MPI_Request_free(&valid);
 }
 
 static void a_missing_function_names_itself(void) {
-    MPI_Win window;
-    FAILS(UNSUPPORTED_OPERATION, MPI_Win_create(words, 4, 1, MPI_INFO_NULL, WORLD, &window));
-    CHECK(explains(raised, "MPI_Win_create"));
+    MPI_Comm comm;
+    FAILS(UNSUPPORTED_OPERATION, MPI_Comm_accept("port", MPI_INFO_NULL, 0, WORLD, &comm));
+    CHECK(explains(raised, "MPI_Comm_accept"));
     raised = 0;
     CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &word) == MPI_ERR_UNSUPPORTED_OPERATION && !raised);
 }

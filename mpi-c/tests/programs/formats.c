@@ -44,12 +44,13 @@ int main(int argc, char **argv) {
     static long long longs[COUNT];
     static float floats[COUNT];
     static double doubles[COUNT];
-    static struct record {
+    /* No holes: their bytes in a file are undefined, and MPICH fills them. */
+    static struct __attribute__((packed)) record {
         char kind;
         double mass;
         int id;
     } records[COUNT];
-    MPI_Datatype record, cyclic;
+    MPI_Datatype fields, record, cyclic;
     start(MPI_THREAD_SINGLE);
     CHECK(argc == 3);
     is_writing = !strcmp(argv[1], "write"), folder = argv[2];
@@ -74,9 +75,10 @@ int main(int argc, char **argv) {
     move("cyclic", "native", 0, MPI_INT, cyclic, ints);
 
     MPI_Aint places[] = {offsetof(struct record, kind), offsetof(struct record, mass), offsetof(struct record, id)};
-    MPI_Type_create_struct(3, (int[]){1, 1, 1}, places, (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE, MPI_INT}, &record);
+    MPI_Type_create_struct(3, (int[]){1, 1, 1}, places, (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE, MPI_INT}, &fields);
+    MPI_Type_create_resized(fields, 0, sizeof *records, &record);
     MPI_Type_commit(&record);
     move("records", "native", rank * sizeof records, record, record, records);
-    MPI_Type_free(&cyclic), MPI_Type_free(&record);
+    MPI_Type_free(&cyclic), MPI_Type_free(&fields), MPI_Type_free(&record);
     return MPI_Finalize();
 }

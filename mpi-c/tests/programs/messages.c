@@ -24,7 +24,8 @@ static void a_status_holds_a_large_count(void) {
 /* The quickest sends copy arrays of predefined types as they lie, which only some pairs allow. */
 #define SEND_PAIRS(Value, datatype)                                                         \
     do {                                                                                    \
-        struct { Value value; int index; } out[2] = {{1, 2}, {3, 4}}, in[2] = {{0, 0}, {0, 0}}; \
+        /* Static, so that the unused bytes of a long double are initialised. */            \
+        static struct { Value value; int index; } out[2] = {{1, 2}, {3, 4}}, in[2];         \
         MPI_Request request;                                                                \
         MPI_Status status;                                                                  \
         MPI_Irecv(in, 2, datatype, left, 0, WORLD, &request);                               \

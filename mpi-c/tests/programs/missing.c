@@ -6,7 +6,7 @@ static void ignore(MPI_Comm *comm, int *code, ...) { (void)comm, (void)code; }
 int main(void) {
     MPI_Errhandler handler;
     char port[MPI_MAX_PORT_NAME];
-    MPI_Win window;
+    MPI_Comm comm;
     int level;
     for (int i = 0; i < 2; i++) MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     start(MPI_THREAD_SINGLE);
@@ -14,6 +14,6 @@ int main(void) {
     for (int i = 0; i < 2; i++) MPI_Open_port(MPI_INFO_NULL, port);
     MPI_Comm_create_errhandler(ignore, &handler);
     MPI_Comm_set_errhandler(WORLD, handler);
-    for (int i = 0; i < 2; i++) MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+    for (int i = 0; i < 2; i++) MPI_Comm_accept("port", MPI_INFO_NULL, 0, WORLD, &comm);
     return MPI_Finalize();
 }
