@@ -4,3 +4,4 @@ simulate: ## Run 100,000 simulated schedules, 4,608 simulated ranks, and collect
 	TEST_SCHEDULES=100000 TEST_SCALE=4608 TEST_HUGE=1 \
 		$(CARGO) test -p oxmpi-core --test simulated -- --nocapture --test-threads 1
 	TEST_SCHEDULES=100000 $(CARGO) test -p oxmpi-io --test simulated
+	TEST_SCHEDULES=100000 $(CARGO) test -p oxmpi-osc --test simulated

@@ -259,7 +259,8 @@ impl File {
         };
         let view = displacement.and_then(|displacement| {
             let conversion = self.0.workspace.representation(representation)?;
-            View::new(displacement, types, (representation, conversion))
+            let view = View::new(displacement, types, (representation, conversion))?;
+            view.check_order(!self.mode().contains(AccessMode::READ_ONLY)).map(|()| view)
         });
         let (view, hints) = self.agree_on_hints(ACTION, view, info).await?;
         if self.comm().rank() == 0 {

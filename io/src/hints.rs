@@ -58,9 +58,9 @@ impl Hints {
         }
     }
 
-    /// Takes a site's hints, from lines of a key and a value.
+    /// Takes a site's hints, from lines of a key and a value. A key's first line counts, as in ROMIO.
     pub fn update_from_text(&mut self, text: &str) {
-        for line in text.trim_start_matches('\u{feff}').lines() {
+        for line in text.trim_start_matches('\u{feff}').lines().rev() {
             if let Some((key, value)) = line.trim().split_once(char::is_whitespace) {
                 self.set(key, value.split_whitespace().next().unwrap_or_default());
             }

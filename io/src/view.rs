@@ -69,6 +69,23 @@ impl View {
         })
     }
 
+    /// Checks that displacements are not negative and never fall, and in a file that `is_writable`, that
+    /// no byte is seen twice.
+    pub(crate) fn check_order(&self, is_writable: bool) -> Result<()> {
+        for (name, datatype) in [("etype", &self.etype), ("filetype", &self.filetype)] {
+            let fault = match datatype {
+                _ if datatype.size() == 0 => continue,
+                _ if datatype.true_lower_bound() < 0 => "has a negative displacement",
+                _ if datatype.is_ascending() => continue,
+                _ if ever_falls(datatype) => "has displacements that decrease",
+                _ if is_writable => "overlaps itself, which needs a read-only file",
+                _ => continue,
+            };
+            return refuse(ErrorKind::Io, format!("the {name} {fault}"));
+        }
+        Ok(())
+    }
+
     /// Another view in the same representation.
     pub fn moved(&self, displacement: u64, types: (&Datatype, &Datatype)) -> Result<Self> {
         Self::new(displacement, types, (&self.representation_name, self.representation.clone()))
@@ -157,6 +174,20 @@ impl View {
             + index as i128 * self.tile.extent() as i128
             + self.tile.run_at(within, 1).offset as i128
     }
+}
+
+/// Whether any block starts before the one that precedes it.
+fn ever_falls(datatype: &Datatype) -> bool {
+    let (mut skip, mut previous) = (0, isize::MIN);
+    while skip < datatype.size() {
+        let run = datatype.run_at(skip, datatype.size() - skip);
+        let last = run.offset + (run.count - 1) as isize * run.stride;
+        if run.offset < previous || last < run.offset {
+            return true;
+        }
+        (skip, previous) = (skip + run.count * run.len, last);
+    }
+    false
 }
 
 #[cold]

@@ -72,6 +72,7 @@ impl Window {
     pub async fn start(&self, targets: &Group, is_checked: bool) -> Result<()> {
         let (state, targets) = (&*self.state, self.ranks_of(targets)?);
         self.check_no_access("start an epoch")?;
+        state.is_fenced.store(false, Relaxed);
         for &rank in &targets {
             if is_checked && state.targets[rank].near.is_some() {
                 lock(&state.active).awaited = Some(rank);
@@ -127,7 +128,8 @@ impl Window {
         !exposure.is_posted
     }
 
-    fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
+    /// The ranks in the window of a group's members.
+    pub fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
         let rank = |member| match self.comm().group().rank_of(member) {
             Some(rank) => Ok(rank),
             None => {

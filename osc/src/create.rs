@@ -232,7 +232,7 @@ fn lay_out(
 }
 
 /// Every rank's words.
-async fn gather<const N: usize>(comm: &Comm, ours: [u64; N]) -> Result<Vec<[u64; N]>> {
+pub(crate) async fn gather<const N: usize>(comm: &Comm, ours: [u64; N]) -> Result<Vec<[u64; N]>> {
     let mut all = vec![ours; comm.size()];
     let recv =
         Buffer { base: all.as_mut_ptr().cast(), count: N, datatype: Primitive::Uint64.datatype() };

@@ -326,38 +326,45 @@ impl Window {
         let mut request = Request::SENT;
         while !fragments.are_done() {
             let (command, offset) = fragments.advance();
-            let (len, mut origin) = (command.len, lock(&state.origin));
-            let asks_lock = state.access.load(Relaxed) & CLAIMS != 0
-                && target.near.is_none()
-                && target.access.load(Relaxed) == 0;
-            if asks_lock {
-                target.access.store(LOCKED | CLAIMS, Relaxed);
-                origin.locked.push(rank);
-            }
-            let link = origin.link(rank);
-            link.flags
-                .set(Flags::LOCK_SHARED, asks_lock || link.flags.contains(Flags::LOCK_SHARED));
-            link.flags.set(Flags::REPLY, needs_reply || link.flags.contains(Flags::REPLY));
-            // SAFETY: the caller's promise, and the fragment lies within the buffers.
-            unsafe {
-                link.push(&command, |out| checked.fill(offset, out, len), (checked.result, offset))
-            };
-            if wants_request && needs_reply && fragments.are_done() {
-                request = link.add_request(comm);
-            }
-            let must_wake = origin.send_or_list(comm, rank, start.is_some());
-            // SAFETY: the caller's promise, and the target replies only once this has ended.
-            let transfer = start.map(|it| it.wrapping_add(offset)).and_then(|start| unsafe {
-                match action {
-                    Action::SeparatePut => {
-                        Channel(comm, Tag::Put).send(rank, Source::bytes(start, len))
-                    }
-                    _ => Some(Channel(comm, Tag::Get).receive(Some(rank), Sink::bytes(start, len))),
+            let (must_wake, is_congested) = {
+                let (len, mut origin) = (command.len, lock(&state.origin));
+                let asks_lock = state.access.load(Relaxed) & CLAIMS != 0
+                    && target.near.is_none()
+                    && target.access.load(Relaxed) == 0;
+                if asks_lock {
+                    target.access.store(LOCKED | CLAIMS, Relaxed);
+                    origin.locked.push(rank);
                 }
-            });
-            transfer.into_iter().for_each(|id| comm.progress().detach(id));
-            let is_congested = origin.is_congested(comm, rank);
-            drop(origin);
+                let link = origin.link(rank);
+                link.flags
+                    .set(Flags::LOCK_SHARED, asks_lock || link.flags.contains(Flags::LOCK_SHARED));
+                link.flags.set(Flags::REPLY, needs_reply || link.flags.contains(Flags::REPLY));
+                // SAFETY: the caller's promise, and the fragment lies within the buffers.
+                unsafe {
+                    link.push(
+                        &command,
+                        |out| checked.fill(offset, out, len),
+                        (checked.result, offset),
+                    )
+                };
+                if wants_request && needs_reply && fragments.are_done() {
+                    request = link.add_request(comm);
+                }
+                let must_wake = origin.send_or_list(comm, rank, start.is_some());
+                // SAFETY: the caller's promise, and the target replies only once this has ended.
+                let transfer = start.map(|it| it.wrapping_add(offset)).and_then(|start| unsafe {
+                    match action {
+                        Action::SeparatePut => {
+                            Channel(comm, Tag::Put).send(rank, Source::bytes(start, len))
+                        }
+                        _ => Some(
+                            Channel(comm, Tag::Get).receive(Some(rank), Sink::bytes(start, len)),
+                        ),
+                    }
+                });
+                transfer.into_iter().for_each(|id| comm.progress().detach(id));
+                (must_wake, origin.is_congested(comm, rank))
+            };
             if must_wake {
                 state.wake_task();
             }

@@ -33,6 +33,7 @@ impl Window {
             self.check_no_access(&what)?;
         }
         target.access.store(LOCKED | if lock_type.is_some() { CLAIMS } else { 0 }, Relaxed);
+        state.is_fenced.store(false, Relaxed);
         state.open_locks.fetch_add(1, Relaxed);
         match (lock_type, target.control()) {
             (None, _) => {}
@@ -87,6 +88,7 @@ impl Window {
     /// `MPI_Win_lock_all`. Unless `is_checked`, the program asserts that no lock conflicts.
     pub async fn lock_all(&self, is_checked: bool) -> Result<()> {
         self.check_no_access("be locked at all ranks")?;
+        self.state.is_fenced.store(false, Relaxed);
         self.state.access.store(LOCKED | if is_checked { CLAIMS } else { 0 }, Relaxed);
         for near in self.near_controls().filter(|_| is_checked) {
             self.acquire(near, LockType::Shared).await?;

@@ -9,7 +9,7 @@ use std::task::Poll;
 use oxmpi_core::coll::{self, Call};
 use oxmpi_core::{Attributes, Comm, ErrorKind, Info, Result, context};
 
-use crate::create::{Memory, create};
+use crate::create::{Memory, create, gather};
 use crate::origin::Completion;
 use crate::state::{Flavor, State, Target, access};
 use crate::wire::Flags;
@@ -99,9 +99,19 @@ impl Window {
     /// Once this has succeeded, the window is only dropped, and its library memory is not used.
     pub async unsafe fn free(&self) -> Result<()> {
         self.check_idle()?;
-        let (state, runtime) = (&*self.state, self.comm().runtime());
         self.complete_all(Completion::Local).await?;
-        self.barrier().await?;
+        // A barrier would match another rank's fence, and that rank would go on to access freed memory.
+        gather(self.comm(), [0]).await?;
+        // SAFETY: the caller's promise, and all ranks have got here.
+        unsafe { self.release() }.await
+    }
+
+    /// The last part of [`free`](Self::free), which waits for no other rank's calls.
+    ///
+    /// # Safety
+    /// As for `free`, and every rank has ended its last epoch.
+    pub async unsafe fn release(&self) -> Result<()> {
+        let (state, runtime) = (&*self.state, self.comm().runtime());
         state.is_stopping.store(true, Release);
         state.wake_task();
         until(|| {
@@ -140,6 +150,11 @@ impl Window {
     pub fn segment(&self, rank: usize) -> Result<Segment> {
         let &Target { mapped, size, unit, .. } = self.target(rank)?;
         Ok(Segment { start: mapped, size, unit })
+    }
+
+    /// Whether the program lets the parts of a shared window lie apart.
+    pub fn allows_gaps(&self) -> bool {
+        hints::allows_gaps(&self.info())
     }
 
     /// What libraries have cached on it.

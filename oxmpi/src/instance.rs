@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use crate::Result;
 use crate::raw::{Runtime, ThreadLevel};
 use crate::request::DroppedRequests;
+use crate::window::DroppedWindows;
 
 /// The exit status of a Rust program that panics.
 pub(crate) const PANIC_STATUS: i32 = 101;
@@ -22,6 +23,8 @@ pub(crate) struct Instance {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) dropped: DroppedRequests,
     pub(crate) files: Arc<oxmpi_io::Workspace>,
+    pub(crate) windows: Arc<oxmpi_osc::Workspace>,
+    pub(crate) dropped_windows: DroppedWindows,
     has_threads: bool,
     is_finalized: AtomicBool,
 }
@@ -44,6 +47,8 @@ impl Instance {
         crate::raw::coll::set_element_names(crate::element::names_of);
         INSTANCE.get_or_init(|| Self {
             files: oxmpi_io::Workspace::new(&runtime),
+            windows: oxmpi_osc::Workspace::new(&runtime),
+            dropped_windows: DroppedWindows::default(),
             runtime,
             dropped: DroppedRequests::default(),
             has_threads: level == ThreadLevel::Multiple,
@@ -61,9 +66,9 @@ impl Instance {
         self.has_threads || IS_MAIN_THREAD.get()
     }
 
-    /// Waits for the requests that were dropped, and leaves the job.
+    /// Waits for the windows and requests that were dropped, and leaves the job.
     pub(crate) fn finalize(&self) -> Result<()> {
-        let dropped = self.dropped.wait_for_all(&self.runtime);
+        let dropped = self.dropped_windows.free_all().and(self.dropped.wait_for_all(&self.runtime));
         let finalized = self.runtime.finalize();
         self.is_finalized.store(true, Ordering::Release);
         dropped.and(finalized)

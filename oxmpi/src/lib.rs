@@ -58,6 +58,7 @@ pub mod testing;
 mod threads;
 pub mod transport;
 mod universe;
+mod window;
 
 pub use address::{Any, Envelope, Root, Source, Status, Tag};
 pub use buffer::{
@@ -78,6 +79,7 @@ pub use raw::{Comparison, Error, ErrorKind, Info, Result};
 pub use request::{Completer, Pending, Persistent, Request, RequestSet};
 pub use threads::{Shareable, Shared, Threads};
 pub use universe::{Universe, init, init_with_threads};
+pub use window::{Epoch, Local, Place, SharedWindow, Window};
 
 /// What the derive's output names. It is not part of the stable API.
 #[doc(hidden)]

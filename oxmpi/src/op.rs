@@ -46,6 +46,10 @@ mod private {
     pub trait Sealed<T> {
         fn reducer(&self) -> Reducer;
     }
+
+    pub trait Predefined {
+        const OP: super::RawOp;
+    }
 }
 
 /// An associative way to combine two elements of type `T`.
@@ -64,6 +68,37 @@ impl<T, O: Op<T> + ?Sized> private::Sealed<T> for &O {
     }
 }
 
+/// A way to update an element of type `T` in a [`Window`](crate::Window), atomically.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot update elements of type `{T}` in a window",
+    note = "use a predefined operation, since the target does not have the origin's closures"
+)]
+pub trait Update<T>: private::Predefined {}
+
+/// Takes the new value. It only updates windows.
+#[derive(Clone, Copy, Debug)]
+pub struct Replace;
+
+/// Keeps the old value, to read it atomically. It only updates windows.
+#[derive(Clone, Copy, Debug)]
+pub struct NoOp;
+
+impl<T: Element> Update<T> for Replace {}
+impl<T: Element> Update<T> for NoOp {}
+
+impl private::Predefined for Replace {
+    const OP: RawOp = RawOp::REPLACE;
+}
+
+impl private::Predefined for NoOp {
+    const OP: RawOp = RawOp::NO_OP;
+}
+
+#[inline]
+pub(crate) fn raw_update<T, U: Update<T>>(_: U) -> RawOp {
+    U::OP
+}
+
 #[inline]
 fn predefined<T: Element>(op: RawOp) -> Reducer {
     let (primitive, scale) = const { T::SHAPE.flattened().unwrap() };
@@ -76,16 +111,18 @@ macro_rules! operations {
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        impl $name {
-            const RAW: RawOp = RawOp::$raw;
+        impl private::Predefined for $name {
+            const OP: RawOp = RawOp::$raw;
         }
+
+        impl<T> Update<T> for $name where Self: Op<T> {}
 
         impl<T: Element, const N: usize> Op<[T; N]> for $name where Self: Op<T> {}
 
         impl<T: Element, const N: usize> private::Sealed<[T; N]> for $name where Self: Op<T> {
             #[inline]
             fn reducer(&self) -> Reducer {
-                predefined::<[T; N]>(Self::RAW)
+                predefined::<[T; N]>(<Self as private::Predefined>::OP)
             }
         }
     )*};
@@ -126,7 +163,7 @@ macro_rules! applies {
         impl private::Sealed<$element> for $name {
             #[inline]
             fn reducer(&self) -> Reducer {
-                predefined::<$element>(Self::RAW)
+                predefined::<$element>(<Self as private::Predefined>::OP)
             }
         }
     )*};

@@ -40,7 +40,7 @@ pub type Scope<'s, 'env> = Calls<Scoped<'s, 'env>>;
 
 /// # Requests
 ///
-/// Messages advance only during MPI calls, so a long computation should call `is_done` now and then.
+/// A request goes on while the program computes.
 impl<'u> Communicator<'u> {
     /// Runs `body` with calls that start requests on borrowed buffers. All have ended when this
     /// returns, and it returns the first error of any that was not waited for.

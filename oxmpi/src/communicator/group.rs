@@ -21,7 +21,7 @@ use crate::{Comparison, Result, raw};
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Group {
-    pub(super) members: raw::Group,
+    pub(crate) members: raw::Group,
     /// This process's world rank.
     pub(super) me: Rank,
 }

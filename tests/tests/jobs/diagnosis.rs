@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::ring;
 
 #[track_caller]
-fn assert_ends(output: Option<Output>, status: i32, phrases: &[&str]) -> Option<String> {
+pub fn assert_ends(output: Option<Output>, status: i32, phrases: &[&str]) -> Option<String> {
     let output = output?;
     let report = String::from_utf8_lossy(&output.stderr).into_owned();
     assert!(phrases.iter().all(|phrase| report.contains(phrase)), "{phrases:#?}\n{report}");

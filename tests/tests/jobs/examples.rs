@@ -52,3 +52,8 @@ fn conjugate_gradient_converges() {
 fn sample_sort_sorts() {
     passes("sample_sort", "sorted ");
 }
+
+#[test]
+fn the_hash_table_counts_every_key() {
+    passes("hash_table", "keys was counted once");
+}

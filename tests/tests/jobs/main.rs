@@ -21,6 +21,7 @@ mod shared_memory;
 mod tcp;
 mod threads;
 mod wakers;
+mod windows;
 
 /// The next rank and the previous one.
 fn ring(comm: &oxmpi::Communicator) -> (usize, usize) {

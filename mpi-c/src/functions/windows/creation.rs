@@ -110,7 +110,11 @@ pub fn win_shared_query<N: Number>(
     })?;
     unit.set(N::narrow(segment.unit)?);
     size.set(segment.start.map_or(0, |_| segment.size as MPI_Aint));
-    base.give(segment.start.map_or(std::ptr::null_mut(), |start| start.as_ptr()))
+    // Among parts that need not be adjacent, an empty one is nowhere.
+    let is_nowhere = segment.size == 0 && window.allows_gaps();
+    base.give(
+        segment.start.filter(|_| !is_nowhere).map_or(std::ptr::null_mut(), |start| start.as_ptr()),
+    )
 }
 
 pub fn win_free(place: Out<MPI_Win>) -> Result {

@@ -41,8 +41,8 @@ fn issue(
     let Some(rank) = peer(rank)? else { return Ok(Request::SENT) };
     let datatype = datatype_for(datatype, || count == 0)?;
     let remote = Remote { rank, displacement, count, datatype: &datatype };
-    // SAFETY: see the module.
     with_buffers(&|it| {
+        // SAFETY: see the module.
         Ok(window.block_on(call, unsafe { window.issue(it, remote, wants_request) })?)
     })
 }

@@ -1,0 +1,11 @@
+//! One-sided communication: memory that other ranks read, write and update.
+
+mod epoch;
+mod exposed;
+mod handle;
+mod shared;
+
+pub use epoch::{Epoch, Place};
+pub use exposed::{Local, Window};
+pub(crate) use handle::DroppedWindows;
+pub use shared::SharedWindow;
