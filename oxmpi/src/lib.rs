@@ -96,3 +96,8 @@ pub mod __derive {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/one-sided.md")]
+#[doc = include_str!("../../docs/files.md")]
+struct Chapters;

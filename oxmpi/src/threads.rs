@@ -2,7 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::{Communicator, Completer, File, Grid, Message, Persistent, Request, RequestSet};
+use crate::{
+    Communicator, Completer, File, Grid, Message, Persistent, Request, RequestSet, SharedWindow,
+    Window,
+};
 
 /// Proof, from [`init_with_threads`](crate::init_with_threads), that any thread may call MPI.
 ///
@@ -85,6 +88,8 @@ shareable! {
     [] &Grid<'_>,
     [T] File<'_, T>,
     [T] &File<'_, T>,
+    [T] Window<'_, T>,
+    [T] SharedWindow<'_, T>,
     [] Message<'_>,
     [T: Send] Request<'_, T>,
     [T: Send] RequestSet<'_, T>,

@@ -146,6 +146,12 @@ impl Engine {
         &self.transports
     }
 
+    /// The name of the transport that carries frames to `peer`, once one has been chosen.
+    pub fn transport_to(&self, peer: Rank) -> Option<&'static str> {
+        let peer = Some(&self.state.peers[peer]).filter(|it| it.is_routed)?;
+        Some(self.transports[peer.route.transport].name())
+    }
+
     /// The transport of this type, for what is particular to it and does not concern frames.
     pub fn transport<T: Transport>(&mut self) -> Option<&mut T> {
         self.transports.iter_mut().find_map(|it| (&mut **it as &mut dyn Any).downcast_mut())

@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use oxmpi_base::Error;
-use oxmpi_btl::{Fault, Transport};
+use oxmpi_btl::{Fault, Rank, Transport};
 use oxmpi_pml::{Engine, Envelope, Stats};
 
 use crate::background::Background;
@@ -160,6 +160,11 @@ impl Progress {
         ask: impl FnOnce(&mut T) -> R,
     ) -> Option<R> {
         self.lock().engine.transport().map(ask)
+    }
+
+    /// See [`Engine::transport_to`].
+    pub fn transport_to(&self, peer: Rank) -> Option<&'static str> {
+        self.lock().engine.transport_to(peer)
     }
 
     /// Has every blocked call look again, for a change that a task has made outside the engine.

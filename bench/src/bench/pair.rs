@@ -1,8 +1,8 @@
 //! The benchmarks between pairs of ranks: each of the first half with one of the second.
 
-use oxmpi::{Communicator, Result};
+use oxmpi::{Communicator, Result, Threads};
 
-use crate::measure::{Case, Seat};
+use crate::case::{Case, Job};
 use crate::payload::{Payload, count_wrong_blocks, fill, pattern};
 
 const DATA: i32 = 1;
@@ -17,7 +17,7 @@ struct Link {
 }
 
 impl Link {
-    fn new(Seat { rank, ranks }: Seat, size: usize, receives: usize) -> Self {
+    fn new(Job { rank, ranks }: Job, size: usize, receives: usize) -> Self {
         let partner = (rank + ranks / 2) % ranks;
         Self {
             rank,
@@ -41,33 +41,68 @@ impl Link {
 }
 
 /// One round trip of blocking calls.
-pub struct PingPong(Link);
+pub struct PingPong(Link, i32);
 
 impl PingPong {
-    pub fn new(seat: Seat, size: usize) -> Self {
-        Self(Link::new(seat, size, 1))
+    pub fn new(job: Job, size: usize) -> Self {
+        Self(Link::new(job, size, 1), DATA)
     }
 }
 
 impl Case for PingPong {
     #[inline]
     fn step(&mut self, world: &Communicator<'_>) -> Result<()> {
-        let link = &mut self.0;
+        let Self(link, tag) = self;
         if link.leads() {
-            world.send(&*link.outgoing, link.partner, DATA)?;
-            world.recv(&mut *link.incoming, link.partner, DATA).map(drop)
+            world.send(&*link.outgoing, link.partner, *tag)?;
+            world.recv(&mut *link.incoming, link.partner, *tag).map(drop)
         } else {
-            world.recv(&mut *link.incoming, link.partner, DATA)?;
-            world.send(&*link.outgoing, link.partner, DATA)
+            world.recv(&mut *link.incoming, link.partner, *tag)?;
+            world.send(&*link.outgoing, link.partner, *tag)
         }
     }
 
-    fn prepare(&mut self, round: usize) {
+    fn prepare(&mut self, round: usize) -> Result<()> {
         self.0.prepare(round);
+        Ok(())
     }
 
-    fn count_wrong(&self, round: usize) -> usize {
-        self.0.count_wrong(round)
+    fn count_wrong(&mut self, round: usize) -> Result<usize> {
+        Ok(self.0.count_wrong(round))
+    }
+}
+
+/// Round trips on several threads at once, each with a tag of its own.
+pub struct Threaded(Vec<PingPong>, Threads);
+
+impl Threaded {
+    pub fn new(job: Job, size: usize, count: u16, threads: Threads) -> Self {
+        Self((0..count).map(|tag| PingPong(Link::new(job, size, 1), tag.into())).collect(), threads)
+    }
+}
+
+impl Case for Threaded {
+    fn step(&mut self, world: &Communicator<'_>) -> Result<()> {
+        self.repeat(world, 1)
+    }
+
+    fn repeat(&mut self, world: &Communicator<'_>, times: u32) -> Result<()> {
+        let world = &self.1.share(world);
+        std::thread::scope(|scope| {
+            let threads =
+                self.0.iter_mut().map(|pair| scope.spawn(move || pair.repeat(world, times)));
+            Vec::from_iter(threads)
+                .into_iter()
+                .try_for_each(|thread| thread.join().expect("a panic ends the job"))
+        })
+    }
+
+    fn prepare(&mut self, round: usize) -> Result<()> {
+        self.0.iter_mut().try_for_each(|pair| pair.prepare(round))
+    }
+
+    fn count_wrong(&mut self, round: usize) -> Result<usize> {
+        self.0.iter_mut().map(|pair| pair.count_wrong(round)).sum()
     }
 }
 
@@ -80,13 +115,13 @@ pub struct Stream {
 
 impl Stream {
     /// The window is followed by a receipt, since a send can end before its message arrives.
-    pub fn one_way(seat: Seat, size: usize, window: usize) -> Self {
-        let (sends, receives) = if seat.rank < seat.ranks / 2 { (window, 0) } else { (0, window) };
-        Self { link: Link::new(seat, size, receives), sends, receives }
+    pub fn one_way(job: Job, size: usize, window: usize) -> Self {
+        let (sends, receives) = if job.rank < job.ranks / 2 { (window, 0) } else { (0, window) };
+        Self { link: Link::new(job, size, receives), sends, receives }
     }
 
-    pub fn both_ways(seat: Seat, size: usize, window: usize) -> Self {
-        Self { link: Link::new(seat, size, window), sends: window, receives: window }
+    pub fn both_ways(job: Job, size: usize, window: usize) -> Self {
+        Self { link: Link::new(job, size, window), sends: window, receives: window }
     }
 }
 
@@ -110,11 +145,12 @@ impl Case for Stream {
         }
     }
 
-    fn prepare(&mut self, round: usize) {
+    fn prepare(&mut self, round: usize) -> Result<()> {
         self.link.prepare(round);
+        Ok(())
     }
 
-    fn count_wrong(&self, round: usize) -> usize {
-        self.link.count_wrong(round)
+    fn count_wrong(&mut self, round: usize) -> Result<usize> {
+        Ok(self.link.count_wrong(round))
     }
 }

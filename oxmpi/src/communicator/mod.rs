@@ -108,6 +108,12 @@ impl Communicator<'_> {
         self.raw.set_info(info);
     }
 
+    /// The name of the transport that carries messages to `peer`, such as `shm`, once there have been any.
+    pub fn transport_to(&self, peer: usize) -> Result<Option<&'static str>> {
+        let peer = self.raw.peers().include(&[peer])?.world_rank(0);
+        Ok(self.raw.runtime().transport_to(peer))
+    }
+
     /// Ends the whole job. The launcher shows `message`, and exits with `status`.
     pub fn abort(&self, status: i32, message: &str) -> ! {
         self.raw.runtime().abort(status, message)
