@@ -135,3 +135,17 @@ use_two_hosts() {
 compile() {
     "$PREFIX/bin/mpicc" -g -O1 -pthread "$root/mpi-c/tests/programs/$1.c" -o "$1"
 }
+
+# Has later jobs run on two nodes of two slots, both of which are this machine.
+use_two_nodes() {
+    mpirun=("$PREFIX/bin/mpirun" --host "first:2,second:2" --launch-agent "$root/tests/local-agent")
+}
+
+# from_debian PACKAGE... FOLDER: unpacks these packages, and installs nothing.
+from_debian() (
+    mkdir -p "${*: -1}"
+    cd "${*: -1}"
+    apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "${@:1:$#-1}"
+    for package in *.deb; do dpkg --extract "$package" .; done
+    rm ./*.deb
+)

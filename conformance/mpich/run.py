@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from build import Builder, BuildError
@@ -41,6 +42,9 @@ def verdict(job: Job, result: subprocess.CompletedProcess[str], seconds: float) 
 
 def run_job(job: Job, program: Path, prefix: Path, log: Path) -> str | None:
     command = [f"{prefix}/bin/mpirun", "--timeout", str(job.time_limit), "-n", str(job.ranks)]
+    if job.is_on_two_nodes:
+        hosts = f"first:{(job.ranks + 1) // 2},second:{max(job.ranks // 2, 1)}"
+        command += ["--host", hosts, "--launch-agent", str(HERE / "../../tests/local-agent")]
     command += [str(program), *job.arguments]
     environment = {
         **os.environ,
@@ -132,11 +136,14 @@ def main() -> int:
     parser.add_argument("only", nargs="*", help="folders or tests, such as coll or pt2pt/bsend1")
     options = parser.parse_args()
 
-    folders = {folder: "quick" in marks for folder, *marks in rows(HERE / "folders.txt")}
+    folders = {folder: marks for folder, *marks in rows(HERE / "folders.txt")}
     tests: dict[str, list[Job]] = {}
     for folder in folders:
         for job in jobs_in(options.source, folder):
             tests.setdefault(job.test, []).append(job)
+            if "transports" in folders[folder] and job.ranks > 1:
+                over_tcp = replace(job, environment=(*job.environment, ("OXMPI_BTL", "tcp")))
+                tests[job.test] += [over_tcp, replace(job, is_on_two_nodes=True)]
 
     exceptions: set[str] = set()
     for pattern, *reason in rows(HERE / "exceptions.txt"):
@@ -152,7 +159,8 @@ def main() -> int:
             sys.exit(f"There is no folder or test {name}. The folders are: {' '.join(folders)}")
         chosen |= matching
     if not options.only:
-        chosen = {test for test in tests if folders[test.rpartition("/")[0]] or not options.quick}
+        wanted = {name for name, marks in folders.items() if "quick" in marks or not options.quick}
+        chosen = {test for test in tests if test.rpartition("/")[0] in wanted}
 
     builder = Builder(options.source, options.prefix)
     builder.prepare()

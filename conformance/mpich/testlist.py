@@ -29,6 +29,7 @@ class Job:
     must_time_out: bool = False
     time_limit: int = TIME_LIMIT_SECONDS
     gigabytes: float = 0
+    is_on_two_nodes: bool = False
 
 
 def rows(file: Path) -> list[list[str]]:

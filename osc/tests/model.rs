@@ -14,8 +14,11 @@ mod sync {
     }
 }
 
+use std::sync::atomic::Ordering::{Acquire, Release};
+
 use control::{Claim, Control, LockType};
 use loom::cell::UnsafeCell;
+use loom::sync::atomic::AtomicBool;
 use loom::thread;
 
 fn block() -> Control<'static> {
@@ -48,18 +51,25 @@ fn accumulates_never_overlap() {
 
 #[test]
 fn an_exclusive_holder_is_ordered_with_a_shared_one() {
+    loom::lazy_static! {
+        /// Stands for the message that tells a waiter of its grant.
+        static ref SIGNAL: AtomicBool = AtomicBool::new(false);
+    }
     check(|control, origin, memory| {
         if !control.request(claim(origin, [LockType::Exclusive, LockType::Shared][origin])) {
-            while !control.is_held_by(origin) {
+            while !SIGNAL.load(Acquire) {
                 thread::yield_now();
             }
+            assert!(control.is_held_by(origin));
         }
         if origin == 0 {
             memory.with_mut(|_| ())
         } else {
             memory.with(|_| ())
         }
-        control.release(origin);
+        if !control.release(origin).is_empty() {
+            SIGNAL.store(true, Release);
+        }
     });
 }
 

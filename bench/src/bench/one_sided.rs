@@ -104,6 +104,8 @@ impl Case for OneSided<'_, '_> {
 
     /// The origin's data and the target's slots get the same pattern, unless a put is to bring it.
     fn prepare(&mut self, round: usize) -> Result<()> {
+        // A passive target does not know that the timed operations have ended.
+        self.world.barrier()?;
         let Operations { kind, data, .. } = &mut self.operations;
         fill(data, pattern(0, round));
         let first = matches!(kind, PutLatency | PutBw | PutBibw).into();
