@@ -12,7 +12,7 @@ use crate::handle::{Handle, Settings};
 use crate::hints::Switch;
 use crate::memory::{Direction, Memory};
 use crate::representation::Representation;
-use crate::storage::{Lock, Storage};
+use crate::storage::{Kind, Lock, Storage};
 use crate::team::{self, Agreement};
 use crate::two_phase::{Domains, Exchange, interleave};
 use crate::view::{MAX_OFFSET, Region};
@@ -252,7 +252,12 @@ impl Operation {
             Direction::Write => hints.two_phase_write,
         };
         let [call, inverse] = team::both_ways(self.direction as u64);
-        let mut words = [call, inverse, (!region.is_contiguous()).into()];
+        // From a node's own cache, reading a few times too much costs less than an exchange.
+        let is_sieved = self.direction == Direction::Read
+            && self.handle.kind == Kind::Local
+            && hints.batch_read != Switch::Disable
+            && region.hull.len() / self.handle.workspace.tuning.local_excess <= region.len();
+        let mut words = [call, inverse, (!region.is_contiguous() && !is_sieved).into()];
         let failure = |cause| self.failure(cause);
         team::maximum(comm, sequences.entry, &mut words).await.map_err(failure)?;
         if !team::is_same([words[0], words[1]]) {

@@ -1,16 +1,19 @@
 //! Active-target epochs: fences, and post, start, complete and wait (MPI 4.1, 12.5.1 and 12.5.2).
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::Relaxed;
 
 use oxmpi_core::{ErrorKind, Group, Result};
+use smallvec::SmallVec;
 
-use crate::channel::{Channel, Tag};
+use crate::control::Event;
 use crate::origin::Completion;
+use crate::state::Fence;
 use crate::state::access::ACTIVE;
 use crate::window::{Window, until};
 use crate::wire::Flags;
 use crate::{lock, refuse};
+
+type Ranks = SmallVec<[usize; 8]>;
 
 impl Window {
     /// `MPI_Win_fence`. Unless `opens`, the program asserts that no operation follows. Collective.
@@ -20,17 +23,33 @@ impl Window {
         self.check_no_exposure("have a fence")?;
         state.access.store(0, Relaxed);
         state.is_fenced.store(opens, Relaxed);
-        if !state.exchanges_fences {
-            let flushed = self.complete_all(Completion::Remote).await;
-            return self.barrier().await.and(flushed);
+        match state.fence {
+            Fence::Events => {
+                let (rank, size) = (comm.rank(), comm.size());
+                for distance in (0..usize::BITS).map(|it| 1 << it).take_while(|&it| it < size) {
+                    state.announce(Event::Fence, (rank + distance) % size);
+                    state.take(Event::Fence, (rank + size - distance) % size).await?;
+                }
+                self.serve_others();
+                Ok(())
+            }
+            Fence::Exchange => self.exchange_fences().await,
+            Fence::Barrier => {
+                let flushed = self.complete_all(Completion::Remote).await;
+                self.barrier().await.and(flushed)
+            }
         }
+    }
+
+    async fn exchange_fences(&self) -> Result<()> {
+        let (state, comm) = (&*self.state, self.comm());
         let count = {
             let mut active = lock(&state.active);
             active.fences += 1;
             active.fences
         };
         let others =
-            Vec::from_iter((1..comm.size()).map(|step| (comm.rank() + step) % comm.size()));
+            Ranks::from_iter((1..comm.size()).map(|step| (comm.rank() + step) % comm.size()));
         let flushed = self.end_epoch_at(&others, Flags::FENCE).await;
         until(|| lock(&state.exposure).fences >= count).await;
         flushed
@@ -46,43 +65,48 @@ impl Window {
         flushed
     }
 
-    /// `MPI_Win_post`. Unless `is_checked`, the program asserts that no origin has called start yet.
-    pub fn post(&self, origins: &Group, is_checked: bool) -> Result<()> {
+    /// `MPI_Win_post`.
+    pub fn post(&self, origins: &Group) -> Result<()> {
         let (state, origins) = (&*self.state, self.ranks_of(origins)?);
-        self.check_no_exposure("be exposed")?;
-        {
-            let mut exposure = lock(&state.exposure);
-            exposure.is_posted = true;
-            exposure.unstarted.extend(&origins);
-            exposure.incomplete.extend(&origins);
+        let mut exposure = lock(&state.exposure);
+        if std::mem::replace(&mut exposure.is_posted, true) {
+            drop(exposure);
+            return self.check_no_exposure("be exposed");
         }
-        fence(SeqCst);
-        // A far origin does not wait: its batches do, at the server.
-        let is_near = |origin: &usize| state.targets[*origin].near.is_some();
-        for &origin in origins.iter().filter(|it| is_checked && is_near(it)) {
-            Channel(self.comm(), Tag::Post).signal(origin);
+        for &origin in &origins {
+            if state.has_events_with(origin) {
+                exposure.announcing.push(origin);
+            } else {
+                // It does not wait: its batches do, at the server.
+                exposure.unstarted.insert(origin);
+                exposure.incomplete.insert(origin);
+            }
         }
-        if !origins.iter().all(is_near) {
+        let has_batches = !exposure.incomplete.is_empty();
+        drop(exposure);
+        for origin in origins.into_iter().filter(|&it| state.has_events_with(it)) {
+            state.announce(Event::Post, origin);
+        }
+        if has_batches {
             state.wake_task();
         }
         Ok(())
     }
 
-    /// `MPI_Win_start`. Unless `is_checked`, the program asserts that all targets have called post.
-    pub async fn start(&self, targets: &Group, is_checked: bool) -> Result<()> {
+    /// `MPI_Win_start`.
+    pub async fn start(&self, targets: &Group) -> Result<()> {
         let (state, targets) = (&*self.state, self.ranks_of(targets)?);
         self.check_no_access("start an epoch")?;
         state.is_fenced.store(false, Relaxed);
         for &rank in &targets {
-            if is_checked && state.targets[rank].near.is_some() {
-                lock(&state.active).awaited = Some(rank);
-                Channel(self.comm(), Tag::Post).await_signal(Some(rank)).await?;
+            if state.has_events_with(rank) {
+                state.take(Event::Post, rank).await?;
+            } else {
+                lock(&state.origin).link(rank).flags |= Flags::START;
             }
             state.targets[rank].access.store(ACTIVE, Relaxed);
-            lock(&state.origin).link(rank).flags |= Flags::START;
         }
-        let mut active = lock(&state.active);
-        (active.started, active.awaited) = (targets, None);
+        lock(&state.active).started.extend(targets);
         state.is_started.store(true, Relaxed);
         Ok(())
     }
@@ -93,17 +117,26 @@ impl Window {
         if !state.is_started.load(Relaxed) {
             return self.out_of_turn("complete an epoch", "has not called MPI_Win_start");
         }
-        let targets = std::mem::take(&mut lock(&state.active).started);
-        fence(SeqCst);
-        let flushed = self.end_epoch_at(&targets, Flags::COMPLETE).await;
-        targets.iter().for_each(|&rank| state.targets[rank].access.store(0, Relaxed));
+        let mut targets = Ranks::from_iter(lock(&state.active).started.drain(..));
+        targets.retain(|&mut rank| {
+            state.targets[rank].access.store(0, Relaxed);
+            state.has_events_with(rank).then(|| state.announce(Event::Complete, rank)).is_none()
+        });
         state.is_started.store(false, Relaxed);
-        flushed
+        if targets.is_empty() {
+            self.serve_others();
+            return Ok(());
+        }
+        self.end_epoch_at(&targets, Flags::COMPLETE).await
     }
 
     /// `MPI_Win_wait`.
     pub async fn wait(&self) -> Result<()> {
         self.check_posted()?;
+        let origins = Ranks::from_iter(lock(&self.state.exposure).announcing.drain(..));
+        for origin in origins {
+            self.state.take(Event::Complete, origin).await?;
+        }
         until(|| self.end_exposure()).await;
         Ok(())
     }
@@ -124,12 +157,13 @@ impl Window {
     /// Ends it if every origin has completed, and says whether they have.
     fn end_exposure(&self) -> bool {
         let mut exposure = lock(&self.state.exposure);
-        exposure.is_posted = !exposure.incomplete.is_empty();
+        exposure.announcing.retain(|&origin| !self.state.try_take(Event::Complete, origin));
+        exposure.is_posted = !exposure.incomplete.is_empty() || !exposure.announcing.is_empty();
         !exposure.is_posted
     }
 
     /// The ranks in the window of a group's members.
-    pub fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
+    pub fn ranks_of(&self, group: &Group) -> Result<Ranks> {
         let rank = |member| match self.comm().group().rank_of(member) {
             Some(rank) => Ok(rank),
             None => {

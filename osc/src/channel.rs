@@ -3,6 +3,8 @@
 use oxmpi_core::{Comm, Label, Sink, Source, Transfer};
 use oxmpi_pml::{ANY_SOURCE, Id, Mode};
 
+use crate::control::{EVENTS, Event};
+
 /// What a message is. Those of one kind between two ranks match in order.
 #[derive(Clone, Copy)]
 pub(crate) enum Tag {
@@ -14,8 +16,8 @@ pub(crate) enum Tag {
     Put,
     /// The data of a long get.
     Get,
-    /// To a near origin: this rank has called `MPI_Win_post`.
-    Post,
+    /// To a rank that has asked for it: this event has been counted.
+    Event(Event),
     /// To a near origin, from any rank: it now holds the lock of this target.
     Grant(usize),
 }
@@ -31,8 +33,8 @@ impl Channel<'_> {
             Tag::Reply => 1,
             Tag::Put => 2,
             Tag::Get => 3,
-            Tag::Post => 4,
-            Tag::Grant(target) => 5 + target as i32,
+            Tag::Event(event) => 4 + event as i32,
+            Tag::Grant(target) => 4 + EVENTS as i32 + target as i32,
         };
         Label { context: self.0.context(), tag, signature: 0 }
     }

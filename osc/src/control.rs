@@ -1,12 +1,14 @@
-//! One rank's control block: the mutex of its accumulates, and the lock of `MPI_Win_lock`.
+//! One rank's control block: the mutex of its accumulates, the lock of `MPI_Win_lock`, and
+//! the events that other ranks announce to it.
 //!
 //! The lock is granted in the order of the requests, so it is fair. The whole block is words that
 //! start as zeros, and any process that maps it may request or release for any origin.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::mutex::{self, Guard};
 use crate::sync::AtomicU32;
+use crate::tally::Tally;
 
 /// How a lock is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,17 +28,30 @@ pub(crate) struct Claim {
     pub is_remote: bool,
 }
 
+/// A call of one rank's that another waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Event {
+    Fence,
+    Post,
+    Complete,
+}
+
+pub(crate) const EVENTS: usize = 3;
+
 /// The words of a cache line. The two mutexes have one each.
 const LINE: usize = 16;
 const UPDATE_MUTEX: usize = 0;
+/// How many exchanged fences the rank's server has seen to their end.
+const FENCES: usize = 1;
 const QUEUE_MUTEX: usize = LINE;
 /// The number of holders, or `ALONE`.
 const HOLDERS: usize = LINE + 1;
 /// The ends of the queue, and each origin's successor in it, are an origin plus one, or 0 for none.
 const FIRST: usize = LINE + 2;
 const LAST: usize = LINE + 3;
-/// Each origin has its flags, and then its successor.
+/// Each origin has its flags, its successor, and its events.
 const ORIGINS: usize = LINE + 4;
+const PER_ORIGIN: usize = 2 + EVENTS;
 
 const ALONE: u32 = u32::MAX;
 const CLAIMS: u32 = 1;
@@ -50,7 +65,21 @@ pub(crate) struct Control<'a>(pub &'a [AtomicU32]);
 impl<'a> Control<'a> {
     /// The words of a block, in a window of so many ranks.
     pub fn words(ranks: usize) -> usize {
-        (ORIGINS + 2 * ranks).next_multiple_of(2 * LINE)
+        (ORIGINS + PER_ORIGIN * ranks).next_multiple_of(2 * LINE)
+    }
+
+    #[inline]
+    pub fn tally(self, event: Event, from: usize) -> Tally<'a> {
+        Tally(&self.0[next_of(from) + 1 + event as usize])
+    }
+
+    /// Says that all operations before so many fences have been applied.
+    pub fn publish_fences(self, count: u64) {
+        self.0[FENCES].store(count as u32, Release);
+    }
+
+    pub fn has_ended_fence(self, count: u64) -> bool {
+        self.0[FENCES].load(Acquire) == count as u32
     }
 
     /// Keeps all other accumulates out of the rank's window.
@@ -59,13 +88,29 @@ impl<'a> Control<'a> {
         mutex::acquire(&self.0[UPDATE_MUTEX])
     }
 
-    /// Says whether the lock is held now. Otherwise a later [`release`](Self::release) grants it.
-    #[inline]
-    pub fn request(self, Claim { origin, lock_type, is_remote }: Claim) -> bool {
+    /// Takes the lock if nobody is in the way, and says whether it has.
+    #[inline(always)]
+    pub fn try_request(self, claim: Claim) -> bool {
         let _guard = mutex::acquire(&self.0[QUEUE_MUTEX]);
+        let is_held = self.enter(claim);
+        if !is_held {
+            self.set(flags_of(claim.origin), 0);
+        }
+        is_held
+    }
+
+    #[inline(always)]
+    fn enter(self, Claim { origin, lock_type, is_remote }: Claim) -> bool {
         let exclusive = if lock_type == LockType::Exclusive { IS_EXCLUSIVE } else { 0 };
         self.set(flags_of(origin), CLAIMS | exclusive | if is_remote { IS_REMOTE } else { 0 });
-        if self.get(FIRST) == 0 && self.try_grant(origin) {
+        self.get(FIRST) == 0 && self.try_grant(origin)
+    }
+
+    /// Says whether the lock is held now. Otherwise a later [`release`](Self::release) grants it.
+    #[inline]
+    pub fn request(self, claim @ Claim { origin, .. }: Claim) -> bool {
+        let _guard = mutex::acquire(&self.0[QUEUE_MUTEX]);
+        if self.enter(claim) {
             return true;
         }
         let link = self.origin_at(LAST).filter(|_| self.get(FIRST) != 0).map_or(FIRST, next_of);
@@ -140,7 +185,7 @@ impl<'a> Control<'a> {
 }
 
 fn flags_of(origin: usize) -> usize {
-    ORIGINS + 2 * origin
+    ORIGINS + PER_ORIGIN * origin
 }
 
 fn next_of(origin: usize) -> usize {

@@ -6,15 +6,15 @@
 use std::collections::HashSet;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use oxmpi_core::coll::{self, Call};
-use oxmpi_core::{Buffer, Comm, Error, ErrorKind, Info, NodeMemory, Result, context};
+use oxmpi_core::{Buffer, Comm, Error, ErrorKind, Info, NodeMemory, Result, ThreadLevel, context};
 use oxmpi_datatype::Primitive;
 
 use crate::control::Control;
 use crate::origin::Origin;
-use crate::state::{Flavor, Near, State, Target};
+use crate::state::{Fence, Flavor, Near, State, Target};
 use crate::workspace::Workspace;
 use crate::{hints, refuse};
 
@@ -149,7 +149,8 @@ pub(crate) async fn create(
     let words = Control::words(comm.size());
     let near = |control: *mut u8, address| {
         let control = NonNull::slice_from_raw_parts(NonNull::new(control.cast())?, words);
-        Some(Box::new(Near { control, address, process: OnceLock::new() }))
+        let (process, cma_credit, was_slow, taken, is_awaited) = Default::default();
+        Some(Box::new(Near { control, address, process, cma_credit, was_slow, taken, is_awaited }))
     };
     let far = |&Wish { size, unit, .. }| Target {
         size,
@@ -174,6 +175,16 @@ pub(crate) async fn create(
     }
 
     let tuning = workspace.tuning;
+    let is_library_memory = matches!(flavor, Flavor::Allocate | Flavor::Shared);
+    let is_one_block =
+        (0..comm.size()).all(|rank| outcomes[rank][1] != 0 && node_of(rank) == node_of(0));
+    let fence = match comm.size() {
+        1 => Fence::Events,
+        _ if is_library_memory && is_one_block => Fence::Events,
+        _ if is_library_memory && any_share => Fence::Barrier,
+        ranks if ranks <= tuning.fence_exchange_ranks as usize => Fence::Exchange,
+        _ => Fence::Barrier,
+    };
     let counters =
         comm.runtime().is_counting().then(|| workspace.counters.get_or_init(Arc::default));
     let (access, is_fenced, open_locks, active, exposure, attachments) = Default::default();
@@ -184,8 +195,9 @@ pub(crate) async fn create(
         near_ranks: (0..targets.len()).filter(|&rank| targets[rank].near.is_some()).collect(),
         targets,
         tuning,
-        exchanges_fences: !any_share
-            && (2..=tuning.fence_exchange_ranks as usize).contains(&comm.size()),
+        fence,
+        spins: if comm.runtime().is_crowded() { 0 } else { tuning.spins },
+        is_threaded: comm.runtime().thread_level() == ThreadLevel::Multiple,
         access,
         is_fenced,
         open_locks,

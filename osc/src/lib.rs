@@ -6,7 +6,7 @@
 //! | Path | For |
 //! |---|---|
 //! | Loads and stores | A rank's own window, and library memory on its node |
-//! | CMA | Contiguous puts and gets, on the program's memory of a near target |
+//! | CMA | Contiguous puts and gets on the program's memory of a near target, if they are long or it is busy |
 //! | Messages | All else. A `link` gathers operations into batches, which the target's `server` runs. |
 //!
 //! Whoever applies an `update` holds the target's mutex, so accumulates are atomic with each other on
@@ -18,6 +18,7 @@ mod channel;
 mod control;
 mod counters;
 mod create;
+mod events;
 mod fragment;
 mod hints;
 mod link;
@@ -29,6 +30,7 @@ mod remarks;
 mod server;
 mod state;
 mod sync;
+mod tally;
 mod update;
 mod window;
 mod wire;

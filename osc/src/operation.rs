@@ -12,7 +12,7 @@ use crate::counters::Path;
 use crate::fragment::Fragments;
 use crate::link::not_attached;
 use crate::state::access::{ACTIVE, CLAIMS, LOCKED};
-use crate::state::{Flavor, Target};
+use crate::state::{Fence, Flavor, Target};
 use crate::update::{Data, LONGEST_SWAP, Update, compare_and_swap};
 use crate::window::{Window, until};
 use crate::wire::{Action, Flags};
@@ -119,8 +119,10 @@ impl Window {
     fn direct(&self, rank: usize, displacement: isize, len: usize) -> Option<*mut u8> {
         let (state, target) = (&*self.state, self.state.targets.get(rank)?);
         let (start, offset) = (target.mapped?, (displacement as usize).checked_mul(target.unit)?);
-        let is_open = target.access.load(Relaxed) | state.access.load(Relaxed) != 0;
-        if !is_open || offset.checked_add(len)? > target.size || state.counters.is_some() {
+        if offset.checked_add(len)? > target.size
+            || state.counters.is_some()
+            || !self.enter_epoch(target)
+        {
             return None;
         }
         Some(start.as_ptr().wrapping_add(offset))
@@ -140,7 +142,10 @@ impl Window {
     ) -> Result<Request> {
         let (state, rank, target) = (&*self.state, remote.rank, self.target(remote.rank)?);
         let checked = check(operation, remote)?;
-        self.check_epoch(rank, target)?;
+        if !self.enter_epoch(target) {
+            let why = "has no epoch open on it: call MPI_Win_fence, MPI_Win_start or MPI_Win_lock";
+            return self.out_of_turn(format_args!("be accessed at rank {rank}"), why);
+        }
         if wants_request {
             self.serve_others();
         }
@@ -164,18 +169,12 @@ impl Window {
         }
     }
 
-    #[inline]
-    fn check_epoch(&self, rank: usize, target: &Target) -> Result<()> {
+    /// Whether an epoch is open on `target`. After a fence, this opens one.
+    #[inline(always)]
+    fn enter_epoch(&self, target: &Target) -> bool {
         let state = &*self.state;
-        if target.access.load(Relaxed) | state.access.load(Relaxed) != 0 {
-            return Ok(());
-        }
-        if !state.is_fenced.load(Relaxed) || self.check_only_fenced("").is_err() {
-            let why = "has no epoch open on it: call MPI_Win_fence, MPI_Win_start or MPI_Win_lock";
-            return self.out_of_turn(format_args!("be accessed at rank {rank}"), why);
-        }
-        state.access.store(ACTIVE, Relaxed);
-        Ok(())
+        target.access.load(Relaxed) | state.access.load(Relaxed) != 0
+            || state.is_fenced.load(Relaxed).then(|| state.access.store(ACTIVE, Relaxed)).is_some()
     }
 
     /// The offset of the elements' base, if their first `len` packed bytes lie in the window as far as
@@ -283,9 +282,24 @@ impl Window {
         let is_plain = matches!(checked.action, Action::Put | Action::Get);
         let (local, _) = checked.data.or(checked.result).filter(|_| is_plain)?.run()?;
         let offset = base + remote.datatype.contiguous_at(remote.count)?;
-        if len < state.tuning.cma_from {
-            let earlier = state.short_operations.load(Relaxed);
-            (earlier < state.tuning.short_cma_operations).then_some(())?;
+        // Only the target's server knows whether it has posted, or has applied all that preceded a fence.
+        let is_ordered = || match state.fence {
+            _ if target.access.load(Relaxed) & ACTIVE != 0 => false,
+            Fence::Exchange => near.control().has_ended_fence(lock(&state.active).fences),
+            _ => true,
+        };
+        if len >= state.tuning.cma_from {
+            is_ordered().then_some(())?;
+        } else {
+            let (earlier, credit) =
+                (state.short_operations.load(Relaxed), near.cma_credit.load(Relaxed));
+            let is_passive = state.access.load(Relaxed) & ACTIVE == 0;
+            (is_passive
+                && credit > 0
+                && earlier < state.tuning.short_cma_operations
+                && is_ordered())
+            .then_some(())?;
+            near.cma_credit.store(credit - 1, Relaxed);
             state.short_operations.store(earlier + 1, Relaxed);
         }
         let find = || self.comm().runtime().process_of(self.comm().group().world_rank(remote.rank));

@@ -73,21 +73,31 @@ impl Origin {
         })
     }
 
-    /// Sends whatever a `completion` needs, with these `flags`.
-    pub fn send(&mut self, comm: &Comm, target: usize, flags: Flags, completion: Completion) {
+    /// Sends whatever a `completion` needs, with these `flags`. Says whether [`has_ended`](Self::has_ended)
+    /// has anything to do.
+    pub fn send(
+        &mut self,
+        comm: &Comm,
+        target: usize,
+        flags: Flags,
+        completion: Completion,
+    ) -> bool {
         if flags.is_empty() && !self.links.contains_key(&target) {
-            return;
+            return false;
         }
+        let is_kept = self.links.len() < KEPT;
         let link = self.links.entry(target).or_default();
         link.flags |= flags;
-        let has_news = link.has_commands() || !link.flags.is_empty();
-        if completion == Completion::Remote && (has_news || link.is_dirty) {
+        if completion == Completion::Remote
+            && (link.has_commands() || !link.flags.is_empty() || link.is_dirty)
+        {
             link.flags |= Flags::REPLY;
-        } else if !has_news {
-            return;
         }
-        self.serial += 1;
-        link.send((comm, target), self.serial, &self.tuning);
+        if link.has_commands() || !link.flags.is_empty() {
+            self.serial += 1;
+            link.send((comm, target), self.serial, &self.tuning);
+        }
+        link.awaits(self.serial) || link.is_sending() || link.was_refused || !is_kept
     }
 
     /// Whether the batches to `target`, up to `serial`, have their replies. It fails once for any

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
+use std::time::Instant;
 
 use oxmpi_core::Result;
 
@@ -18,6 +19,38 @@ use crate::window::Window;
 use crate::wire::Flags;
 
 impl Window {
+    /// The fast path of [`lock`](Self::lock), for a near target whose lock is free. Otherwise nothing happens.
+    #[inline(always)]
+    pub fn try_lock(&self, rank: usize, lock_type: LockType) -> bool {
+        let state = &*self.state;
+        let Some(target) = state.targets.get(rank) else { return false };
+        let claim = Claim { origin: state.comm.rank(), lock_type, is_remote: false };
+        let is_held = target.access.load(Relaxed) | state.access.load(Relaxed) == 0
+            && !state.is_started.load(Relaxed)
+            && target.control().is_some_and(|control| control.try_request(claim));
+        if is_held {
+            target.access.store(LOCKED | CLAIMS, Relaxed);
+            state.is_fenced.store(false, Relaxed);
+            state.count_lock(1);
+        }
+        is_held
+    }
+
+    /// The fast path of [`unlock`](Self::unlock), for a target that takes loads and stores.
+    #[inline(always)]
+    pub fn try_unlock(&self, rank: usize) -> bool {
+        let state = &*self.state;
+        let is_direct =
+            |it: &&Target| it.mapped.is_some() && it.access.load(Relaxed) == LOCKED | CLAIMS;
+        let Some(target) = state.targets.get(rank).filter(is_direct) else { return false };
+        let Some(control) = target.control() else { return false };
+        state.release((rank, control), state.comm.rank());
+        target.access.store(0, Relaxed);
+        state.count_lock(-1);
+        self.serve_others();
+        true
+    }
+
     /// `MPI_Win_lock`. Without a `lock_type`, the program asserts that no lock conflicts.
     #[inline]
     pub async fn lock(&self, rank: usize, lock_type: Option<LockType>) -> Result<()> {
@@ -34,7 +67,7 @@ impl Window {
         }
         target.access.store(LOCKED | if lock_type.is_some() { CLAIMS } else { 0 }, Relaxed);
         state.is_fenced.store(false, Relaxed);
-        state.open_locks.fetch_add(1, Relaxed);
+        state.count_lock(1);
         match (lock_type, target.control()) {
             (None, _) => {}
             (Some(lock_type), Some(control)) => self.acquire((rank, control), lock_type).await?,
@@ -80,7 +113,7 @@ impl Window {
             None => fence(SeqCst),
         }
         target.access.store(0, Relaxed);
-        state.open_locks.fetch_sub(1, Relaxed);
+        state.count_lock(-1);
         self.serve_others();
         flushed
     }
@@ -195,6 +228,17 @@ impl Window {
         if target.mapped.is_some() {
             return Ok(());
         }
-        self.complete_at(&[rank], flags, completion).await
+        let Some(serial) = self.send_to(&[rank], flags, completion) else { return Ok(()) };
+        let start = target.near.as_ref().map(|near| (near, Instant::now()));
+        let completed = self.await_replies(&[rank], serial).await;
+        if let Some((near, start)) = start {
+            // One slow reply may only have woken the target.
+            let is_slow = start.elapsed() > self.state.tuning.slow_reply;
+            if is_slow && near.was_slow.load(Relaxed) {
+                near.cma_credit.store(self.state.tuning.cma_credit, Relaxed);
+            }
+            near.was_slow.store(is_slow, Relaxed);
+        }
+        completed
     }
 }

@@ -1,8 +1,6 @@
 //! What a deadlock report says of a window.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use crate::control::{Claim, LockType};
+use crate::control::{Claim, Event, LockType};
 use crate::lock;
 use crate::state::State;
 
@@ -39,16 +37,21 @@ pub(crate) fn of(state: &State) -> Vec<String> {
         .extend(silent.map(|it| format!("accesses to {window} that wait for their turn at {it}")));
 
     let active = lock(&state.active);
-    let unposted = ranks(&mut active.awaited.into_iter());
-    remarks.extend(unposted.map(|it| format!("had no MPI_Win_post on {window} from {it}")));
     let exposure = lock(&state.exposure);
-    let incomplete = ranks(&mut exposure.incomplete.iter().copied());
-    remarks.extend(incomplete.map(|it| format!("had no MPI_Win_complete on {window} from {it}")));
-    if state.exchanges_fences && exposure.fences < active.fences && !state.is_stopping.load(Relaxed)
-    {
-        let is_late = |rank: &usize| *rank != comm.rank() && !exposure.fenced.contains(rank);
-        let late = ranks(&mut (0..comm.size()).filter(is_late));
-        remarks.extend(late.map(|it| format!("had no MPI_Win_fence on {window} from {it}")));
+    let is_late = |rank: &usize| {
+        exposure.fences < active.fences && *rank != comm.rank() && !exposure.fenced.contains(rank)
+    };
+    let calls: [(_, &mut dyn Iterator<Item = usize>); _] = [
+        ("post", &mut state.awaited(Event::Post)),
+        (
+            "complete",
+            &mut state.awaited(Event::Complete).chain(exposure.incomplete.iter().copied()),
+        ),
+        ("fence", &mut state.awaited(Event::Fence).chain((0..comm.size()).filter(is_late))),
+    ];
+    for (call, late) in calls {
+        remarks
+            .extend(ranks(late).map(|it| format!("had no MPI_Win_{call} on {window} from {it}")));
     }
     remarks
 }

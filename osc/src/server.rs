@@ -239,6 +239,7 @@ impl Server<'_> {
                 if exposure.fenced.len() == comm.size() - 1 {
                     exposure.fenced.clear();
                     exposure.fences += 1;
+                    state.own_control().publish_fences(exposure.fences);
                 }
             }
             drop(exposure);

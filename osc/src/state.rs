@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use oxmpi_core::{Comm, NodeMemory, Process, Request};
@@ -11,7 +11,7 @@ use oxmpi_tuning::osc::OneSided;
 
 use crate::attachments::Attachments;
 use crate::channel::{Channel, Tag};
-use crate::control::Control;
+use crate::control::{Control, EVENTS};
 use crate::counters::{Counters, Path};
 use crate::lock;
 use crate::origin::Origin;
@@ -46,6 +46,31 @@ pub(crate) struct Near {
     /// Its first byte in its own process.
     pub address: u64,
     pub process: OnceLock<Option<Process>>,
+    /// The short operations that are still to use CMA, since it was slow to reply.
+    pub cma_credit: AtomicU32,
+    pub was_slow: AtomicBool,
+    /// For each kind of its events, how many this rank has taken, and whether it is blocked on the next.
+    pub taken: [AtomicU32; EVENTS],
+    pub is_awaited: [AtomicBool; EVENTS],
+}
+
+impl Near {
+    #[inline]
+    pub fn control(&self) -> Control<'_> {
+        // SAFETY: the words outlive the target, and are only ever used as atomics.
+        Control(unsafe { self.control.as_ref() })
+    }
+}
+
+/// How the ranks of a window meet at a fence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fence {
+    /// All map each other's memory, and pass events.
+    Events,
+    /// Each sends each a batch.
+    Exchange,
+    /// A flush, and then a barrier.
+    Barrier,
 }
 
 /// The flags of an access epoch, on one target or on all.
@@ -66,6 +91,8 @@ pub(crate) struct Exposure {
     /// The origins of `MPI_Win_post` that the server has yet to admit, and to hear complete.
     pub unstarted: BTreeSet<usize>,
     pub incomplete: BTreeSet<usize>,
+    /// Those that complete by an event.
+    pub announcing: Vec<usize>,
     /// The fences that have come from all other ranks, and the ranks that the next has come from.
     pub fences: u64,
     pub fenced: BTreeSet<usize>,
@@ -74,9 +101,8 @@ pub(crate) struct Exposure {
 /// This rank as an origin of active epochs.
 #[derive(Default)]
 pub(crate) struct Active {
-    /// The targets of `MPI_Win_start`, and the one whose post is awaited.
+    /// The targets of `MPI_Win_start`.
     pub started: Vec<usize>,
-    pub awaited: Option<usize>,
     pub fences: u64,
 }
 
@@ -88,8 +114,11 @@ pub(crate) struct State {
     /// The ranks of those that are near, in order.
     pub near_ranks: Vec<usize>,
     pub tuning: OneSided,
-    /// Whether a fence is an exchange of batches.
-    pub exchanges_fences: bool,
+    pub fence: Fence,
+    /// How often it looks for an event before it asks for a message.
+    pub spins: u32,
+    /// Whether several threads may call at once.
+    pub is_threaded: bool,
     /// The epoch that is open on all targets, as [`access`] flags.
     pub access: AtomicU8,
     /// Whether the last fence lets an operation open an epoch.
@@ -124,8 +153,7 @@ unsafe impl Sync for State {}
 impl Target {
     #[inline]
     pub fn control(&self) -> Option<Control<'_>> {
-        // SAFETY: the words outlive the target, and are only ever used as atomics.
-        self.near.as_ref().map(|near| Control(unsafe { near.control.as_ref() }))
+        self.near.as_deref().map(Near::control)
     }
 }
 
@@ -135,6 +163,7 @@ impl State {
         &self.targets[self.comm.rank()]
     }
 
+    #[inline]
     pub fn own_control(&self) -> Control<'_> {
         self.own().control().expect("a rank is near itself")
     }
@@ -157,6 +186,17 @@ impl State {
     #[inline(always)]
     pub fn count(&self, path: Path, bytes: usize) {
         self.counters.iter().for_each(|counters| counters.count(path, bytes));
+    }
+
+    /// Counts a lock that is opened, or with -1 closed.
+    #[inline]
+    pub fn count_lock(&self, change: isize) {
+        if self.is_threaded {
+            self.open_locks.fetch_add(change as usize, Relaxed);
+        } else {
+            self.open_locks
+                .store(self.open_locks.load(Relaxed).wrapping_add_signed(change), Relaxed);
+        }
     }
 
     pub fn wake_task(&self) {

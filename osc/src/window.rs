@@ -274,19 +274,35 @@ impl Window {
     /// Sends the batches to `targets` with these `flags`, and waits for their `completion`.
     pub(crate) async fn complete_at(
         &self,
-        mut targets: &[usize],
+        targets: &[usize],
         flags: Flags,
         completion: Completion,
     ) -> Result<()> {
-        let (state, mut outcome) = (&*self.state, Ok(()));
+        match self.send_to(targets, flags, completion) {
+            Some(serial) => self.await_replies(targets, serial).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The first half of that. It gives the last batch's number, unless there is nothing to hear of.
+    #[inline]
+    pub(crate) fn send_to(
+        &self,
+        targets: &[usize],
+        flags: Flags,
+        completion: Completion,
+    ) -> Option<u64> {
+        let (state, mut is_pending) = (&*self.state, false);
         state.short_operations.store(0, Relaxed);
-        let serial = {
-            let mut origin = lock(&state.origin);
-            for &target in targets {
-                origin.send(&state.comm, target, flags, completion);
-            }
-            origin.serial
-        };
+        let mut origin = lock(&state.origin);
+        for &target in targets {
+            is_pending |= origin.send(&state.comm, target, flags, completion);
+        }
+        is_pending.then_some(origin.serial)
+    }
+
+    pub(crate) async fn await_replies(&self, mut targets: &[usize], serial: u64) -> Result<()> {
+        let (state, mut outcome) = (&*self.state, Ok(()));
         until(|| {
             let mut origin = lock(&state.origin);
             while let [target, rest @ ..] = targets

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Batch | Its flags, and then any number of commands |
 //! | Command | Its action and number of runs; its length; its extent's start and end; four words for each run; its data |
+//! | Short command | For one run, so that it fits a cache line: its action, `IS_SHORT` and length; its start; its data |
 //! | Reply | A byte that is 1 if any command was refused. Then, for each that has a result, a byte that says the same of it, and that result. |
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ use crate::update::{LONGEST_SWAP, Update};
 const WORD: usize = size_of::<u64>();
 /// The bytes of a batch with no commands.
 pub(crate) const BATCH_HEADER: usize = WORD;
+const IS_SHORT: u64 = 1 << 31;
 
 bitflags::bitflags! {
     /// What a server does around a batch's commands, in this order.
@@ -83,8 +85,12 @@ impl Command<'_> {
             Action::GetAccumulate(update) => with(5, update),
             Action::CompareAndSwap => 6,
         };
-        let mut put = |words: [u64; 4]| batch.extend(words.map(u64::to_le_bytes).as_flattened());
         let Range { start, end } = self.extent;
+        if let ([], Ok(len)) = (self.runs, u32::try_from(self.len)) {
+            let words = [action | IS_SHORT | u64::from(len) << 32, start as u64];
+            return batch.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        }
+        let mut put = |words: [u64; 4]| batch.extend(words.map(u64::to_le_bytes).as_flattened());
         put([action | (self.runs.len() as u64) << 32, self.len as u64, start as u64, end as u64]);
         for run in self.runs {
             put([run.offset as u64, run.len as u64, run.count as u64, run.stride as u64]);
@@ -99,12 +105,16 @@ pub(crate) fn decode<'a, 'b>(
     runs: &'a mut Vec<Run>,
 ) -> Option<(Command<'a>, &'b [u8])> {
     let mut take = || {
-        let words = batch.split_off(..4 * WORD)?.as_chunks::<WORD>().0;
-        Some([0, 1, 2, 3].map(|index| u64::from_le_bytes(words[index])))
+        let words = batch.split_off(..2 * WORD)?.as_chunks::<WORD>().0;
+        Some([0, 1].map(|index| u64::from_le_bytes(words[index])))
     };
-    let [first, len, start, end] = take()?;
+    let [first, second] = take()?;
+    let (run_count, len, [start, end]) = match first & IS_SHORT {
+        0 => (first >> 32, second, take()?),
+        _ => (0, first >> 32, [second, second.wrapping_add(first >> 32)]),
+    };
     let update =
-        || Update::new((first >> 8) as u8, *Primitive::ALL.get(usize::from((first >> 16) as u16))?);
+        || Update::new((first >> 8) as u8, *Primitive::ALL.get(usize::from((first >> 16) as u8))?);
     let (len, extent) = (isize::try_from(len).ok()? as usize, start as isize..end as isize);
     let action = match first as u8 {
         0 => Action::Put,
@@ -113,13 +123,13 @@ pub(crate) fn decode<'a, 'b>(
         3 => Action::SeparateGet,
         4 => Action::Accumulate(update()?),
         5 => Action::GetAccumulate(update()?),
-        6 if len <= LONGEST_SWAP && first >> 32 == 0 => Action::CompareAndSwap,
+        6 if len <= LONGEST_SWAP && run_count == 0 => Action::CompareAndSwap,
         _ => return None,
     };
     runs.clear();
     let mut total = 0_usize;
-    for _ in 0..first >> 32 {
-        let [offset, len, count, stride] = take()?;
+    for _ in 0..run_count {
+        let ([offset, len], [count, stride]) = (take()?, take()?);
         let (len, count) = (len as usize, count as usize);
         let run = Run { offset: offset as isize, len, count, stride: stride as isize };
         total = total.checked_add(len.checked_mul(count)?).filter(|_| hull(&run).is_some())?;

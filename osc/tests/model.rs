@@ -5,6 +5,8 @@
 mod control;
 #[path = "../src/mutex.rs"]
 mod mutex;
+#[path = "../src/tally.rs"]
+mod tally;
 
 mod sync {
     pub(crate) use loom::sync::atomic::AtomicU32;
@@ -83,5 +85,23 @@ fn a_shared_request_does_not_overtake_an_exclusive_one() {
         assert_eq!(control.release(0), [claims[1]]);
         assert!(!control.request(claims[0]));
         assert_eq!(control.release(1), [claims[2], claims[0]]);
+    });
+}
+
+#[test]
+fn an_event_is_seen_or_else_signalled_once() {
+    loom::model(|| {
+        let tally = block().tally(control::Event::Post, 1);
+        let memory = &*Box::leak(Box::new(UnsafeCell::new(0)));
+        let sender = thread::spawn(move || {
+            memory.with_mut(|_| ());
+            [tally.add(), tally.add()]
+        });
+        let has_asked = !tally.exceeds(0) && tally.ask(0);
+        if !has_asked {
+            memory.with(|_| ());
+        }
+        assert_eq!(sender.join().unwrap(), [has_asked, false]);
+        assert!(tally.exceeds(1) && !tally.exceeds(2) && tally.ask(2));
     });
 }

@@ -164,13 +164,10 @@ async fn perform(world: &Comm, window: &Window, epoch: &Epoch, random: &mut Rng)
         Synchronization::Fence => window.fence(true).await.unwrap(),
         Synchronization::PostAndStart => {
             window
-                .post(
-                    &peers(&|step, rank| (step.origin, step.target) == (rank, world.rank())),
-                    true,
-                )
+                .post(&peers(&|step, rank| (step.origin, step.target) == (rank, world.rank())))
                 .unwrap();
             let targets = peers(&|step, rank| (step.origin, step.target) == (world.rank(), rank));
-            window.start(&targets, true).await.unwrap();
+            window.start(&targets).await.unwrap();
         }
         Synchronization::LockAll => window.lock_all(true).await.unwrap(),
         Synchronization::Lock(_) => ours.sort_by_key(|(step, _)| step.target),
@@ -223,6 +220,7 @@ fn random_programs_give_the_results_of_a_serial_model() {
             separate_from: 8 << random.u32(..8),
             unacknowledged: 1 << random.u32(..12),
             fence_exchange_ranks: random.u32(..2) * 8,
+            spins: random.u32(..2),
             ..OneSided::default()
         };
         let mut model = vec![[0; CELLS]; ranks];

@@ -141,6 +141,11 @@ impl Progress {
         self.supervisor.judge_length(ours, message, room)
     }
 
+    /// Whether the ranks of this node outnumber its CPUs.
+    pub fn is_crowded(&self) -> bool {
+        self.options.is_crowded
+    }
+
     /// What the pml and the transports have done.
     pub fn stats(&self) -> Stats {
         self.lock().engine.stats()

@@ -16,6 +16,9 @@ parameters! {
         local_gap: usize = 4 << 10 => 0..=1 << 30,
         /// The same for reading from any other file system.
         remote_gap: usize = 256 << 10 => 0..=1 << 30,
+        /// In a collective read of a local file system, ranks read alone if none then reads over so many
+        /// times its own bytes.
+        local_excess: usize = 3 => 1..=1 << 20,
         /// The longest nonblocking access to a local file system that ends in the call that starts
         /// it. Handing it to a thread would take longer.
         inline_limit: usize = 32 << 10 => 0..=1 << 30,

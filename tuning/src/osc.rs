@@ -1,5 +1,7 @@
 //! How accesses to windows travel.
 
+use std::time::Duration;
+
 use crate::parameter::parameters;
 
 parameters! {
@@ -14,11 +16,17 @@ parameters! {
         unacknowledged: usize = 4 << 20 => 1..=1 << 40,
         /// The shortest put or get that always uses CMA, on the program's own memory in this node.
         cma_from: usize = 4 << 10,
-        /// The shorter ones that do between two flushes. Further ones share a batch, which costs less
-        /// than their system calls.
+        /// Shorter ones are messages, unless two flushes in a row have taken this long, as they do if the target computes.
+        slow_reply: Duration = Duration::from_micros(10),
+        /// Then so many use CMA, before a message is tried again.
+        cma_credit: u32 = 256,
+        /// The most that do between two flushes. Further ones share a batch, which costs less than their
+        /// system calls.
         short_cma_operations: u32 = 2,
-        /// The most ranks whose fence is one exchange of batches, if no two share memory. Otherwise it
-        /// is a flush and a barrier.
+        /// How often a rank looks for a fence, post or completion in shared memory before it asks for a message.
+        spins: u32 = 400,
+        /// The most ranks whose fence is one exchange of batches, if no two map each other's part. Otherwise
+        /// it is a flush and a barrier.
         fence_exchange_ranks: u32 = 8,
         /// Of the calls that need no message, one in so many serves the rank's other traffic.
         poll_every: u32 = 16 => 1..=1 << 20,

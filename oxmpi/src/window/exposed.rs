@@ -144,9 +144,9 @@ impl<T: Element> Window<'_, T> {
     ) -> Result<R> {
         let raw = self.0.raw();
         raw.ranks_of(&targets.members)?;
-        raw.post(&origins.members, true)?;
+        raw.post(&origins.members)?;
         let access = || {
-            raw.block_on("MPI_Win_start", raw.start(&targets.members, true))?;
+            raw.block_on("MPI_Win_start", raw.start(&targets.members))?;
             ending(|| body(&Epoch::new(raw)), || raw.block_on("MPI_Win_complete", raw.complete()))
         };
         ending(access, || raw.block_on("MPI_Win_wait", raw.wait()))

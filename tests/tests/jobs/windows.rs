@@ -285,11 +285,34 @@ fn a_deadlock_report_says_who_holds_the_lock() {
 }
 
 #[test]
+fn a_deadlock_report_says_whose_fence_or_post_is_missing() {
+    for transport in [Transport::SharedMemory, Transport::Tcp] {
+        let output = job(2, transport).output(|world| {
+            let (mut window, other) =
+                (world.allocate_window::<u8>(1)?, world.group().include([0])?);
+            match world.rank() {
+                0 => window.fence(|_| Ok(())),
+                _ => window.exchange(&other, &other, |_| Ok(())),
+            }
+        });
+        let call = if transport == Transport::Tcp { "complete" } else { "post" };
+        assert_ends(
+            output,
+            1,
+            &[
+                "rank 0 has had no MPI_Win_fence on",
+                &format!("rank 1 has had no MPI_Win_{call} on"),
+            ],
+        );
+    }
+}
+
+#[test]
 fn statistics_count_each_path() {
     let output = job(3, Transport::Mixed).args(["--stats"]).output(|world| {
-        with_each_memory::<u8>(world, 1, |window| {
-            window.fence(|epoch| {
-                (0..3).filter(|_| world.rank() == 0).try_for_each(|to| epoch.put(&[1], to, 0))
+        with_each_memory::<u8>(world, 8192, |window| {
+            window.lock_all(|epoch| {
+                (0..3).filter(|_| world.rank() == 0).try_for_each(|to| epoch.put(&[1; 8192], to, 0))
             })
         })
     });

@@ -11,4 +11,5 @@ mod ranks;
 mod registration;
 mod selection;
 mod traffic;
+mod windows;
 mod yama;

@@ -102,8 +102,7 @@ pub fn win_shared_query<N: Number>(
     if window.flavor() == Flavor::Dynamic {
         fail!(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
     }
-    let has_bytes =
-        |rank: &usize| window.segment(*rank).is_ok_and(|it| it.size > 0 && it.start.is_some());
+    let has_bytes = |rank: &usize| window.segment(*rank).is_ok_and(|it| it.size > 0);
     let segment = window.segment(match rank {
         MPI_PROC_NULL => (0..window.comm().size()).find(has_bytes).unwrap_or(0),
         _ => rank.non_negative(MPI_ERR_RANK, "the rank")?,

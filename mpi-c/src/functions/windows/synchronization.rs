@@ -39,13 +39,13 @@ pub fn win_fence(assertions: c_int, window: Window) -> Result {
 }
 
 pub fn win_post(origins: Group, assertions: c_int, window: Window) -> Result {
-    Ok(window
-        .post(&origins, lack(assertions, [MPI_MODE_NOCHECK, MPI_MODE_NOSTORE, MPI_MODE_NOPUT])?)?)
+    lack(assertions, [MPI_MODE_NOCHECK, MPI_MODE_NOSTORE, MPI_MODE_NOPUT])?;
+    Ok(window.post(&origins)?)
 }
 
 pub fn win_start(targets: Group, assertions: c_int, window: Window) -> Result {
-    Ok(window
-        .block_on("MPI_Win_start", window.start(&targets, lack(assertions, [MPI_MODE_NOCHECK])?))?)
+    lack(assertions, [MPI_MODE_NOCHECK])?;
+    Ok(window.block_on("MPI_Win_start", window.start(&targets))?)
 }
 
 pub fn win_complete(window: Window) -> Result {
@@ -68,11 +68,17 @@ pub fn win_lock(lock_type: c_int, rank: c_int, assertions: c_int, window: Window
     };
     let lock_type = lack(assertions, [MPI_MODE_NOCHECK])?.then_some(lock_type);
     let Some(rank) = peer(rank)? else { return Ok(()) };
+    if lock_type.is_some_and(|lock_type| window.try_lock(rank, lock_type)) {
+        return Ok(());
+    }
     Ok(window.block_on("MPI_Win_lock", window.lock(rank, lock_type))?)
 }
 
 pub fn win_unlock(rank: c_int, window: Window) -> Result {
     let Some(rank) = peer(rank)? else { return Ok(()) };
+    if window.try_unlock(rank) {
+        return Ok(());
+    }
     Ok(window.block_on("MPI_Win_unlock", window.unlock(rank))?)
 }
 
