@@ -13,6 +13,10 @@ use crate::storage::Storage;
 /// With fewer pieces than this, mapping a range costs more than a write for each.
 const WORTH_MAPPING: usize = 16;
 
+/// A read maps its range if the gaps that it then need not copy are this long on average, and in all.
+const WORTH_SKIPPING: usize = 256;
+const GAPS_WORTH_MAPPING: usize = 128 << 10;
+
 /// Repeats a call that a signal has interrupted.
 pub(crate) fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
@@ -95,6 +99,15 @@ pub(crate) fn read(
             Batch::Together(runs) if runs.len() == 1 && runs[0].count == 1 => runs[0],
             Batch::Together(runs) => {
                 let (start, end) = (runs[0].offset, runs[runs.len() - 1].end());
+                let (len, pieces) =
+                    (size_before(&runs, end), runs.iter().map(|run| run.count).sum::<usize>());
+                let gaps = (end - start) as usize - len;
+                if gaps >= (pieces * WORTH_SKIPPING).max(GAPS_WORTH_MAPPING)
+                    && storage.gather(&runs, lend(&mut room, done..done + len))
+                {
+                    done += len;
+                    continue;
+                }
                 let hull = sieve.get((end - start) as usize);
                 let read = read_block(storage, start, hull.into())?;
                 let len = size_before(&runs, start + read as isize);

@@ -72,6 +72,12 @@ pub trait Storage: Send + Sync {
     /// a faster way than one write for each. Says whether all was written.
     fn scatter(&self, runs: &[Run], data: RawBytes<'_>) -> bool;
 
+    /// The reverse of [`scatter`](Self::scatter), if that is faster than reading the gaps too. Says whether
+    /// all of `room` was filled.
+    fn gather(&self, _runs: &[Run], _room: RawBytesMut<'_>) -> bool {
+        false
+    }
+
     /// The length, as the storage has it now.
     fn size(&self) -> Result<u64>;
 

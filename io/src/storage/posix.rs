@@ -139,6 +139,14 @@ impl Storage for Descriptor {
             && mapped::scatter(self.fd.as_fd(), runs, data)
     }
 
+    fn gather(&self, runs: &[Run], room: RawBytesMut<'_>) -> bool {
+        // A mapping has zeros from the end of the file to that of its page.
+        let is_within = |last: &Run| self.size().is_ok_and(|size| size >= last.end() as u64);
+        self.is_mappable
+            && runs.last().is_some_and(is_within)
+            && mapped::gather(self.fd.as_fd(), runs, room)
+    }
+
     fn size(&self) -> Result<u64> {
         if self.is_nfs {
             let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;

@@ -188,3 +188,23 @@ fn a_deadlock_report_names_the_file_call_and_the_file() {
         "{report}"
     );
 }
+
+#[test]
+fn rows_with_long_gaps_are_read_whole_and_stop_at_the_end_of_the_file() {
+    const ROW: usize = 512;
+    const LEN: usize = 1500 * 2 * ROW + 100;
+    job(2, Transport::SharedMemory).run(|world| {
+        let (folder, _kept) = folder(world)?;
+        let bytes = Vec::from_iter((0..LEN).map(|at| (at % 251) as u8));
+        let mut file = world.open::<u8>(folder.join("rows"), NEW)?;
+        file.write_all(0, &bytes[..LEN * world.rank()])?;
+        file.sync()?;
+        let row = Datatype::element().contiguous(ROW)?.resized(2 * ROW)?;
+        let mut file = file.view((world.rank() * ROW) as u64, &row, Representation::Native)?;
+        let mut room = vec![0_u8; LEN];
+        let count = file.read_all(0, &mut room)?;
+        let ours = bytes.chunks(ROW).skip(world.rank()).step_by(2);
+        assert!(room[..count].iter().eq(ours.flatten()));
+        file.close()
+    });
+}
