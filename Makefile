@@ -9,7 +9,7 @@ DEMO := target/demo
 
 all: ## Build the launcher, the libraries and the tools
 	scripts/packages build
-	$(CARGO) build --release --features ibverbs -p oxmpi-c -p oxmpi-launcher -p oxmpi-bench
+	$(CARGO) build --release --features ibverbs -p oxmpi-c -p oxmpi-open-mpi -p oxmpi-standard-abi -p oxmpi-launcher -p oxmpi-bench
 
 help: ## Show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 20

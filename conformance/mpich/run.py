@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -53,15 +54,17 @@ def run_job(job: Job, program: Path, prefix: Path, log: Path) -> str | None:
         "MPITEST_MAXBUFFER": str(DTPOOLS_EXTENT),
     }
     start = time.monotonic()
-    result = subprocess.run(
-        command,
-        cwd=log.parent,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-        check=False,
-    )
+    # Tests that run at once use the same file names.
+    with tempfile.TemporaryDirectory(dir=log.parent) as folder:
+        result = subprocess.run(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            check=False,
+        )
     seconds = time.monotonic() - start
     with log.open("a") as file:
         file.write(f"$ {shlex.join(command)}\n{result.stdout}{result.stderr}")

@@ -48,6 +48,15 @@ int MPIR_Dup_fn(MPI_Comm, int key, void *state, void *in, void *out, int *flag);
 #define MPIO_Wait MPI_Wait
 #define MPIO_Test MPI_Test
 
+/* MPICH's questions about GPUs. The answer is no. */
+#define MPIX_GPU_SUPPORT_CUDA 0
+#define MPIX_GPU_SUPPORT_ZE 1
+#define MPIX_GPU_SUPPORT_HIP 2
+int MPIX_GPU_query_support(int gpu_type, int *is_supported);
+int MPIX_Query_cuda_support(void);
+int MPIX_Query_hip_support(void);
+int MPIX_Query_ze_support(void);
+
 /* Null pointers */
 #define MPI_ARGV_NULL ((char **)0)
 #define MPI_ARGVS_NULL ((char ***)0)

@@ -1,6 +1,7 @@
 //! The exported functions. The build script writes a call of `export!` for each.
 
 #![allow(non_snake_case, unused_variables, clippy::too_many_arguments, reason = "C's signatures")]
+#![allow(unused_macros, reason = "not every interface has extensions")]
 
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::AtomicBool;
@@ -33,19 +34,49 @@ macro_rules! export {
         });
     };
     ($name:ident $twin:ident ($($parameter:ident: $type:ty),*) -> $result:ty $body:block) => {
-        const _: () = {
+        pub mod $name {
+            use super::*;
+
             #[inline(never)]
-            extern "C-unwind" fn shared($($parameter: $type),*) -> $result $body
+            pub extern "C-unwind" fn call($($parameter: $type),*) -> $result $body
+        }
+        aliases!($name::call: $name $twin);
+    };
+}
 
-            #[unsafe(no_mangle)]
-            unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
-                shared($($parameter),*)
+/// Exports a function under further names, each a jump to it.
+macro_rules! aliases {
+    ($target:path: $($symbol:ident)+) => {
+        $($crate::exports::aliases!(@ $target, stringify!($symbol));)+
+    };
+    ($target:path: $($symbol:literal)+) => {
+        $($crate::exports::aliases!(@ $target, $symbol);)+
+    };
+    (@ $target:path, $symbol:expr) => {
+        const _: () = {
+            #[unsafe(naked)]
+            #[unsafe(export_name = $symbol)]
+            unsafe extern "C" fn alias() {
+                #[cfg(target_arch = "x86_64")]
+                std::arch::naked_asm!("jmp {}", sym $target);
+                #[cfg(target_arch = "aarch64")]
+                std::arch::naked_asm!("b {}", sym $target);
             }
+        };
+    };
+}
 
-            #[unsafe(no_mangle)]
-            unsafe extern "C-unwind" fn $twin($($parameter: $type),*) -> $result {
-                shared($($parameter),*)
+pub(crate) use aliases;
+
+/// Exports another library's extension, so that programs which import it load.
+macro_rules! unsupported {
+    ($name:literal $($twin:literal)?) => {
+        const _: () = {
+            extern "C-unwind" fn call() -> c_int {
+                let owner = Some(Owner::Comm(MPI_COMM_NULL));
+                missing!().map_or_else(|it| boundary::raise($name, owner, it), |()| MPI_SUCCESS)
             }
+            aliases!(call: $name $($twin)?);
         };
     };
 }

@@ -94,7 +94,12 @@ fn foreign_launcher(number: impl Fn(&str) -> Option<u32>) -> Option<String> {
         ("SLURM_STEP_NUM_TASKS", "srun without PMI", "use srun --mpi=pmi2, or oxmpi's mpirun"),
         (env::PMI_SIZE, "a launcher that sets neither PMI_FD nor PMI_PORT", OURS),
     ];
-    let counted = counts.into_iter().find_map(|(name, who, fix)| Some((number(name)?, who, fix)));
+    // Our own mpirun sets the first too.
+    let is_ours = number(env::SIZE).is_some() && number(env::SIZE) == number(counts[0].0);
+    let counted = counts
+        .into_iter()
+        .skip(is_ours.into())
+        .find_map(|(name, who, fix)| Some((number(name)?, who, fix)));
     let (launcher, remedy) = match counted {
         Some((0 | 1, ..)) => return None,
         Some((_, launcher, remedy)) => (launcher, remedy),
@@ -121,6 +126,7 @@ mod tests {
 
     #[test]
     fn a_batch_script_or_a_single_task_runs_alone() {
+        assert_eq!(advice(&[(env::SIZE, 2), ("OMPI_COMM_WORLD_SIZE", 2)]), None);
         assert_eq!(advice(&[("SLURM_NTASKS", 8), ("SLURM_PROCID", 0)]), None);
         assert_eq!(advice(&[("SLURM_STEP_NUM_TASKS", 1), ("PMIX_RANK", 0)]), None);
     }

@@ -4,11 +4,44 @@ use crate::sections::{Section, sections};
 
 /// Constants of one type.
 pub struct Group<'a> {
-    title: &'a str,
-    c_type: &'a str,
+    pub title: &'a str,
+    pub c_type: &'a str,
     /// For handles, the C type that `c_type` stands for.
     representation: Option<&'a str>,
     constants: Vec<(&'a str, Value<'a>)>,
+}
+
+impl<'a> Group<'a> {
+    /// Each constant, with its value as a Fortran integer.
+    pub fn in_fortran(&self) -> impl Iterator<Item = (&'a str, i64)> {
+        self.constants.iter().map(|(name, value)| (*name, self.number(value)))
+    }
+
+    fn number(&self, value: &Value) -> i64 {
+        match *value {
+            Value::Alias(other) => self.number(
+                &self
+                    .constants
+                    .iter()
+                    .find(|it| it.0 == other)
+                    .expect("an alias is of its own kind")
+                    .1,
+            ),
+            Value::Number(text) | Value::Address { fortran: text, .. } => match text
+                .strip_prefix("0x")
+            {
+                Some(digits) => {
+                    u32::from_str_radix(digits, 16).expect("it is a number").cast_signed().into()
+                }
+                None => text.parse().expect("it is a number"),
+            },
+        }
+    }
+
+    /// The kind of its handles without `MPI_`, if they are handles.
+    pub fn handle(&self) -> Option<&'a str> {
+        self.representation.and(self.c_type.strip_prefix("MPI_"))
+    }
 }
 
 enum Value<'a> {
@@ -48,7 +81,10 @@ pub fn rust(groups: &[Group]) -> String {
         Some(representation) => rust_handles(group, representation == "int"),
         None => rust_numbers(group),
     });
-    definitions.collect::<String>() + &class_names(groups) + &datatype_names(groups)
+    definitions.collect::<String>()
+        + &datatype_numbers(groups)
+        + &class_names(groups)
+        + &datatype_names(groups)
 }
 
 fn rust_numbers(group: &Group) -> String {
@@ -84,7 +120,7 @@ fn rust_handles(Group { c_type: kind, constants, .. }: &Group, is_int: bool) -> 
             }
         };
         text += &format!("pub const {name}: {kind} = {expression};\n");
-        predefined.extend(fortran.map(|fortran| format!("({name}, {fortran}), ")));
+        predefined.extend(fortran.map(|fortran| format!("{fortran} => {name}, ")));
     }
     let representation = if is_int { "i32" } else { "Pointer" };
     text + &format!("handle_type!({kind}, {representation}, [{predefined}]);\n")
@@ -99,6 +135,12 @@ fn datatype_names(groups: &[Group]) -> String {
     let datatypes = names(groups, |group| group.c_type == "MPI_Datatype");
     let rows: String = datatypes.map(|name| format!("({name:?}, {name}),\n")).collect();
     format!("pub const DATATYPE_NAMES: &[(&str, MPI_Datatype)] = &[\n{rows}];\n")
+}
+
+fn datatype_numbers(groups: &[Group]) -> String {
+    let datatypes = groups.iter().filter(|group| group.c_type == "MPI_Datatype");
+    let numbers = datatypes.flat_map(Group::in_fortran).map(|(_, number)| format!("{number}, "));
+    format!("pub const DATATYPE_NUMBERS: &[i32] = &[{}];\n", numbers.collect::<String>())
 }
 
 fn class_names(groups: &[Group]) -> String {

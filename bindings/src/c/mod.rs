@@ -1,12 +1,15 @@
 //! Generates the parts of a C library that follow from the table and from its binary interface.
 
-mod constants;
+pub(crate) mod constants;
 mod exports;
+mod extensions;
 mod header;
-mod types;
+pub(crate) mod types;
 
 use std::path::Path;
 use std::{env, fs, io};
+
+use crate::fortran::{self, Convention};
 
 /// The description of a binary interface.
 pub struct Interface<'a> {
@@ -24,6 +27,15 @@ pub struct Interface<'a> {
     pub constants: &'a str,
     /// The rest of its header: statuses, predefined callbacks and variables.
     pub declarations: &'a str,
+    /// Its functions beyond the standard's, one on each line.
+    ///
+    /// | Line | Meaning |
+    /// |---|---|
+    /// | `NAME` | It fails, and names itself. |
+    /// | `NAME = path` | It is another name for that function. |
+    pub extensions: &'a str,
+    /// Whose names its Fortran procedures have, if there are any.
+    pub fortran: Option<Convention>,
 }
 
 /// For a build script: writes `mpi.h`, and the Rust files that the C layer includes, to `OUT_DIR`.
@@ -34,6 +46,11 @@ pub fn generate(interface: &Interface) -> io::Result<()> {
     let write = |name: &str, text: String| fs::write(Path::new(&folder).join(name), text);
     write("constants.rs", constants::rust(&groups))?;
     write("callbacks.rs", exports::callbacks(&chapters))?;
-    write("exports.rs", exports::functions(&chapters))?;
+    write("exports.rs", exports::functions(&chapters) + &extensions::render(interface.extensions))?;
+    if let Some(convention) = interface.fortran {
+        fortran::files(convention, &groups, &chapters)
+            .into_iter()
+            .try_for_each(|(name, text)| write(name, text))?;
+    }
     write("mpi.h", header::render(&groups, interface.declarations, &chapters))
 }

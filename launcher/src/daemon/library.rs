@@ -1,9 +1,12 @@
 //! Which MPI library a rank runs on: ours or none, unless `--keep-libmpi` is given.
 //!
-//! An installation has an *alias* for each name by which programs ask for MPICH's library: an
+//! An installation has an *alias* for each name by which programs ask for an MPI library: an
 //! empty library of that name, which needs ours. The loader takes a loaded library of the right
 //! name without searching, so a preloaded alias wins even against `DT_RPATH`. Our symbols still
 //! come after those of the program's own libraries, so profilers and sanitizers keep their place.
+//!
+//! A script or an interpreter may load a program of any interface, so it gets every alias. The first of
+//! those brings in `select/`, which chooses among our libraries at the first call.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -28,13 +31,34 @@ const SPECIAL: &[u8] = b" :;$";
 /// How the names of Open MPI's libraries start.
 const OPEN_MPI: [&str; 5] =
     ["libmpi.so.20", "libmpi.so.40", "libmpi_cxx.so", "libmpi_mpifh.so", "libmpi_usempi"];
-const BUILT_FOR_OPEN_MPI: &str = "was built for Open MPI, whose binary interface oxmpi lacks: \
-    rebuild it with oxmpi's mpicc, or start it with Open MPI's mpirun";
+const BUILT_FOR_OPEN_MPI: &str = "was built for Open MPI, and only versions 3 to 5 run on oxmpi, with its \
+    C libraries installed beside mpirun: rebuild it with oxmpi's mpicc, or start it with Open MPI's mpirun";
 /// Open MPI does not speak PMI-1, so each process would run as a job of its own. Asked for this
 /// component, it fails in `MPI_Init` and prints the name, however the program was started. Versions 4
 /// and 5 open this framework there, and scripts have no reason to set it.
-const OPEN_MPI_GUARD: (&str, &str) =
-    ("OMPI_MCA_allocator", "oxmpi's mpirun cannot run a program that was built for Open MPI");
+const OPEN_MPI_GUARD: (&str, &str) = (
+    "OMPI_MCA_allocator",
+    "this program was built for Open MPI, and has not loaded oxmpi in its place",
+);
+
+/// A binary interface.
+#[derive(Clone, Copy, PartialEq)]
+enum Interface {
+    Mpich,
+    Standard,
+    OpenMpi,
+}
+
+impl Interface {
+    /// That of an alias, unless it is the one that selects.
+    fn of(alias: &OsStr) -> Option<Self> {
+        match alias.as_bytes().strip_prefix(b"libmpi")? {
+            name if name.starts_with(b"_abi") => Some(Self::Standard),
+            name if name.ends_with(b".40") => Some(Self::OpenMpi),
+            _ => Some(Self::Mpich),
+        }
+    }
+}
 
 pub struct Library {
     /// Whether ranks must run on oxmpi.
@@ -62,31 +86,33 @@ impl Library {
         Ok(Self { is_required, aliases: aliases.transpose()? })
     }
 
-    /// Sets the `variables` that lead the program in `file` to our library, or refuses it.
-    pub fn select(&self, file: &Path, variables: &mut Environment) -> Result<()> {
+    /// Sets the `variables` that lead the program in `file` to our library, or refuses it. Says whether it
+    /// may be one of Open MPI's.
+    pub fn select(&self, file: &Path, variables: &mut Environment) -> Result<bool> {
         undo_enclosing_job(variables);
         let linkage = Linkage::of(file);
+        let interface = self.aliases.as_ref().and_then(|aliases| aliases.interface(&linkage));
         if !self.is_required || linkage.contains_oxmpi {
-            return Ok(());
+            return Ok(false);
         }
-        let aliases = self.aliases.as_ref();
-        let is_for_mpich = aliases.is_some_and(|aliases| aliases.serve(&linkage));
-        if !is_for_mpich {
-            if linkage.needed.iter().any(|name| is_open_mpi(name.as_ref())) {
-                return Err(format!("{file:?} {BUILT_FOR_OPEN_MPI}"));
-            }
+        if interface.is_none() && linkage.needed.iter().any(|name| is_open_mpi(name.as_ref())) {
+            return Err(format!("{file:?} {BUILT_FOR_OPEN_MPI}"));
+        }
+        let may_be_open_mpi = interface.is_none_or(|it| it == Interface::OpenMpi);
+        if may_be_open_mpi {
             variables.insert(OPEN_MPI_GUARD.0.into(), OPEN_MPI_GUARD.1.into());
         }
-        let Some(Aliases { names, folder, .. }) = aliases else { return Ok(()) };
-        if is_for_mpich && !linkage.has_rpath {
+        let Some(Aliases { names, folder, .. }) = &self.aliases else { return Ok(false) };
+        if interface.is_some() && !linkage.has_rpath {
             prepend(variables, SEARCH_PATH, [folder.into()]);
         } else {
-            // A script or an interpreter may load anything.
-            prepend(variables, PRELOAD, names.iter().map(|name| folder.join(name).into()));
+            let names =
+                names.iter().filter(|name| interface.is_none() || Interface::of(name) == interface);
+            prepend(variables, PRELOAD, names.map(|name| folder.join(name).into()));
             // It objects to any library before its own, though an alias has no symbols.
             prepend(variables, "ASAN_OPTIONS", ["verify_asan_link_order=0".into()]);
         }
-        Ok(())
+        Ok(may_be_open_mpi)
     }
 
     /// Refuses a `process` that has begun `MPI_Init`, if [`select`](Self::select) has not served:
@@ -104,12 +130,14 @@ impl Library {
                 "it uses another MPI library than oxmpi: give --keep-libmpi to allow that, or {why}"
             ));
         }
-        // Once preloaded, our library also gets the calls of a module that was built for Open MPI.
+        // Once preloaded, our library also gets the calls of a module for an Open MPI that has no alias.
         let Some(aliases) = &self.aliases else { return Ok(()) };
         let files = process.mapped_files();
-        if files.iter().filter_map(|file| file.file_name()).any(is_open_mpi)
+        let is_foreign =
+            |name: &OsStr| is_open_mpi(name) && !aliases.names.iter().any(|it| it == name);
+        if files.iter().filter_map(|file| file.file_name()).any(is_foreign)
             && !Linkage::of(&process.executable()).contains_oxmpi
-            && !files.iter().any(|file| aliases.serve(&Linkage::of(file)))
+            && !files.iter().any(|file| aliases.interface(&Linkage::of(file)).is_some())
         {
             return Err(format!("its program {BUILT_FOR_OPEN_MPI}"));
         }
@@ -120,7 +148,9 @@ impl Library {
 impl Aliases {
     fn open(folder: &Path) -> std::io::Result<Self> {
         let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
-        let names = names.collect::<std::io::Result<_>>()?;
+        let mut names = names.collect::<std::io::Result<Vec<_>>>()?;
+        // The one that selects comes first.
+        names.sort();
         let open = File::open(folder)?;
         let folder = match folder.as_os_str().as_bytes().iter().any(|it| SPECIAL.contains(it)) {
             true => format!("/proc/{}/fd/{}", std::process::id(), open.as_raw_fd()).into(),
@@ -129,8 +159,10 @@ impl Aliases {
         Ok(Self { names, folder, _open: open })
     }
 
-    fn serve(&self, linkage: &Linkage) -> bool {
-        linkage.needed.iter().any(|needed| self.names.iter().any(|name| name == needed.as_str()))
+    /// The interface that a program asks for itself, if we have it.
+    fn interface(&self, linkage: &Linkage) -> Option<Interface> {
+        let mut needed = linkage.needed.iter().map(OsStr::new);
+        needed.find(|needed| self.names.iter().any(|name| name == needed)).and_then(Interface::of)
     }
 }
 

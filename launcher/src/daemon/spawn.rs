@@ -71,7 +71,7 @@ pub struct Spawner {
     node: Node,
     limit: FileLimit,
     /// The file and the variables of each program that runs here.
-    programs: HashMap<u32, (PathBuf, Environment)>,
+    programs: HashMap<u32, (PathBuf, Environment, bool)>,
     allowed: Cpus,
     bindings: Vec<Cpus>,
     shared_cpus: usize,
@@ -91,10 +91,10 @@ impl Spawner {
             let mut variables = environment::of_program(&job, program, is_root);
             variables.extend(interface.clone());
             let file = locate(program, &variables, job.directory.as_ref())?;
-            library
+            let may_be_open_mpi = library
                 .select(&file, &mut variables)
                 .map_err(|cause| Refusal { status: NOT_EXECUTABLE, cause })?;
-            entry.insert((file, variables));
+            entry.insert((file, variables, may_be_open_mpi));
         }
         let allowed = affinity::allowed()?;
         let policy = node.options.binding.as_ref().unwrap_or(&job.binding);
@@ -136,7 +136,7 @@ impl Spawner {
     fn try_start(&self, local: usize) -> io::Result<Rank> {
         let proc = self.node.procs[local];
         let program = &self.job.programs[proc.program as usize];
-        let (file, variables) = &self.programs[&proc.program];
+        let (file, variables, may_be_open_mpi) = &self.programs[&proc.program];
         let mut command = Command::new(file);
         command.args(&program.arguments).current_dir(&program.directory);
         // Programs find their own files by this name, so it must still lead to them.
@@ -175,6 +175,17 @@ impl Spawner {
             ("MPI_LOCALNRANKS", here),
         ];
         command.env_clear().envs(variables).envs(numbers.map(|(name, n)| (name, n.to_string())));
+        if *may_be_open_mpi {
+            let numbers = [
+                ("RANK", rank),
+                ("SIZE", size),
+                ("LOCAL_RANK", local),
+                ("LOCAL_SIZE", here),
+                ("NODE_RANK", local),
+            ];
+            command
+                .envs(numbers.map(|(name, n)| (format!("OMPI_COMM_WORLD_{name}"), n.to_string())));
+        }
 
         let cpus = &self.bindings[local];
         let mask = (*cpus != self.allowed).then(|| Mask::of(cpus));

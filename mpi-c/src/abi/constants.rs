@@ -11,14 +11,22 @@ pub type MPI_Offset = i64;
 pub type MPI_Fint = std::ffi::c_int;
 
 macro_rules! handle_type {
-    ($name:ident, $encoding:ty, $predefined:expr) => {
+    ($name:ident, $encoding:ty, [$($number:literal => $handle:ident,)*]) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(transparent)]
         pub struct $name(pub $encoding);
 
         impl $name {
             /// The predefined handles, each with its value in Fortran.
-            pub(super) const PREDEFINED: &[(Self, MPI_Fint)] = &$predefined;
+            pub(super) const PREDEFINED: &[(Self, MPI_Fint)] = &[$(($handle, $number)),*];
+
+            #[inline(always)]
+            pub const fn predefined(in_fortran: MPI_Fint) -> Option<Self> {
+                match in_fortran {
+                    $($number => Some($handle),)*
+                    _ => None,
+                }
+            }
         }
     };
 }

@@ -46,12 +46,12 @@ fn number_in_fortran<H: Handle>(handle: H, predefined: &[(H, MPI_Fint)]) -> MPI_
     }
 }
 
-fn numbered_in_fortran<H: Handle>(number: MPI_Fint, predefined: &[(H, MPI_Fint)]) -> H {
+#[inline(always)]
+fn numbered_in_fortran<H: Handle>(number: MPI_Fint, predefined: fn(MPI_Fint) -> Option<H>) -> H {
     if number >> PAYLOAD_BITS == 1 {
         return H::from_payload((number - FIRST_IN_FORTRAN).cast_unsigned());
     }
-    let known = predefined.iter().find(|known| known.1 == number);
-    known.map_or(H::from_word(usize::MAX), |known| known.0)
+    predefined(number).unwrap_or(H::from_word(usize::MAX))
 }
 
 /// The key of an attribute, which is an `int` in every interface.
@@ -110,13 +110,15 @@ macro_rules! handles {
                 Self::from_word(Encoding::prefix(Self::NULL.0, Kind::$name as u8) | payload as usize)
             }
 
+            #[inline]
             fn to_fortran(self) -> MPI_Fint {
                 self.0.as_fortran().unwrap_or_else(|| number_in_fortran(self, Self::PREDEFINED))
             }
 
+            #[inline]
             fn from_fortran(handle: MPI_Fint) -> Self {
                 let same = Encoding::from_fortran(handle);
-                same.map_or_else(|| numbered_in_fortran(handle, Self::PREDEFINED), Self)
+                same.map_or_else(|| numbered_in_fortran(handle, Self::predefined), Self)
             }
         })*
     };

@@ -15,4 +15,4 @@ pub use failure::{Failure, Result};
 pub use number::Number;
 pub use pointer::{Array, Out, OutArray, OutStatus, OutStatuses, OutText, Text, clear};
 pub use raise::{guard, invoke_handler, missing, raise};
-pub use reaction::{Callback, Owner, Reaction};
+pub use reaction::{Callback, Language, Owner, Reaction};

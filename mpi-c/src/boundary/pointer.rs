@@ -38,6 +38,10 @@ impl<T> Argument<*mut T> for Out<T> {
 }
 
 impl<T: Copy> Out<T> {
+    pub fn as_ptr(self) -> *mut T {
+        self.0.as_ptr()
+    }
+
     #[inline(always)]
     pub fn get(self) -> T {
         // SAFETY: see the module.

@@ -4,12 +4,30 @@ use std::ffi::c_int;
 
 use crate::abi::*;
 
+/// The language of a callback, which decides the form of the handles that it is given.
+#[derive(Clone, Copy, Debug)]
+pub enum Language {
+    C,
+    Fortran,
+}
+
+impl Language {
+    /// Gives `call` the address of `handle`, in this language's form.
+    #[inline]
+    pub fn lend<H: Handle>(self, mut handle: H, call: impl FnOnce(*mut H)) {
+        match self {
+            Self::C => call(&raw mut handle),
+            Self::Fortran => call(std::ptr::from_mut(&mut handle.to_fortran()).cast()),
+        }
+    }
+}
+
 /// A function that the program made an error handler of.
 #[derive(Clone, Copy, Debug)]
 pub enum Callback {
-    Comm(MPI_Comm_errhandler_function),
-    File(MPI_File_errhandler_function),
-    Win(MPI_Win_errhandler_function),
+    Comm(MPI_Comm_errhandler_function, Language),
+    File(MPI_File_errhandler_function, Language),
+    Win(MPI_Win_errhandler_function, Language),
 }
 
 /// What a handler does with an error.
@@ -34,16 +52,16 @@ impl Callback {
         // SAFETY: the program gave this function as an error handler of such objects.
         unsafe {
             match (self, owner) {
-                (Self::Comm(function), Owner::Comm(mut comm)) => {
-                    function(&raw mut comm, &raw mut code);
+                (Self::Comm(function, language), Owner::Comm(comm)) => {
+                    language.lend(comm, |it| function(it, &raw mut code));
                     None
                 }
-                (Self::File(function), Owner::File(mut file)) => {
-                    function(&raw mut file, &raw mut code);
+                (Self::File(function, language), Owner::File(file)) => {
+                    language.lend(file, |it| function(it, &raw mut code));
                     Some(code)
                 }
-                (Self::Win(function), Owner::Win(mut window)) => {
-                    function(&raw mut window, &raw mut code);
+                (Self::Win(function, language), Owner::Win(window)) => {
+                    language.lend(window, |it| function(it, &raw mut code));
                     None
                 }
                 _ => unreachable!("a handler is set only on its own kind of object"),

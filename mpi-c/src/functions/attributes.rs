@@ -13,7 +13,9 @@ pub fn create_keyval<Owner: Handle>(
     new: Out<c_int>,
     state: *mut u8,
 ) -> Result {
-    new.give(keyval::insert(Callbacks { copy, delete, state: Opaque::new(state) })?)
+    // The standard's interface has the number 1 for the callback that duplicates.
+    let copy = copy.map(|it| if it as usize == 1 { super::extensions::duplicate } else { it });
+    new.give(keyval::insert::<Owner>(Callbacks { copy, delete, state: Opaque::new(state) })?)
 }
 
 pub fn free_keyval<Owner: Handle>(keyval: Out<c_int>) -> Result {

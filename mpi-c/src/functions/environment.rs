@@ -57,6 +57,7 @@ fn start(thread_level: c_int) -> Result {
         progress: runtime.engine().clone(),
         runtime,
     };
+    crate::interface::initialize();
     process.set_running();
     Ok(())
 }
@@ -97,8 +98,8 @@ pub fn is_thread_main(flag: Out<c_int>) -> Result {
 }
 
 pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {
-    version.set(4);
-    subversion.give(1)
+    version.set(MPI_VERSION);
+    subversion.give(MPI_SUBVERSION)
 }
 
 pub fn get_library_version(version: OutText, length: Out<c_int>) -> Result {

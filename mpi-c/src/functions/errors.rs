@@ -3,7 +3,9 @@
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::boundary::{self, Callback, Failure, Out, OutText, Owner, Result, Text, accept, fail};
+use crate::boundary::{
+    self, Callback, Failure, Language, Out, OutText, Owner, Result, Text, accept, fail,
+};
 use crate::objects::codes;
 use crate::objects::comm::{self, Comm};
 use crate::objects::errhandler::{self, Errhandler};
@@ -57,7 +59,7 @@ pub fn comm_create_errhandler(
     new: Out<MPI_Errhandler>,
 ) -> Result {
     let Some(function) = function else { fail!(MPI_ERR_ARG, "the function is a null pointer") };
-    new.give(errhandler::insert(Callback::Comm(function))?)
+    new.give(errhandler::insert(Callback::Comm(function, Language::C))?)
 }
 
 pub fn comm_set_errhandler(comm: Comm, errhandler: Errhandler) -> Result {

@@ -3,6 +3,7 @@
 //! A parameter's type says how its argument is checked: see [`Argument`](crate::boundary::Argument).
 
 pub mod attributes;
+pub mod binary_interface;
 pub mod buffering;
 pub mod collectives;
 pub mod communicators;
@@ -11,6 +12,7 @@ pub mod conversions;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod extensions;
 pub mod files;
 pub mod groups;
 pub mod infos;

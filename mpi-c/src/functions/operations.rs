@@ -6,7 +6,7 @@ use oxmpi_core::coll;
 
 use super::collectives::{Form, Operands, ReductionArguments};
 use crate::abi::*;
-use crate::boundary::{Argument, Number, Out, Result, fail, not_in_place};
+use crate::boundary::{Argument, Language, Number, Out, Result, fail, not_in_place};
 use crate::objects::op::{self, Function, UserOp};
 
 macro_rules! functions {
@@ -23,7 +23,7 @@ macro_rules! functions {
 functions!(MPI_User_function => Ordinary, MPI_User_function_c => Large);
 
 pub fn op_create(function: Function, commute: c_int, new: Out<MPI_Op>) -> Result {
-    new.give(op::insert(UserOp { commutative: commute != 0, function })?)
+    new.give(op::insert(UserOp { language: Language::C, commutative: commute != 0, function })?)
 }
 
 pub fn op_free(handle: Out<MPI_Op>) -> Result {

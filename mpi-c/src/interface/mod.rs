@@ -1,10 +1,11 @@
 //! What is particular to MPICH's binary interface, besides the tables in `interface/`.
 
-mod cxx;
 mod datatypes;
 mod status;
 mod symbols;
 
 pub use datatypes::{DATATYPE_SLOTS, datatype_slot, slot_of_named};
 pub use status::MPI_Status;
-pub use symbols::{unweighted, weights_empty};
+pub use symbols::{in_fortran, initialize, unweighted, weights_empty};
+
+pub const STANDARD_ABI: Option<[i32; 2]> = None;

@@ -1,8 +1,8 @@
-//! What the header refers to besides MPI's functions.
+//! The variables that the header and Fortran's modules refer to.
 
 use std::ffi::c_int;
 
-use crate::abi::MPI_SUCCESS;
+use crate::fortran::{Sentinels, status_pointers, variables};
 
 /// Defines variables that each hold an address which is no other's.
 macro_rules! sentinels {
@@ -15,10 +15,7 @@ macro_rules! sentinels {
     )*};
 }
 
-sentinels! {
-    MPI_UNWEIGHTED MPI_WEIGHTS_EMPTY MPI_T_PVAR_ALL_HANDLES
-    MPI_F_STATUS_IGNORE MPI_F_STATUSES_IGNORE MPI_F08_STATUS_IGNORE MPI_F08_STATUSES_IGNORE
-}
+sentinels!(MPI_UNWEIGHTED MPI_WEIGHTS_EMPTY MPI_T_PVAR_ALL_HANDLES);
 
 /// The value of `MPI_UNWEIGHTED`.
 pub fn unweighted() -> *const c_int {
@@ -30,17 +27,44 @@ pub fn weights_empty() -> *const c_int {
     MPI_WEIGHTS_EMPTY.as_ptr()
 }
 
-/// `MPI_COMM_DUP_FN` and its kin.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPIR_Dup_fn(
-    _owner: c_int,
-    _key: c_int,
-    _state: *mut u8,
-    value: *mut u8,
-    copy: *mut *mut u8,
-    flag: *mut c_int,
-) -> c_int {
-    // SAFETY: a copy callback is given places for its two results.
-    unsafe { (*copy, *flag) = (value, 1) };
-    MPI_SUCCESS
+/// A common block, aligned as much as any compiler's.
+#[repr(C, align(64))]
+struct Common([c_int; 7]);
+
+variables! {
+    // `MPI_BOTTOM`, `MPI_IN_PLACE` and `MPI_STATUS_IGNORE`.
+    PRIVATE_1: Common = "mpipriv1_";
+    STATUSES_IGNORE: Common = "mpipriv2_";
+    ARGUMENTS_NULL: Common = "mpiprivc_";
+    UNWEIGHTED: Common = "mpifcmb5_";
+    WEIGHTS_EMPTY: Common = "mpifcmb9_";
+    AUTOMATIC: Common = "mpifcmba_";
+    BOTTOM_08: c_int = "MPIR_F08_MPI_BOTTOM";
+    IN_PLACE_08: c_int = "MPIR_F08_MPI_IN_PLACE";
+    STATUS_IGNORE_08: [c_int; 5] = "MPIR_F08_MPI_STATUS_IGNORE_OBJ";
+    STATUSES_IGNORE_08: [c_int; 5] = "MPIR_F08_MPI_STATUSES_IGNORE_OBJ";
+    UNWEIGHTED_08: c_int = "__mpi_f08_link_constants_MOD_mpi_unweighted";
+    WEIGHTS_EMPTY_08: c_int = "__mpi_f08_link_constants_MOD_mpi_weights_empty";
+    AUTOMATIC_08: c_int = "__mpi_f08_link_constants_MOD_mpi_buffer_automatic";
+    ERRCODES_IGNORE_08: c_int = "__mpi_f08_link_constants_MOD_mpi_errcodes_ignore";
+    ARGV_NULL_08: u8 = "__mpi_f08_link_constants_MOD_mpi_argv_null";
+    ARGVS_NULL_08: u8 = "__mpi_f08_link_constants_MOD_mpi_argvs_null";
+}
+
+#[inline(always)]
+pub fn in_fortran() -> Sentinels {
+    let private = (&raw mut PRIVATE_1).cast::<c_int>();
+    Sentinels {
+        bottom: [private.cast(), (&raw mut BOTTOM_08).cast()],
+        in_place: [private.wrapping_add(1).cast(), (&raw mut IN_PLACE_08).cast()],
+        automatic: [(&raw mut AUTOMATIC).cast(), (&raw mut AUTOMATIC_08).cast()],
+        status: [private.wrapping_add(2).cast(), (&raw mut STATUS_IGNORE_08).cast()],
+        statuses: [(&raw mut STATUSES_IGNORE).cast(), (&raw mut STATUSES_IGNORE_08).cast()],
+        unweighted: [(&raw mut UNWEIGHTED).cast(), (&raw mut UNWEIGHTED_08).cast()],
+        weights_empty: [(&raw mut WEIGHTS_EMPTY).cast(), (&raw mut WEIGHTS_EMPTY_08).cast()],
+    }
+}
+
+pub fn initialize() {
+    status_pointers::set(in_fortran());
 }

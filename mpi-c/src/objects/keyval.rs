@@ -1,4 +1,4 @@
-//! Attribute keys, and the values that C keeps under them.
+//! Attribute keys, and the values that programs keep under them.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -43,12 +43,41 @@ struct Definition {
 #[derive(Clone)]
 pub struct Key(Reference<Keyval, Definition>);
 
-struct Value {
-    key: Key,
-    pointer: Opaque,
+/// What a program has stored. Each language sees the other's in its own way (MPI 4.1, section 19.3.7).
+#[derive(Clone, Copy)]
+pub enum Stored {
+    Pointer(Opaque),
+    /// From Fortran.
+    Address(MPI_Aint),
+    /// From Fortran's MPI-1 calls.
+    Integer(MPI_Fint),
 }
 
-pub fn insert<Owner: Handle>(callbacks: Callbacks<Owner>) -> Result<c_int> {
+impl Stored {
+    /// For Fortran's values, this is their address.
+    fn in_c(&self) -> *mut u8 {
+        match self {
+            Self::Pointer(pointer) => pointer.get(),
+            Self::Address(value) => ptr::from_ref(value).cast_mut().cast(),
+            Self::Integer(value) => ptr::from_ref(value).cast_mut().cast(),
+        }
+    }
+
+    pub fn in_fortran(self) -> MPI_Aint {
+        match self {
+            Self::Pointer(Opaque(address)) => address as MPI_Aint,
+            Self::Address(value) => value,
+            Self::Integer(value) => value as MPI_Aint,
+        }
+    }
+}
+
+pub struct Value {
+    pub key: Key,
+    pub stored: Stored,
+}
+
+pub fn insert<Owner: Handle>(callbacks: impl AttributeCallbacks + 'static) -> Result<c_int> {
     Ok(KEYS.insert(Definition { key: AttributeKey::new(callbacks), owners: Owner::NOUN })?.0)
 }
 
@@ -72,23 +101,35 @@ impl Key {
     }
 
     pub fn get(&self, attributes: &Attributes) -> Option<*mut u8> {
-        attributes.get(&self.0.key).map(|value| unwrap(&value).pointer.get())
+        attributes.get(&self.0.key).map(|value| unwrap(&value).stored.in_c())
+    }
+
+    pub fn stored(&self, attributes: &Attributes) -> Option<Stored> {
+        attributes.get(&self.0.key).map(|value| unwrap(&value).stored)
+    }
+
+    pub fn number(&self) -> c_int {
+        self.0.handle().0
     }
 
     pub fn set(&self, attributes: &Attributes, handle: impl Handle, pointer: *mut u8) -> Result {
-        Ok(attributes.set(handle.word(), &self.0.key, self.wrap(pointer))?)
+        self.store(attributes, handle, Stored::Pointer(Opaque::new(pointer)))
+    }
+
+    pub fn store(&self, attributes: &Attributes, handle: impl Handle, stored: Stored) -> Result {
+        Ok(attributes.set(handle.word(), &self.0.key, self.wrap(stored))?)
     }
 
     pub fn delete(&self, attributes: &Attributes, handle: impl Handle) -> Result {
         Ok(attributes.delete(handle.word(), &self.0.key)?)
     }
 
-    fn wrap(&self, pointer: *mut u8) -> AttributeValue {
-        Arc::new(Value { key: self.clone(), pointer: Opaque::new(pointer) })
+    pub fn wrap(&self, stored: Stored) -> AttributeValue {
+        Arc::new(Value { key: self.clone(), stored })
     }
 }
 
-fn unwrap(value: &AttributeValue) -> &Value {
+pub fn unwrap(value: &AttributeValue) -> &Value {
     value.downcast_ref().expect("only this module puts values under its keys")
 }
 
@@ -108,23 +149,23 @@ impl<Owner: Handle> AttributeCallbacks for Callbacks<Owner> {
         value: &AttributeValue,
     ) -> oxmpi_core::Result<Option<AttributeValue>> {
         let Some(callback) = self.copy else { return Ok(None) };
-        let Value { key, pointer } = unwrap(value);
+        let Value { key, stored } = unwrap(value);
         let (keyval, state, mut copy, mut kept) =
-            (key.0.handle().0, self.state.get(), ptr::null_mut(), 0);
+            (key.number(), self.state.get(), ptr::null_mut(), 0);
         // SAFETY: the program gave this function as a copy callback.
         let code = unsafe {
-            callback(Owner::from_word(owner), keyval, state, pointer.get(), &mut copy, &mut kept)
+            callback(Owner::from_word(owner), keyval, state, stored.in_c(), &mut copy, &mut kept)
         };
         returned(code, "an attribute's copy callback")?;
-        Ok((kept != 0).then(|| key.wrap(copy)))
+        Ok((kept != 0).then(|| key.wrap(Stored::Pointer(Opaque::new(copy)))))
     }
 
     fn delete(&self, owner: usize, value: &AttributeValue) -> oxmpi_core::Result<()> {
         let Some(callback) = self.delete else { return Ok(()) };
-        let Value { key, pointer } = unwrap(value);
+        let Value { key, stored } = unwrap(value);
         // SAFETY: the program gave this function as a delete callback.
         let code = unsafe {
-            callback(Owner::from_word(owner), key.0.handle().0, pointer.get(), self.state.get())
+            callback(Owner::from_word(owner), key.number(), stored.in_c(), self.state.get())
         };
         returned(code, "an attribute's delete callback")
     }

@@ -9,13 +9,14 @@ use oxmpi_datatype::{Datatype, Op};
 use super::datatype::{DERIVED, TypeObject};
 use super::{Table, process};
 use crate::abi::*;
-use crate::boundary::{Number, Result};
+use crate::boundary::{Language, Number, Result};
 
 static USER_OPS: Table<MPI_Op, UserOp> = Table::new();
 
 pub struct UserOp {
     pub commutative: bool,
     pub function: Function,
+    pub language: Language,
 }
 
 #[derive(Clone, Copy)]
@@ -58,13 +59,17 @@ pub fn predefined(handle: MPI_Op) -> Option<Op> {
 
 #[inline(never)]
 fn bind(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -> Result<Op> {
-    let UserOp { commutative, function } = *USER_OPS.get(handle)?;
+    let UserOp { commutative, function, language } = *USER_OPS.get(handle)?;
     let derived = datatype.payload().and_then(|_| DERIVED.share(datatype).ok());
     Ok(Op::user(commutative, move |left, right, count, element| {
         let unwinding = (!is_blocking).then(|| AbortOnException);
         with_live_handle(datatype, derived.as_ref(), |handle| match function {
-            Function::Ordinary(function) => call(function, (left, right), count, element, handle),
-            Function::Large(function) => call(function, (left, right), count, element, handle),
+            Function::Ordinary(function) => {
+                call((function, language), (left, right), count, element, handle)
+            }
+            Function::Large(function) => {
+                call((function, language), (left, right), count, element, handle)
+            }
         });
         mem::forget(unwinding);
     }))
@@ -97,7 +102,7 @@ fn with_live_handle(
 
 /// Calls `function` on pieces whose counts fit an `int`.
 fn call<N: Number>(
-    function: UserFunction<N>,
+    (function, language): (UserFunction<N>, Language),
     (left, right): (*const u8, *mut u8),
     count: usize,
     element: &Datatype,
@@ -108,8 +113,8 @@ fn call<N: Number>(
         let offset = first as isize * element.extent();
         let (left, right) =
             (left.wrapping_offset(offset).cast_mut(), right.wrapping_offset(offset));
-        let (mut count, mut handle) = (N::or_undefined(PIECE.min(count - first)), handle);
+        let mut count = N::or_undefined(PIECE.min(count - first));
         // SAFETY: the program gave this function as an operation, and the core its operands.
-        unsafe { function(left, right, &mut count, &mut handle) }
+        language.lend(handle, |handle| unsafe { function(left, right, &mut count, handle) });
     }
 }

@@ -17,7 +17,12 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     // With the selection of `make test`, nothing is compiled again for other features.
     succeed(match cfg!(feature = "ibverbs") {
         true => cargo.args(["--workspace", "--all-features", "--all-targets"]),
-        false => cargo.args(["-p", "oxmpi-launcher", "-p", env!("CARGO_PKG_NAME")]),
+        false => cargo.args([
+            "-poxmpi-launcher",
+            "-poxmpi-c",
+            "-poxmpi-open-mpi",
+            "-poxmpi-standard-abi",
+        ]),
     });
     built.into()
 });

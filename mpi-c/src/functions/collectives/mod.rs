@@ -174,7 +174,7 @@ pub fn reduce_scatter(
 }
 
 /// The numbers of destinations and of sources. The core refuses a communicator with neither.
-fn degrees(comm: &raw::Comm) -> (usize, usize) {
+pub fn degrees(comm: &raw::Comm) -> (usize, usize) {
     let of = |topology: &Topology| (topology.destinations().len(), topology.sources().len());
     comm.topology().map_or((0, 0), of)
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::boundary::{self, Callback, Out, Owner, Reaction, Result, fail};
+use crate::boundary::{self, Callback, Language, Out, Owner, Reaction, Result, fail};
 use crate::objects::errhandler::{self, Errhandler};
 use crate::objects::file;
 
@@ -12,11 +12,11 @@ pub fn file_create_errhandler(
     new: Out<MPI_Errhandler>,
 ) -> Result {
     let Some(function) = function else { fail!(MPI_ERR_ARG, "the function is a null pointer") };
-    new.give(errhandler::insert(Callback::File(function))?)
+    new.give(errhandler::insert(Callback::File(function, Language::C))?)
 }
 
 pub fn file_set_errhandler(handle: MPI_File, errhandler: Errhandler) -> Result {
-    if let Reaction::Call(Callback::Comm(_) | Callback::Win(_)) = errhandler.reaction() {
+    if let Reaction::Call(Callback::Comm(..) | Callback::Win(..)) = errhandler.reaction() {
         fail!(MPI_ERR_ARG, "the error handler is not from MPI_File_create_errhandler");
     }
     file::set_errhandler(handle, errhandler)

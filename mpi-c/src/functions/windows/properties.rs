@@ -5,7 +5,9 @@ use std::ffi::c_int;
 use oxmpi_core::Info;
 
 use crate::abi::*;
-use crate::boundary::{self, Callback, Out, OutText, Owner, Reaction, Result, Text, accept, fail};
+use crate::boundary::{
+    self, Callback, Language, Out, OutText, Owner, Reaction, Result, Text, accept, fail,
+};
 use crate::functions::attributes::report;
 use crate::objects::errhandler::{self, Errhandler};
 use crate::objects::keyval::Key;
@@ -74,11 +76,11 @@ pub fn win_create_errhandler(
     new: Out<MPI_Errhandler>,
 ) -> Result {
     let Some(function) = function else { fail!(MPI_ERR_ARG, "the function is a null pointer") };
-    new.give(errhandler::insert(Callback::Win(function))?)
+    new.give(errhandler::insert(Callback::Win(function, Language::C))?)
 }
 
 pub fn win_set_errhandler(window: Window, errhandler: Errhandler) -> Result {
-    if let Reaction::Call(Callback::Comm(_) | Callback::File(_)) = errhandler.reaction() {
+    if let Reaction::Call(Callback::Comm(..) | Callback::File(..)) = errhandler.reaction() {
         fail!(MPI_ERR_ARG, "the error handler is not from MPI_Win_create_errhandler");
     }
     window.set_errhandler(errhandler);

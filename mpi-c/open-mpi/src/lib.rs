@@ -1,4 +1,4 @@
-//! The C layer, built for the interface that `build.rs` makes up.
+//! `libmpi.so.40`: the C layer, with Open MPI's binary interface.
 
 #[path = "../../src/abi/mod.rs"]
 mod abi;
@@ -6,6 +6,8 @@ mod abi;
 mod boundary;
 #[path = "../../src/exports.rs"]
 mod exports;
+#[path = "../../src/fortran/mod.rs"]
+mod fortran;
 #[path = "../../src/functions/mod.rs"]
 mod functions;
 mod interface;
