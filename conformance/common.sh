@@ -26,11 +26,13 @@ passed() {
 loaded_only() {
     local started=0 library
     while read -r library; do
-        # An alias is empty, and only leads the loader to the library beside its folder.
-        [[ ${library%/*} -ef ${3%/*}/oxmpi-aliases ]] && continue
-        [[ $library -ef $3 ]] || fail "$1" "it loaded $library"
-        started=$((started + 1))
-    done < <(sed -n 's/.*calling init: \(.*\/libmpi\(ch\)\?\.so[.0-9]*\)$/\1/p' "$1".loader.*)
+        if [[ $library -ef $3 ]]; then
+            started=$((started + 1))
+        # Behind a wrapper, our aliases and the libraries of all our interfaces are loaded.
+        elif [[ $3 != "$PREFIX"/* || $(realpath -- "$library") != "$PREFIX"/lib/* ]]; then
+            fail "$1" "it loaded $library"
+        fi
+    done < <(sed -n 's/.*calling init: \(.*\/libmpi\(ch\|_abi\)\?\.so[.0-9]*\)$/\1/p' "$1".loader.*)
     ((started >= $2)) || fail "$1" "only $started of $2 ranks loaded $3"
     rm "$1".loader.*
 }
@@ -43,7 +45,7 @@ job() {
     "${mpirun[@]}" --timeout 1800 -n "$ranks" \
         env LD_DEBUG=files "LD_DEBUG_OUTPUT=$PWD/$label.loader" "$@" >"$label.log" 2>&1 </dev/null ||
         fail "$label" "it ended with status $?"
-    loaded_only "$label" "$ranks" "$PREFIX/lib/libmpi.so.12"
+    loaded_only "$label" "$ranks" "$PREFIX/lib/${library:-libmpi.so.12}"
 }
 
 # expect LABEL PATTERN: the job printed a line that matches.
@@ -109,9 +111,9 @@ need_mpich_source() {
     once "${mpich_source##*/}" fetch_mpich_source
 }
 
-# on_mpich LABEL RANKS COMMAND...: as `job`, but under MPICH 5.
+# on_mpich LABEL RANKS COMMAND...: as `job`, but under MPICH 5, or the one in $mpich_prefix.
 on_mpich() {
-    local label=$1 ranks=$2 mpich=$cache/mpich-5
+    local label=$1 ranks=$2 mpich=${mpich_prefix:-$cache/mpich-5}
     shift 2
     UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=lo timeout 900 \
         "$mpich/bin/mpiexec" -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 -n "$ranks" \
@@ -149,3 +151,24 @@ from_debian() (
     for package in *.deb; do dpkg --extract "$package" .; done
     rm ./*.deb
 )
+
+# on_debian MPI LABEL RANKS COMMAND...: as `job`, but under Debian's mpich or openmpi.
+on_debian() {
+    local launcher=(mpirun.mpich -launcher fork -iface lo)
+    [[ $1 == mpich ]] || launcher=(mpirun.openmpi --allow-run-as-root --oversubscribe --mca pml ob1
+        --mca btl "self,vader" --mca oob_tcp_if_include lo)
+    UCX_TLS=self,sm timeout 900 "${launcher[@]}" -n "$3" "${@:4}" >"$2.log" 2>&1 </dev/null ||
+        fail "$2" "the reference failed"
+}
+
+# agree LABEL REFERENCE PATTERN: both jobs printed the same matches, and some.
+agree() {
+    expect "$1" "$3"
+    diff <(grep -Eo -- "$3" "$1.log") <(grep -Eo -- "$3" "$2.log") >"$1.diff" || fail "$1" "it differs from $2"
+}
+
+# Installs these of Debian's packages, which needs root unless they are there.
+need_packages() {
+    dpkg --status "$@" >/dev/null 2>&1 ||
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >packages.log
+}

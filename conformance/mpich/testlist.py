@@ -51,7 +51,9 @@ def _listed(source: Path, folder: str) -> list[Job]:
         # of its own devices, ch3 and ch4.
         if re.match(r"@ch[34]_", words[0]):
             continue
-        name, *words = re.sub(r"@\w+@", "", " ".join(words)).split()
+        line = " ".join(words).replace("@ALLOCMEMF@", "allocmemf 1")
+        line = line.replace("@ALLOCMEMFC@", "allocmemf90 1")
+        name, *words = re.sub(r"@\w+@", "", line).split()
         options = [word.partition("=")[::2] for word in words[1:]]
         variables = [value.partition("=")[::2] for key, value in options if key == "env"]
         arguments = [value for key, value in options if key == "arg"]

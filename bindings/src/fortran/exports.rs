@@ -25,6 +25,17 @@ pub fn render(convention: Convention, procedures: &[Procedure]) -> String {
         if procedure.arguments().any(|it| it.name == "baseptr") && !procedure.is_large {
             plain.extend(manglings(&format!("{name}_cptr")));
         }
+        // The names that it had as an extension.
+        match (convention, name.strip_prefix("mpi_remove_")) {
+            (Convention::Mpich, Some(rest)) => {
+                plain.extend(manglings(&format!("mpix_delete_{rest}")));
+                plain.extend(["mpi", "pmpir"].map(|it| format!("{it}_delete_{rest}_f08_")));
+            }
+            (Convention::OpenMpi, _) if procedure.is_persistent_collective() => {
+                plain.extend(manglings(&name.replacen("mpi", "mpix", 1)));
+            }
+            _ => {}
+        }
         let form = match convention {
             Convention::Mpich if procedure.has_buffer() => Form::Descriptors,
             _ if procedure.arguments().any(|it| it.name == "buffer_addr") => Form::Pointer,

@@ -65,6 +65,10 @@ impl Procedure<'_> {
         !ONLY_OLD.contains(&self.name)
     }
 
+    pub fn is_persistent_collective(&self) -> bool {
+        self.module == "collectives" && self.name.ends_with("_init")
+    }
+
     pub fn has_buffer(&self) -> bool {
         self.arguments().any(|it| it.role == Role::Buffer)
     }

@@ -44,7 +44,18 @@ pub fn render(convention: Convention, groups: &[Group]) -> String {
     let f08 = if convention == Convention::Mpich { "f08ts" } else { "f08" };
     let twins = ["mpi", "pmpi", "pmpir"].map(|prefix| format!("{prefix}_f_sync_reg_{f08}_"));
     let sync = aliases("do_nothing", manglings("mpi_f_sync_reg").into_iter().chain(twins));
-    sync + &callbacks() + &handles(convention, groups) + &sizes(convention)
+    let queries = ["cuda", "hip", "ze"]
+        .map(|gpu| aliases("no", manglings(&format!("mpix_query_{gpu}_support"))));
+    let tolerance = ["agree", "failure_ack", "failure_get_acked", "revoke", "shrink"];
+    let tolerance =
+        tolerance.map(|name| aliases("fault_tolerance", manglings(&format!("mpix_comm_{name}"))));
+    let gpus = aliases("query_gpu", manglings("mpix_gpu_query_support"));
+    sync + &gpus
+        + &queries.concat()
+        + &tolerance.concat()
+        + &callbacks()
+        + &handles(convention, groups)
+        + &sizes(convention)
 }
 
 fn callbacks() -> String {

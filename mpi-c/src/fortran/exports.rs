@@ -18,6 +18,7 @@ use super::section::{Section, with_sections};
 use super::short_addresses::*;
 use crate::abi::*;
 use crate::exports::*;
+use crate::functions::extensions::no;
 
 macro_rules! procedure {
     ([$($symbol:literal)+] $parameters:tt -> $result:ty { $($body:tt)* }) => {

@@ -25,6 +25,17 @@ pub extern "C" fn size_is<const BYTES: c_int>(
     code.into_iter().for_each(|it| *it = MPI_SUCCESS);
 }
 
+/// `MPIX_GPU_query_support`.
+pub extern "C" fn query_gpu(_kind: Unused, is_supported: &mut c_int, code: &mut c_int) {
+    (*is_supported, *code) = (0, MPI_SUCCESS);
+}
+
+/// `MPIX_Comm_revoke` and its kin, which have `ierror` in different places.
+pub extern "C" fn fault_tolerance() -> ! {
+    let lack = "oxmpi does not implement MPIX_Comm_revoke, _shrink, _agree or _failure_ack";
+    crate::objects::process::abort(MPI_ERR_UNSUPPORTED_OPERATION, lack)
+}
+
 type Unused = *const u8;
 
 macro_rules! duplicating {

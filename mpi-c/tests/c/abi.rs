@@ -15,7 +15,7 @@ const TYPES: &str = "MPI_Aint MPI_Count MPI_Offset MPI_Fint MPI_Comm MPI_Datatyp
 
 /// What is not a number, or says which library this is.
 const NOT_COMPARED: &str = "MPI_VERSION MPI_SUBVERSION MPI_INCLUDED MPI_DUP_FN MPI_COMM_DUP_FN \
-    MPI_TYPE_DUP_FN MPI_WIN_DUP_FN";
+    MPI_TYPE_DUP_FN MPI_WIN_DUP_FN MPIO_USES_MPI_REQUEST";
 
 /// Names in MPICH's header that MPI 4.1 does not have.
 const NOT_STANDARD: &str = "MPI_AINT_FMT_DEC_SPEC MPI_AINT_FMT_HEX_SPEC MPI_FILE_DEFINED \
@@ -132,9 +132,6 @@ fn no_standard_name_of_mpich_s_is_lacking() {
     let is_private = |name: &str| name.ends_with("_T") || name.ends_with("_INVALID");
     lacking.retain(|name| name.starts_with("MPI_") && !is_private(name));
     lacking.append(&mut (&mpich.functions() - &ours.functions()));
-    let is_of_mpi_5 =
-        |name: &str| ["_Abi_", "_toint", "_fromint"].iter().any(|it| name.contains(it));
-    lacking.retain(|name| !is_of_mpi_5(name));
     assert_eq!(lacking, BTreeSet::new());
 }
 
@@ -163,9 +160,9 @@ fn the_library_exports_what_the_header_declares() {
     let header = Header::ours();
     let mut declared = header.functions();
     declared.extend(header.constants().into_iter().filter(|name| is_variable(name)));
-    declared.insert("MPIR_Dup_fn".into());
     let mut exported = words(&listed);
-    exported.retain(|name| !name.starts_with("MPII_") && !name.starts_with("MPIX_"));
+    let is_of_c = |name: &str| is_variable(name) || name.to_uppercase() != name;
+    exported.retain(|name| name.trim_start_matches('P').starts_with("MPI_") && is_of_c(name));
     assert_eq!(&exported ^ &declared, BTreeSet::new());
     assert!(succeed(command("readelf").arg("-d").arg(library)).contains("soname: [libmpi.so.12]"));
 }

@@ -114,25 +114,3 @@ fn a_program_linked_to_mpich_s_cxx_bindings_loads() {
     let ours = PREFIX.join("lib/oxmpi-aliases/../libmpi.so.12");
     assert!(loaded.contains(&format!("calling init: {}", ours.display())));
 }
-
-/// As Python loads mpi4py. Our library is preloaded, so it gets the module's `MPI_Init`.
-#[test]
-fn a_module_built_for_open_mpi_is_refused_by_name_and_one_for_mpich_runs() {
-    let (host, text) = (scratch("module-host"), scratch("module-host.c"));
-    let loader = "#include <dlfcn.h>
-        int main(int argc, char **argv) {
-            return ((int (*)(int, char **))dlsym(dlopen(argv[1], RTLD_NOW), \"main\"))(1, argv);
-        }";
-    fs::write(&text, loader).unwrap();
-    succeed(command("cc").arg(text).arg("-o").arg(&host).arg("-ldl"));
-    let job = |compiler| {
-        let module = scratch(&format!("{compiler}.so"));
-        let mut build = command(compiler);
-        succeed(build.args(["-shared", "-fPIC", "-o"]).arg(&module).arg(source("cmake/sum.cpp")));
-        output(mpirun(&PREFIX, 2, &host).arg(module))
-    };
-    assert_eq!(job("mpicxx.mpich").stdout, b"sum ok\n");
-    let refused = job("mpicxx.openmpi");
-    let errors = String::from_utf8_lossy(&refused.stderr);
-    assert!(!refused.status.success() && errors.contains("built for Open MPI"), "{errors}");
-}

@@ -2,7 +2,9 @@
 
 mod abi;
 mod diagnosis;
+mod fortran;
 mod installation;
+mod interfaces;
 mod jobs;
 mod programs;
 mod support;
