@@ -47,8 +47,8 @@ class Builder:
     def prepare(self) -> None:
         """Builds the code that all tests share."""
         (self.output / "include").mkdir(parents=True, exist_ok=True)
-        for header in ("include/mpitestconf.h", "dtpoolsconf.h"):
-            (self.output / header).touch()
+        (self.source / "include/mpitestconf.h").touch()
+        (self.output / "dtpoolsconf.h").touch()
         names = ("mtest", "mtest_common", "dtypes")
         shared = [self.source / f"util/{name}.c" for name in names]
         shared += self.source.glob("dtpools/src/*.c")

@@ -98,14 +98,17 @@ fn scalar(role: Role, is_f08: bool) -> String {
 
 fn argument(procedure: &Procedure, parameter: &Parameter, is_f08: bool) -> String {
     let &Parameter { name, role, direction, .. } = parameter;
+    // An address is an integer or a `c_ptr`. Beside `MPI_IN_PLACE`, programs give anything for what is ignored.
+    let may_be_ignored = procedure.arguments().any(|it| it.name == "sendbuf")
+        && (parameter.is_array() || role == Role::Handle("Datatype"));
+    let is_unchecked = matches!(role, Role::Buffer | Role::Pointer) || may_be_ignored;
     match role {
         Role::Buffer if is_f08 => {
             let intent = if direction == Direction::In { ", intent(in)" } else { "" };
             let asynchronous = if procedure.keeps_buffers() { ", asynchronous" } else { "" };
             return format!("      type(*), dimension(..){intent}{asynchronous} :: {name}\n");
         }
-        // An address is an integer or a `c_ptr`, as the program likes.
-        Role::Buffer | Role::Pointer if !is_f08 => {
+        _ if is_unchecked && !is_f08 => {
             let directives = [
                 "GCC$ ATTRIBUTES NO_ARG_CHECK ::",
                 "DEC$ ATTRIBUTES NO_ARG_CHECK ::",
