@@ -16,7 +16,7 @@ help: ## Show this list
 
 demo: ## Install what is missing, build, and run a job and a short benchmark
 	scripts/packages build
-	scripts/install $(DEMO)
+	scripts/install --one-library $(DEMO)
 	$(CARGO) build --release -p oxmpi --example pi
 	$(DEMO)/bin/mpirun -n 4 "$${CARGO_TARGET_DIR:-target}/release/examples/pi"
 	$(DEMO)/bin/mpirun -n 2 $(DEMO)/bin/oxmpi-bench latency --max-size 64K
@@ -34,7 +34,7 @@ test: ## Install what is missing, and run every test
 
 instructions: ## Check that a small message stays within its budget of instructions
 	scripts/packages build test
-	scripts/install --no-tools --features '' target/bench
+	scripts/install --no-tools --one-library --features '' target/bench
 	scripts/instructions target/bench
 
 lint: ## Check formatting, lints, rustdoc and scripts

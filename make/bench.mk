@@ -4,7 +4,7 @@
 ROUNDS ?= 5
 
 bench: ## Install other MPIs, measure, and redraw docs/performance.md (PARTS=..., ROUNDS=N)
-	scripts/install --no-tools --features '' target/bench
+	scripts/install --no-tools --one-library --features '' target/bench
 	cargo build --release -p oxmpi-bench --example cases
 	python3 -B bench/compare --prefix target/bench --rounds $(ROUNDS) $(BENCH_FLAGS) \
 		--rust-cases $(or $(CARGO_TARGET_DIR),target)/release/examples/cases $(PARTS)
