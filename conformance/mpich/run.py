@@ -141,10 +141,10 @@ def main() -> int:
 
     folders = {folder: marks for folder, *marks in rows(HERE / "folders.txt")}
     tests: dict[str, list[Job]] = {}
-    for folder in folders:
+    for folder, marks in folders.items():
         for job in jobs_in(options.source, folder):
             tests.setdefault(job.test, []).append(job)
-            if "transports" in folders[folder] and job.ranks > 1:
+            if "transports" in marks and job.ranks > 1:
                 over_tcp = replace(job, environment=(*job.environment, ("OXMPI_BTL", "tcp")))
                 tests[job.test] += [over_tcp, replace(job, is_on_two_nodes=True)]
 
