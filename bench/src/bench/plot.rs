@@ -101,7 +101,7 @@ pub fn svg(runs: &[Series]) -> Result<String> {
         let (low, high) = bounds(figures.filter(|&it| it > 0.0).map(f64::log10));
         let [low, high] =
             [low.floor(), high.floor() + 1.0].map(|it| 10_f64.powf(it.clamp(-30.0, 30.0)));
-        lines(&area, runs, (low..high).log_scale(), low)?;
+        lines(&area, runs, (low..high).log_scale(), f64::MIN_POSITIVE)?;
     }
     canvas.present()?;
     drop((area, canvas));

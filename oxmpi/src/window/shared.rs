@@ -32,7 +32,7 @@ use crate::{Communicator, Element, Error, ErrorKind, Result};
 /// # let universe = oxmpi::init()?;
 /// # let mut table = universe.alone().shared_window::<u8>(1)?;
 /// let all = table.read()?;
-/// table.write()?[0] = all[0];
+/// table.write()?.copy_from_slice(all);
 /// # Ok::<(), oxmpi::Error>(())
 /// ```
 ///
