@@ -41,6 +41,9 @@ const OPEN_MPI_GUARD: (&str, &str) = (
     "this program was built for Open MPI, and has not loaded oxmpi in its place",
 );
 
+/// With all our libraries loaded, mpi4py's wheel would pick its build for Open MPI, which has less of MPI.
+const MPI4PY_BUILD: (&str, &str) = ("MPI4PY_MPIABI", "mpich");
+
 /// A binary interface.
 #[derive(Clone, Copy, PartialEq)]
 enum Interface {
@@ -109,6 +112,9 @@ impl Library {
             let names =
                 names.iter().filter(|name| interface.is_none() || Interface::of(name) == interface);
             prepend(variables, PRELOAD, names.map(|name| folder.join(name).into()));
+            if interface.is_none() {
+                variables.entry(MPI4PY_BUILD.0.into()).or_insert(MPI4PY_BUILD.1.into());
+            }
             // It objects to any library before its own, though an alias has no symbols.
             prepend(variables, "ASAN_OPTIONS", ["verify_asan_link_order=0".into()]);
         }

@@ -89,7 +89,6 @@ variables! {
     ARGV_NULL: u8 = "mpi_fortran_argv_null_";
     ARGVS_NULL: u8 = "mpi_fortran_argvs_null_";
     // Datatypes that the library lacks. A call that is given one fails.
-    SHORT_FLOAT: [u64; 64] = "ompi_mpi_short_float";
     SHORT_COMPLEX: [u64; 64] = "ompi_mpi_c_short_float_complex";
     CXX_SHORT_COMPLEX: [u64; 64] = "ompi_mpi_cxx_sfltcplex";
     LONG_COMPLEX: [u64; 64] = "ompi_mpi_ldblcplex";

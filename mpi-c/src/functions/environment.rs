@@ -98,8 +98,10 @@ pub fn is_thread_main(flag: Out<c_int>) -> Result {
 }
 
 pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {
-    version.set(MPI_VERSION);
-    subversion.give(MPI_SUBVERSION)
+    // Open MPI's header says 3.1.
+    let (major, minor) = (MPI_VERSION, MPI_SUBVERSION).max((4, 1));
+    version.set(major);
+    subversion.give(minor)
 }
 
 pub fn get_library_version(version: OutText, length: Out<c_int>) -> Result {

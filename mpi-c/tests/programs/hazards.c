@@ -134,6 +134,13 @@ static void order(void) {
     }
 }
 
+#if MPI_VERSION < 4
+/* Without large counts, the same bytes go as words. */
+#define MPI_Send_c(words, bytes, byte, ...) MPI_Send(words, (bytes) / sizeof(long), MPI_LONG, __VA_ARGS__)
+#define MPI_Recv_c(words, bytes, byte, ...) MPI_Recv(words, (bytes) / sizeof(long), MPI_LONG, __VA_ARGS__)
+#define MPI_Get_count_c MPI_Get_elements_x
+#endif
+
 /* At full size, a count of bytes that 32 bits cannot hold. */
 static void huge(void) {
     MPI_Count bytes = scaled(1 << 24, 1L << 32) + 4096, received;
