@@ -50,6 +50,8 @@ struct Member {
 pub struct Verdict {
     pub status: u8,
     pub message: Option<String>,
+    /// The rank whose exit status it is, which may have printed why.
+    pub exited: Option<u32>,
     evidence: Evidence,
 }
 
@@ -152,7 +154,12 @@ impl Roster {
         let is_killing = self.stage == Stage::Ending && self.verdict.is_some();
         // Our signals cannot have caused this, so it replaces a lost peer at any stage.
         self.verdict.take_if(|verdict| verdict.evidence == Evidence::LostPeer);
-        self.verdict.get_or_insert(Verdict { status, message, evidence: Evidence::Cause });
+        self.verdict.get_or_insert(Verdict {
+            status,
+            message,
+            exited: None,
+            evidence: Evidence::Cause,
+        });
         if !is_killing {
             self.order_end(Some(libc::SIGTERM), GRACE);
         }
@@ -162,7 +169,12 @@ impl Roster {
     pub fn interrupt(&mut self, signal: c_int, whom: &str, grace: Duration) {
         let message = Some(format!("ended the job because {whom} got {}", signals::name(signal)));
         let status = signals::status(signal);
-        self.verdict.get_or_insert(Verdict { status, message, evidence: Evidence::Cause });
+        self.verdict.get_or_insert(Verdict {
+            status,
+            message,
+            exited: None,
+            evidence: Evidence::Cause,
+        });
         if self.stage != Stage::Ending || grace.is_zero() {
             self.order_end(Some(signal), grace);
         }
@@ -254,18 +266,18 @@ impl Roster {
         self.living -= 1;
         match (member.phase, exit) {
             _ if member.has_said_why => {}
-            (Phase::Initialized, Exit::Status(status)) => {
-                self.blame(rank, &format!(" {exit} without calling MPI_Finalize"), status.max(1));
+            (Phase::Initialized, Exit::Status(0)) => {
+                self.blame(rank, &format!(" {exit} without calling MPI_Finalize"), 1);
             }
             (_, Exit::Status(0)) => self.left(rank),
             (Phase::Finalized, _) if self.uninitialized == 0 => {
-                let verdict = self.against(rank, &format!(" {exit}"), exit.status());
+                let verdict = self.against_exit(rank, exit);
                 if self.stage == Stage::Running {
                     self.verdict.get_or_insert(verdict);
                 }
                 self.left(rank);
             }
-            _ => self.blame(rank, &format!(" {exit}"), exit.status()),
+            _ => self.fail(self.against_exit(rank, exit)),
         }
     }
 
@@ -287,7 +299,12 @@ impl Roster {
 
     fn against(&self, rank: u32, what: &str, status: u8) -> Verdict {
         let message = Some(format!("rank {rank} on {}{what}", self.host_of(rank)));
-        Verdict { status, message, evidence: Evidence::Cause }
+        Verdict { status, message, exited: None, evidence: Evidence::Cause }
+    }
+
+    fn against_exit(&self, rank: u32, exit: Exit) -> Verdict {
+        let exited = matches!(exit, Exit::Status(_)).then_some(rank);
+        Verdict { exited, ..self.against(rank, &format!(" {exit}"), exit.status()) }
     }
 
     fn blame(&mut self, rank: u32, what: &str, status: u8) {

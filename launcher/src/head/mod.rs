@@ -2,6 +2,7 @@
 
 mod exit_codes;
 mod input;
+mod last_errors;
 mod output;
 mod screen;
 mod store;
@@ -16,6 +17,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use self::exit_codes::ExitCodes;
 use self::input::Input;
+use self::last_errors::LastErrors;
 use self::output::Output;
 use self::store::Store;
 use crate::cli::{self, Options};
@@ -62,6 +64,7 @@ struct Head {
     diagnosis: Diagnosis,
     input: Input,
     output: Output,
+    last_errors: LastErrors,
     /// Bytes for which each node has had no credit.
     owed: BTreeMap<(u32, Flow), usize>,
     timeout: Duration,
@@ -103,6 +106,7 @@ pub fn run(name: &'static str, options: &Options, mut plan: Plan) -> Result<u8> 
         exit_codes: options.print_exit_codes.then(|| ExitCodes::new(size)),
         diagnosis,
         owed: BTreeMap::new(),
+        last_errors: LastErrors::default(),
         timeout,
         time_limit: now.checked_add(timeout).filter(|_| !timeout.is_zero()),
         is_out_of_time: false,
@@ -286,7 +290,12 @@ impl Head {
             *self.owed.entry((self.roster.node_of(rank), flow)).or_default() += bytes;
         }
         match event {
-            RankEvent::Output(stream, bytes) => self.output.push(rank, stream, bytes.into_vec()),
+            RankEvent::Output(stream, bytes) => {
+                if stream == Stream::Err {
+                    self.last_errors.push(rank, &bytes);
+                }
+                self.output.push(rank, stream, bytes.into_vec());
+            }
             RankEvent::Initialized => self.roster.initialized(rank),
             RankEvent::Finalized => self.roster.finalized(rank),
             RankEvent::Disconnected => self.roster.disconnected(rank),
@@ -406,7 +415,9 @@ impl Head {
     fn print_verdict(&mut self) -> bool {
         self.check_writer();
         let Some(verdict) = self.roster.verdict().cloned() else { return false };
-        self.roster.messages.extend(verdict.message);
+        let error = verdict.exited.and_then(|rank| self.last_errors.of(rank));
+        let error = error.map(|error| format!(": {error}")).unwrap_or_default();
+        self.roster.messages.extend(verdict.message.map(|message| message + &error));
         true
     }
 
