@@ -94,8 +94,15 @@ fn export(procedure: &Procedure, form: Form, symbols: &[String]) -> String {
     };
     let buffers =
         procedure.arguments().filter(|it| it.role == Role::Buffer && form == Form::Descriptors);
-    let call = match String::from_iter(buffers.map(|it| section(procedure, it))) {
+    let buffers = Vec::from_iter(buffers);
+    let call = match String::from_iter(buffers.iter().map(|it| section(procedure, it))) {
         sections if sections.is_empty() => call,
+        sections if buffers.iter().any(|it| is_copy_kept(procedure, it)) => {
+            let all = String::from_iter(buffers.iter().map(|it| format!("&mut {}, ", it.name)));
+            let kept =
+                format!("let code = {call}; keep_copies({c_name:?}, code, [{all}], request)");
+            format!("with_sections({c_name:?}, || {{ {sections} {kept} }})")
+        }
         sections => format!("with_sections({c_name:?}, || {{ {sections} Ok({call}) }})"),
     };
     let (result, body) = match procedure.signature.result {
@@ -118,11 +125,20 @@ fn export(procedure: &Procedure, form: Form, symbols: &[String]) -> String {
     format!("procedure!([{symbols}] ({list}) -> {result} {{ {body} }});\n")
 }
 
+/// Whether the buffer is a nonblocking or persistent collective's, and no one datatype describes it.
+fn is_copy_kept(procedure: &Procedure, buffer: &Parameter) -> bool {
+    procedure.module == "collectives"
+        && procedure.keeps_buffers()
+        && procedure.elements_of(buffer).is_none()
+}
+
 /// The statement that turns a descriptor into a `Section`.
 fn section(procedure: &Procedure, buffer: &Parameter) -> String {
     let (name, is_written) = (buffer.name, buffer.is_written());
     let made = match procedure.elements_of(buffer) {
-        _ if !procedure.keeps_buffers() => format!("Section::copied({name}, {is_written})"),
+        _ if !procedure.keeps_buffers() || is_copy_kept(procedure, buffer) => {
+            format!("Section::copied({name}, {is_written})")
+        }
         _ if procedure.name.ends_with("_end") || procedure.name == "Get_address" => {
             format!("Section::first({name})")
         }

@@ -29,7 +29,7 @@ pub struct Procedure<'a> {
     /// Whether it is a large-count form, which only `mpi_f08` has.
     pub is_large: bool,
     pub is_missing: bool,
-    module: &'a str,
+    pub module: &'a str,
 }
 
 pub fn all(chapters: &[Chapter]) -> Vec<Procedure<'_>> {

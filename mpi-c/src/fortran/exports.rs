@@ -14,7 +14,7 @@ use super::arguments::{self, *};
 use super::attributes::*;
 use super::callbacks::*;
 use super::predefined::*;
-use super::section::{Section, with_sections};
+use super::section::{Section, keep_copies, with_sections};
 use super::short_addresses::*;
 use crate::abi::*;
 use crate::exports::*;

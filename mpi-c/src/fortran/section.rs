@@ -1,17 +1,23 @@
 //! The buffers of `mpi_f08`, which may be array sections (MPI 4.1, section 19.1.12).
 //!
-//! A blocking call gets a contiguous copy of one. A nonblocking call gets a datatype that describes it.
+//! A blocking call gets a contiguous copy of one. A nonblocking call gets a datatype that describes it or,
+//! where no one datatype describes the buffer, a copy that its request keeps.
 
 #![allow(dead_code, reason = "Open MPI's bindings have no descriptors")]
 
 use std::ffi::c_int;
+use std::future::poll_fn;
+use std::sync::Arc;
 
+use oxmpi_core::{Progress, Request};
 use oxmpi_datatype::Datatype;
 
-use super::arguments::{Address, SendBuffer, choice};
+use super::arguments::{Address, SendBuffer, choice, handle};
 use crate::abi::*;
 use crate::boundary::{self, Owner, Result, fail};
+use crate::functions::requests;
 use crate::objects::datatype::{self, DERIVED, TypeObject};
+use crate::objects::process;
 
 /// gfortran's descriptor of an array, since version 8. Its dimensions follow it.
 #[repr(C)]
@@ -90,9 +96,67 @@ impl Shape {
     }
 }
 
+/// The elements of a section side by side. The section is valid for as long as its call is active.
+struct Contiguous {
+    first: *mut u8,
+    shape: Shape,
+    /// For an output, a second half keeps what was read.
+    bytes: *mut [u128],
+    is_written: bool,
+}
+
+impl Contiguous {
+    fn new(first: *mut u8, shape: Shape, is_written: bool) -> Self {
+        let words = (shape.elements() * shape.element_len).div_ceil(size_of::<u128>())
+            << u8::from(is_written);
+        Self { first, shape, bytes: Box::into_raw(vec![0; words].into()), is_written }
+    }
+
+    /// The addresses of each element in the section and in the copy.
+    fn pairs(&self) -> impl Iterator<Item = (*mut u8, *mut u8)> {
+        let own =
+            (0..).map(|index| self.bytes.cast::<u8>().wrapping_add(index * self.shape.element_len));
+        self.shape.offsets().map(|offset| self.first.wrapping_offset(offset)).zip(own)
+    }
+
+    fn half(&self) -> usize {
+        self.bytes.len() * size_of::<u128>() / 2
+    }
+
+    fn read(&self) {
+        let start = self.bytes.cast::<u8>();
+        // SAFETY: both have each element, and an output's copy has two halves.
+        unsafe {
+            self.pairs().for_each(|(its, own)| own.copy_from(its, self.shape.element_len));
+            if self.is_written {
+                start.add(self.half()).copy_from(start, self.half());
+            }
+        }
+    }
+
+    /// Only bytes that have changed, since the rest of the section may be in other hands.
+    fn write_back(&self) {
+        let (len, half) = (self.shape.element_len, self.half());
+        for (its, own) in self.pairs().take_while(|_| self.is_written) {
+            // SAFETY: all three have this element, and the section is an output.
+            unsafe {
+                let changed = (0..len).filter(|&byte| *own.add(byte) != *own.add(half + byte));
+                changed.for_each(|byte| *its.add(byte) = *own.add(byte));
+            }
+        }
+    }
+}
+
+impl Drop for Contiguous {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box.
+        drop(unsafe { Box::from_raw(self.bytes) });
+    }
+}
+
 enum Substitute {
     None,
-    Copy { shape: Shape, bytes: Vec<u128>, is_written: bool },
+    Copy(Contiguous),
     Datatype(MPI_Datatype),
 }
 
@@ -140,19 +204,9 @@ impl Section {
         // SAFETY: see the module.
         let (mut section, shape) = unsafe { (Self::first(descriptor), Self::shape(descriptor)) };
         if let Some(shape) = shape {
-            let len = shape.element_len;
-            let mut bytes = vec![0; (shape.elements() * len).div_ceil(size_of::<u128>())];
-            for (index, offset) in shape.offsets().enumerate() {
-                // SAFETY: both have this element.
-                unsafe {
-                    bytes
-                        .as_mut_ptr()
-                        .cast::<u8>()
-                        .add(index * len)
-                        .copy_from(section.first.offset(offset), len)
-                };
-            }
-            section.substitute = Substitute::Copy { shape, bytes, is_written };
+            let copy = Contiguous::new(section.first, shape, is_written);
+            copy.read();
+            section.substitute = Substitute::Copy(copy);
         }
         section
     }
@@ -189,7 +243,7 @@ impl Section {
     #[inline]
     pub fn start(&mut self) -> *mut u8 {
         match &mut self.substitute {
-            Substitute::Copy { bytes, .. } => bytes.as_mut_ptr().cast(),
+            Substitute::Copy(copy) => copy.bytes.cast(),
             _ => self.first,
         }
     }
@@ -215,17 +269,7 @@ impl Drop for Section {
     #[inline]
     fn drop(&mut self) {
         match &self.substitute {
-            Substitute::Copy { shape, bytes, is_written: true } => {
-                let len = shape.element_len;
-                for (index, offset) in shape.offsets().enumerate() {
-                    // SAFETY: both have this element, and the array is an output.
-                    unsafe {
-                        self.first
-                            .offset(offset)
-                            .copy_from(bytes.as_ptr().cast::<u8>().add(index * len), len)
-                    };
-                }
-            }
+            Substitute::Copy(copy) => copy.write_back(),
             // A request keeps what it needs of it.
             &Substitute::Datatype(described) => drop(DERIVED.remove(described)),
             _ => {}
@@ -237,4 +281,70 @@ impl Drop for Section {
 #[inline(always)]
 pub fn with_sections(function: &'static str, call: impl FnOnce() -> Result<c_int>) -> c_int {
     call().unwrap_or_else(|it| boundary::raise(function, Some(Owner::Comm(MPI_COMM_NULL)), it))
+}
+
+/// The copies that a collective's request uses, and that request if it is persistent.
+struct Staged {
+    progress: &'static Progress,
+    copies: Vec<Contiguous>,
+    persistent: Option<Request>,
+}
+
+impl Staged {
+    /// A request that ends after `run`, with its results in the sections.
+    fn follow(self: Arc<Self>, function: &'static str, run: Request) -> Request {
+        let progress = self.progress;
+        let task = async move {
+            let completion = poll_fn(|context| progress.poll_request(run, context)).await;
+            self.copies.iter().for_each(Contiguous::write_back);
+            completion
+        };
+        // SAFETY: it only copies bytes.
+        unsafe { progress.spawn_with_status(function, task) }
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // It fails only for a stale request, and nobody else has this one.
+        let _ = self.persistent.map(|request| self.progress.free(request));
+    }
+}
+
+/// Gives the copies among `sections` to the `request` that a collective has made, if its `code` is success.
+#[inline]
+pub unsafe fn keep_copies<const N: usize>(
+    function: &'static str,
+    code: c_int,
+    sections: [&mut Section; N],
+    request: Address,
+) -> Result<c_int> {
+    let take = |it: &mut Section| match std::mem::replace(&mut it.substitute, Substitute::None) {
+        Substitute::Copy(copy) => Some(copy),
+        _ => None,
+    };
+    let copies = Vec::from_iter(sections.into_iter().filter_map(take));
+    if code != MPI_SUCCESS || copies.is_empty() {
+        return Ok(code);
+    }
+    let progress: &Progress = &process::running()?.progress;
+    // SAFETY: see the module.
+    let inner = requests::resolve(unsafe { handle(request) })?;
+    let persistent = progress.is_persistent(inner).then_some(inner);
+    #[allow(clippy::arc_with_non_send_sync, reason = "the engine moves it between threads")]
+    let staged = Arc::new(Staged { progress, copies, persistent });
+    let outer = match persistent {
+        None => staged.follow(function, inner),
+        // SAFETY: it only copies bytes and calls the engine.
+        Some(_) => unsafe {
+            progress.persistent(move || {
+                staged.copies.iter().for_each(Contiguous::read);
+                progress.start_request(inner)?;
+                Ok(staged.clone().follow(function, inner))
+            })
+        },
+    };
+    // SAFETY: see the module.
+    unsafe { request.cast::<MPI_Fint>().write(requests::handle(outer).to_fortran()) };
+    Ok(code)
 }

@@ -7,11 +7,11 @@ use std::path::Path;
 use crate::support::{PREFIX, command, mpirun, scratch, source, succeed};
 
 /// The program itself checks that the library is ours.
-fn every_binding_runs(compiler: &Path) {
+fn every_binding_runs(compiler: &Path, library: &str) {
     let folder = scratch(&format!("fortran-{}", compiler.file_name().unwrap().display()));
     fs::create_dir_all(&folder).unwrap();
     for binding in ["-DHEADER", "-DMODULE", "-DF08"] {
-        let flags = ["-O1", "-w", "-fallow-argument-mismatch", binding];
+        let flags = ["-O1", "-w", "-fallow-argument-mismatch", binding, library];
         succeed(command(compiler).current_dir(&folder).args(flags).arg(source("bindings.F90")));
         let mut job = mpirun(&PREFIX, 3, &folder.join("a.out"));
         assert_eq!(succeed(job.env("LD_BIND_NOW", "1")), "bindings ok\n", "{binding}");
@@ -20,17 +20,17 @@ fn every_binding_runs(compiler: &Path) {
 
 #[test]
 fn programs_built_with_our_wrapper_run() {
-    every_binding_runs(&PREFIX.join("bin/mpifort"));
+    every_binding_runs(&PREFIX.join("bin/mpifort"), "-DOXMPI");
 }
 
 #[test]
 fn programs_built_for_mpich_run_unchanged() {
-    every_binding_runs("mpifort.mpich".as_ref());
+    every_binding_runs("mpifort.mpich".as_ref(), "-DMPICH");
 }
 
 #[test]
 fn programs_built_for_open_mpi_run_unchanged() {
-    every_binding_runs("mpifort.openmpi".as_ref());
+    every_binding_runs("mpifort.openmpi".as_ref(), "-DOPEN_MPI");
 }
 
 /// The values of the `names` in the `mpif.h` of `compiler`, from a program in fixed form.

@@ -1,4 +1,5 @@
 ! What differs between Fortran and C. It uses mpif.h, or with -DMODULE the module mpi, or with -DF08 mpi_f08.
+! It takes three ranks, and -DOPEN_MPI for Open MPI's modules, which take fewer sections.
 #if defined F08
 #define USE_MPI use mpi_f08
 #define INCLUDE_MPI
@@ -158,6 +159,7 @@ contains
 
   subroutine sections_move_only_their_elements
     integer, asynchronous :: grid(4, 6), copy(4, 6)
+    integer :: run
     HANDLE(MPI_Request) :: request
     grid = 1
     call MPI_Allreduce(MPI_IN_PLACE, grid(2, :), 6, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, e)
@@ -168,6 +170,24 @@ contains
     call MPI_Send([1, 2, 3, 4, 5], 5, MPI_INTEGER, right, 0, MPI_COMM_WORLD, e)
     call MPI_Wait(request, MPI_STATUS_IGNORE, e)
     CHECK(all(copy(3, 2::2) == [1, 3, 5]) .and. all(copy(1, 2::2) == [2, 4, 0]) .and. sum(copy) == 15)
+#if defined F08 && !defined OPEN_MPI
+    copy = 0
+    call MPI_Iallreduce(grid(2, :), copy(4, 6:1:-1), 6, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request, e)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, e)
+    CHECK(all(copy(4, :) == ranks * ranks) .and. sum(copy(:3, :)) == 0)
+    call MPI_Iallreduce(MPI_IN_PLACE, copy(4, :), 3, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request, e)
+    copy(4, 6) = -1
+    call MPI_Wait(request, MPI_STATUS_IGNORE, e)
+    CHECK(all(copy(4, :) == [27, 27, 27, 9, 9, -1]))
+    call MPI_Allgather_init(grid(1, ::3), 2, MPI_INTEGER, copy(1, :), 2, MPI_INTEGER, MPI_COMM_WORLD, MPI_INFO_NULL, request, e)
+    do run = 1, 2
+      grid(1, ::3) = [rank, run]
+      call MPI_Start(request, e)
+      call MPI_Wait(request, MPI_STATUS_IGNORE, e)
+      CHECK(all(copy(1, :) == [0, run, 1, run, 2, run]) .and. sum(copy(2:3, :)) == 0)
+    end do
+    call MPI_Request_free(request, e)
+#endif
   end subroutine
 end module
 

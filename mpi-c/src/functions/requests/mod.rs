@@ -23,7 +23,7 @@ pub fn handle(request: Request) -> MPI_Request {
 }
 
 #[inline(always)]
-fn resolve(handle: MPI_Request) -> Result<Request> {
+pub fn resolve(handle: MPI_Request) -> Result<Request> {
     handle.payload().map(Request::from_bits).ok_or_else(|| Failure::bad_handle(handle))
 }
 
