@@ -2,15 +2,17 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// The result of an MPI call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in a line that names the cause.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error(Box<(ErrorKind, String)>);
 
 /// The kinds of [`Error`], which follow MPI's error classes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A buffer is missing, overlaps another, or has no room.

@@ -49,7 +49,7 @@ impl ProcessIdentity {
 
 /// Another rank's process, whose memory this one can reach.
 #[derive(Clone, Copy)]
-pub struct Process(i32);
+pub struct Process(pub i32);
 
 /// `process_vm_readv` or `process_vm_writev`.
 type Call =

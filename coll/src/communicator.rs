@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use oxmpi_base::{Group, context};
 use oxmpi_progress::Progress;
+use oxmpi_progress::host::HostOwned;
 
 use crate::nodes::Nodes;
 use crate::workspace::Workspace;
@@ -21,7 +22,7 @@ pub struct Communicator {
     rank: usize,
     peers: Group,
     local: Option<Box<Self>>,
-    sequence: AtomicU32,
+    sequence: HostOwned<AtomicU32>,
     /// Worked out on first use.
     nodes: OnceLock<Option<Box<Nodes>>>,
     neighborhood: Option<Arc<Neighborhood>>,
@@ -56,7 +57,7 @@ impl Communicator {
             rank,
             peers: group,
             local: None,
-            sequence: AtomicU32::new(0),
+            sequence: HostOwned::default(),
             nodes: OnceLock::new(),
             neighborhood: None,
         }
@@ -165,6 +166,11 @@ impl Communicator {
         let sequence = self.sequence.load(Relaxed);
         self.sequence.store(sequence.wrapping_add(1), Relaxed);
         sequence as i32 & LAST_SEQUENCE
+    }
+
+    /// The counts of calls on it and on its local side, which are one in an intracommunicator.
+    pub fn counters(&self) -> [&HostOwned<AtomicU32>; 2] {
+        [&self.sequence, &self.local().unwrap_or(self).sequence]
     }
 
     /// The sequence number that the next collective will get.

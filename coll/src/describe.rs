@@ -8,13 +8,18 @@ use oxmpi_datatype::Op;
 use crate::signature::{ElementType, Kind, LARGE_SIZE, NAMED_ROOTS, Signature, Size};
 
 /// Gives the names of the program's types that have this one's name digest.
-type Lookup = fn(ElementType) -> Vec<&'static str>;
+type Lookup = fn(ElementType) -> Vec<String>;
 
 static LOOKUP: OnceLock<Lookup> = OnceLock::new();
 
 /// Lets errors name the element types of a typed interface. The first `lookup` in a process holds.
 pub fn set_element_names(lookup: Lookup) {
     LOOKUP.get_or_init(|| lookup);
+}
+
+/// What the lookup gives, if there is one.
+pub fn element_names(element: ElementType) -> Vec<String> {
+    LOOKUP.get().map(|lookup| lookup(element)).unwrap_or_default()
 }
 
 /// Says what call a signature stands for, as in "reduce (MPI_SUM) of 8 bytes to root 2".
@@ -50,8 +55,8 @@ pub fn describe_both(signatures: [u64; 2]) -> [String; 2] {
 }
 
 fn element_name(element: ElementType) -> String {
-    match LOOKUP.get().map(|lookup| lookup(element)) {
-        Some(names) if !names.is_empty() => names.join(" or "),
+    match element_names(element) {
+        names if !names.is_empty() => names.join(" or "),
         _ => "a type that this program does not define".into(),
     }
 }

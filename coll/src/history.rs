@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use oxmpi_pml::Label;
+use oxmpi_progress::host::HostOwned;
 
 use crate::signature::Signature;
 
@@ -13,14 +14,22 @@ const EMPTY_SLOTS: usize = 32;
 /// The signatures of this rank's last few hundred calls.
 #[derive(Default)]
 pub struct History {
-    calls: Slots<SLOTS>,
-    /// Calls of no bytes have no number, so they are filed by communicator and kind.
-    empty_calls: Slots<EMPTY_SLOTS>,
+    /// What a guest records too.
+    pub calls: HostOwned<Calls>,
     /// The keys of the calls that have failed with a mismatch.
     failed: Mutex<Vec<u64>>,
 }
 
+#[derive(Default)]
+#[repr(C)]
+pub struct Calls {
+    numbered: Slots<SLOTS>,
+    /// Calls of no bytes have no number, so they are filed by communicator and kind.
+    empty: Slots<EMPTY_SLOTS>,
+}
+
 /// Each is a signature, and that XOR its key, so that two threads' halves never pass for a pair.
+#[repr(transparent)]
 struct Slots<const N: usize>([[AtomicU64; 2]; N]);
 
 impl<const N: usize> Default for Slots<N> {
@@ -52,22 +61,22 @@ impl History {
     /// Notes the call that is starting.
     #[inline(always)]
     pub fn remember(&self, call: Label) {
-        self.calls.store(call);
+        self.calls.numbered.store(call);
     }
 
     /// The signature that this rank gave the call that `step` belongs to.
     pub fn recall(&self, step: Label) -> Option<u64> {
-        self.calls.load(step)
+        self.calls.numbered.load(step)
     }
 
     #[inline(never)]
     pub(crate) fn remember_empty(&self, context: u64, signature: Signature) {
-        self.empty_calls.store(by_kind(context, signature));
+        self.calls.empty.store(by_kind(context, signature));
     }
 
     /// The signature of this rank's last call of no bytes with the kind and communicator of `step`.
     pub fn recall_empty(&self, step: Label) -> Option<u64> {
-        self.empty_calls.load(by_kind(step.context, Signature(step.signature)))
+        self.calls.empty.load(by_kind(step.context, Signature(step.signature)))
     }
 
     /// Notes that the call which `step` belongs to has failed with a mismatch.

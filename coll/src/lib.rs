@@ -33,7 +33,7 @@ mod workspace;
 
 pub use call::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
 pub use communicator::{Communicator, Neighborhood};
-pub use describe::{describe, describe_both, set_element_names};
+pub use describe::{describe, describe_both, element_names, set_element_names};
 pub use entry::{
     block_on, call_number, persistent, reduce_local, reserve_persistent_tag, run, run_split, start,
 };
@@ -43,3 +43,9 @@ pub use owned::Owner;
 pub use role::Role;
 pub use signature::{CREATION, ElementType};
 pub use workspace::{Options, Workspace};
+
+/// Its part of the [fingerprint](oxmpi_btl::fingerprint) of a build.
+pub const FINGERPRINT: u64 = oxmpi_btl::fingerprint(
+    0,
+    &[include_bytes!("history.rs"), include_bytes!("signature.rs"), include_bytes!("table.rs")],
+);

@@ -160,7 +160,7 @@ impl Field {
 
 /// The element type of a call from a typed interface. Ranks that state different ones disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ElementType(u64);
+pub struct ElementType(pub u64);
 
 impl ElementType {
     /// Agrees with any. C states none, since its ranks may describe the same data differently.

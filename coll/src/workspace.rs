@@ -25,7 +25,8 @@ pub struct Options {
 /// What all collectives of one rank share.
 pub struct Workspace {
     nodes: Arc<[u32]>,
-    pub(crate) options: Options,
+    /// How they run.
+    pub options: Options,
     pub(crate) pool: Pool,
     /// The rank's recent calls.
     pub history: History,

@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use oxmpi_base::{Result, context};
 use oxmpi_btl::{Rank, Transport};
@@ -15,10 +15,13 @@ use oxmpi_tuning::{Log, Tuning};
 
 use crate::diagnosis::{self, Monitor, Registry, ReportSource, Reporter};
 use crate::finalize;
+use crate::host::{Host, Notice, Question};
 use crate::launcher::Launcher;
 use crate::memory::Memory;
 use crate::send_buffer::AttachedBuffer;
 use crate::thread_level::ThreadLevel;
+
+type Hook = Box<dyn FnOnce() -> Result<()> + Send>;
 
 /// One rank's connection to its job. It dereferences to the rank's progress engine.
 pub struct Runtime {
@@ -29,6 +32,17 @@ pub struct Runtime {
     send_buffer: AttachedBuffer,
     contexts_issued: AtomicU64,
     tuning: Tuning,
+    hosting: Option<Hosting>,
+    finalize_hooks: Mutex<Vec<Hook>>,
+}
+
+/// What a [guest](crate::host) knows of its host.
+#[derive(Clone, Copy)]
+pub(crate) struct Hosting {
+    pub(crate) host: Host,
+    pub(crate) engine: usize,
+    pub(crate) is_counting: bool,
+    pub(crate) shares_memory: bool,
 }
 
 /// All that a [`Runtime`] is made from.
@@ -48,6 +62,7 @@ pub(crate) struct Parts {
     pub(crate) diagnosis: diagnosis::Config,
     /// A simulated rank has none, and panics where a real one would end the job.
     pub(crate) launcher: Option<Arc<Launcher>>,
+    pub(crate) hosting: Option<Hosting>,
 }
 
 impl Runtime {
@@ -74,9 +89,16 @@ impl Runtime {
             background: parts.tuning.background,
         };
         let engine = Engine::new(rank, size, parts.transports, parts.flow);
+        // SAFETY: the caller's promise, and the monitor aborts without the engine.
+        let mut progress = unsafe { Progress::new(engine, options, monitor.clone()) };
+        if let Some(Hosting { host, engine, .. }) = parts.hosting {
+            // SAFETY: the address is from the host's invitation.
+            progress = progress.hosted_by(unsafe { host.engine(engine) });
+        }
         Self {
-            // SAFETY: the caller's promise, and the monitor aborts without the engine.
-            progress: Arc::new(unsafe { Progress::new(engine, options, monitor.clone()) }),
+            progress: Arc::new(progress),
+            hosting: parts.hosting,
+            finalize_hooks: Mutex::default(),
             workspace,
             monitor,
             memory: Memory::default(),
@@ -126,6 +148,12 @@ impl Runtime {
         &self.workspace
     }
 
+    /// The C library, if this is its [guest](crate::host).
+    #[inline]
+    pub fn host(&self) -> Option<Host> {
+        self.hosting.filter(|_| self.is_guest()).map(|hosting| hosting.host)
+    }
+
     /// The process's buffer for buffered sends.
     pub fn send_buffer(&self) -> &AttachedBuffer {
         &self.send_buffer
@@ -144,18 +172,22 @@ impl Runtime {
     /// Whether it reaches the other ranks of its node through shared memory.
     pub fn shares_memory(&self) -> bool {
         // SAFETY: nothing is done with the transport.
-        unsafe { self.ask_transport(|_: &mut Shm| ()) }.is_some()
+        let has_shm = || unsafe { self.ask_transport(|_: &mut Shm| ()) }.is_some();
+        self.hosting.map_or_else(has_shm, |hosting| hosting.shares_memory)
     }
 
     /// The process of another rank, if this one can reach its memory.
     pub fn process_of(&self, world_rank: Rank) -> Option<Process> {
+        if let Some(host) = self.host() {
+            return host.ask::<Option<i32>>(Question::ProcessOf(world_rank)).map(Process);
+        }
         // SAFETY: this only probes the other process.
         unsafe { self.ask_transport(|shm: &mut Shm| shm.process(world_rank)) }?
     }
 
     /// Whether `mpirun` wants statistics.
     pub fn is_counting(&self) -> bool {
-        self.monitor.is_timing()
+        self.hosting.map_or(self.monitor.is_timing(), |hosting| hosting.is_counting)
     }
 
     /// Has `source` asked for its part of every later report.
@@ -165,7 +197,32 @@ impl Runtime {
 
     /// Tells the user of something that the job survives.
     pub fn warn(&self, message: &str) {
-        self.monitor.reporter.warn(message);
+        match self.host() {
+            Some(host) => host.tell(Notice::Warn(message.into())),
+            None => self.monitor.reporter.warn(message),
+        }
+    }
+
+    /// Tells deadlock reports of a panic, which may have ended a thread that other ranks wait for.
+    pub fn note_panic(&self, message: String) {
+        match self.host() {
+            Some(host) => host.tell(Notice::Panicked(message)),
+            None => _ = self.monitor.reporter.first_panic.set(message),
+        }
+    }
+
+    /// Has `hook` run as the first step of finalizing, whichever language asks for that. A runtime
+    /// that has one is then [sealed](Progress::seal).
+    pub fn at_finalize(&self, hook: impl FnOnce() -> Result<()> + Send + 'static) {
+        self.finalize_hooks.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(hook));
+    }
+
+    /// Gives the first error, or `None` if there are no hooks.
+    pub(crate) fn run_finalize_hooks(&self) -> Option<Result<()>> {
+        let hooks = std::mem::take(
+            &mut *self.finalize_hooks.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        hooks.into_iter().map(|hook| hook()).reduce(Result::and)
     }
 
     /// How reports name the live communicator whose traffic, of any kind, carries `context`.
@@ -196,6 +253,10 @@ impl Runtime {
     /// After it, only memory may be allocated and freed.
     pub fn finalize(&self) -> Result<()> {
         const CALL: &str = "MPI_Finalize";
+        if let Some(host) = self.host() {
+            return host.ask(Question::Finalize);
+        }
+        let hooked = self.run_finalize_hooks().inspect(|_| self.seal());
         self.drain(CALL);
         self.block_on(CALL, context::FINALIZE, self.quiesce())?;
         let verdict = self.monitor.at_finalize(self);
@@ -203,7 +264,7 @@ impl Runtime {
         if let Some(launcher) = self.launcher() {
             launcher.leave()?;
         }
-        verdict
+        hooked.unwrap_or(Ok(())).and(verdict)
     }
 
     /// The step of finalizing that ends once no message is in flight in the whole job.
@@ -213,6 +274,9 @@ impl Runtime {
 
     /// A base context that no process of the job has issued, or will.
     pub(crate) fn issue_context(&self) -> u64 {
+        if let Some(host) = self.host() {
+            return host.ask(Question::IssueContext);
+        }
         context::issued(self.contexts_issued.fetch_add(1, Relaxed), self.rank(), self.size())
     }
 

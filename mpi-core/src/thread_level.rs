@@ -1,7 +1,9 @@
 //! The levels of thread support (MPI 4.1, 11.2.1).
 
 /// Which threads may call, as MPI ranks the choices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum ThreadLevel {
     /// The process has one thread.
     Single,

@@ -109,7 +109,7 @@ pub(crate) async fn serve(state: Arc<State>) -> Result<()> {
 
 /// # Safety
 /// `inbox` is a `Vec<u8>` that nothing else is using.
-unsafe fn make_room(inbox: *mut u8, len: usize) -> Sink {
+unsafe extern "C" fn make_room(inbox: *mut u8, len: usize) -> Sink {
     // SAFETY: the caller's promise.
     let inbox = unsafe { &mut *inbox.cast::<Vec<u8>>() };
     let room = len.min(LONGEST_BATCH);

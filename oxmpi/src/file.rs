@@ -96,7 +96,7 @@ impl<'u> Communicator<'u> {
         mode: AccessMode,
         hints: &Info,
     ) -> Result<File<'u, T>> {
-        let (_guard, instance) = (self.lock_collectives()?, self.instance());
+        let (_guard, instance) = (self.call("open", || self.lock_collectives())?, self.instance());
         let opening = oxmpi_io::File::open(&instance.files, self.raw(), path.as_ref(), mode, hints);
         let raw = self.raw().block_on("MPI_File_open", opening)?;
         let bytes = File::<u8> {
@@ -133,7 +133,7 @@ impl<'u, T: Element> File<'u, T> {
             Representation::External32 => b"external32",
         };
         let (types, hints) = ((datatype_of::<U>(), pattern.raw()), Info::new());
-        self.raw().block_on(
+        self.running()?.block_on(
             "MPI_File_set_view",
             self.raw().set_view(displacement, types, name, &hints),
         )?;
@@ -255,12 +255,12 @@ impl<'u, T: Element> File<'u, T> {
 
     /// The shared file pointer.
     pub fn shared_position(&self) -> Result<u64> {
-        self.raw().block_on("MPI_File_get_position_shared", self.raw().shared_position())
+        self.running()?.block_on("MPI_File_get_position_shared", self.raw().shared_position())
     }
 
     /// Moves the shared file pointer.
     pub fn seek_shared(&mut self, offset: i64, whence: Whence) -> Result<()> {
-        self.raw().block_on("MPI_File_seek_shared", self.raw().seek_shared(offset, whence))
+        self.running()?.block_on("MPI_File_seek_shared", self.raw().seek_shared(offset, whence))
     }
 
     /// Its length in bytes.
@@ -270,12 +270,12 @@ impl<'u, T: Element> File<'u, T> {
 
     /// Cuts it to so many bytes, or extends it with zeros.
     pub fn set_size(&mut self, bytes: u64) -> Result<()> {
-        self.raw().block_on("MPI_File_set_size", self.raw().set_size(saturated(bytes)))
+        self.running()?.block_on("MPI_File_set_size", self.raw().set_size(saturated(bytes)))
     }
 
     /// Reserves space for its first `bytes`.
     pub fn preallocate(&mut self, bytes: u64) -> Result<()> {
-        self.raw().block_on("MPI_File_preallocate", self.raw().preallocate(saturated(bytes)))
+        self.running()?.block_on("MPI_File_preallocate", self.raw().preallocate(saturated(bytes)))
     }
 
     /// The hints in force.
@@ -285,22 +285,26 @@ impl<'u, T: Element> File<'u, T> {
 
     /// Adds rank 0's hints.
     pub fn set_info(&mut self, hints: &Info) -> Result<()> {
-        self.raw().block_on("MPI_File_set_info", self.raw().set_info(hints))
+        self.running()?.block_on("MPI_File_set_info", self.raw().set_info(hints))
     }
 
     /// In atomic mode, accesses that overlap take effect one after the other, each as a whole.
     pub fn set_atomic(&mut self, is_atomic: bool) -> Result<()> {
-        self.raw().block_on("MPI_File_set_atomicity", self.raw().set_atomic(is_atomic))
+        self.running()?.block_on("MPI_File_set_atomicity", self.raw().set_atomic(is_atomic))
     }
 
     /// Waits until all that any rank has written is on the device, and every rank can read it.
     pub fn sync(&mut self) -> Result<()> {
-        self.raw().block_on("MPI_File_sync", self.raw().sync())
+        self.running()?.block_on("MPI_File_sync", self.raw().sync())
     }
 
     /// Closes it. If any rank's data may have been lost, it fails on all. Collective.
     pub fn close(self) -> Result<()> {
-        self.raw().block_on("MPI_File_close", self.raw().close())
+        self.running()?.block_on("MPI_File_close", self.raw().close())
+    }
+
+    fn running(&self) -> Result<&oxmpi_io::File> {
+        self.open.instance.check_running().map(|()| self.raw())
     }
 
     fn raw(&self) -> &oxmpi_io::File {
@@ -312,7 +316,7 @@ impl<'u, T: Element> File<'u, T> {
     unsafe fn run(&self, form: Form, at: Position, data: Result<raw::Buffer<'_>>) -> Result<usize> {
         // SAFETY: the caller's promise, and the future is run to its end.
         let ended = self
-            .raw()
+            .running()?
             .block_on(form.blocking, unsafe { self.raw().access(form.access(at, &data)?) });
         Ok(elements_in::<T>(data.and(ended.into_result())?.bytes))
     }
@@ -340,7 +344,7 @@ impl<'u, T: Element> File<'u, T> {
         });
         // SAFETY: the caller's promise, and the future is run to its end.
         let access = unsafe { self.raw().access_in(view, form.access(Position::At(0), &data)?) };
-        if self.raw().block_on(form.blocking, access).into_result()?.bytes < len {
+        if self.running()?.block_on(form.blocking, access).into_result()?.bytes < len {
             let cause = Error::new(ErrorKind::Io, "it ends within this rank's block");
             return Err(self.raw().failure("read", cause));
         }
@@ -362,7 +366,7 @@ impl<'u, T: Element> File<'u, T> {
         let data = region.whole();
         // SAFETY: the request holds the buffer, and any bytes make its elements.
         let starting = unsafe { self.raw().start(form.nonblocking, form.access(at, &data)?) };
-        let request = self.raw().block_on(form.nonblocking, starting)?;
+        let request = self.running()?.block_on(form.nonblocking, starting)?;
         if let Err(error) = data {
             return self.open.instance.runtime.free(request).and(Err(error));
         }

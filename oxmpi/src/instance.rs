@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::Result;
-use crate::raw::{Runtime, ThreadLevel};
+use crate::raw::host::Host;
+use crate::raw::{Runtime, SendBuffer, ThreadLevel};
 use crate::request::DroppedRequests;
-use crate::window::DroppedWindows;
+use crate::window::OpenWindows;
+use crate::{Error, ErrorKind, Result};
 
 /// The exit status of a Rust program that panics.
 pub(crate) const PANIC_STATUS: i32 = 101;
@@ -24,9 +25,16 @@ pub(crate) struct Instance {
     pub(crate) dropped: DroppedRequests,
     pub(crate) files: Arc<oxmpi_io::Workspace>,
     pub(crate) windows: Arc<oxmpi_osc::Workspace>,
-    pub(crate) dropped_windows: DroppedWindows,
+    pub(crate) open_windows: OpenWindows,
     has_threads: bool,
     is_finalized: AtomicBool,
+}
+
+/// The language that started MPI, and so ends it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum StartedBy {
+    Rust,
+    C,
 }
 
 static INSTANCE: OnceLock<Instance> = OnceLock::new();
@@ -41,19 +49,104 @@ pub(crate) fn is_main_thread() -> bool {
 }
 
 impl Instance {
-    /// Makes `runtime` this process's, with the caller as its main thread.
-    pub(crate) fn install(runtime: Arc<Runtime>, level: ThreadLevel) -> &'static Self {
-        IS_MAIN_THREAD.set(true);
+    /// Starts MPI, or joins the C library if that has. Says which.
+    pub(crate) fn start(level: ThreadLevel) -> Result<(&'static Self, StartedBy)> {
+        let host = if cfg!(feature = "c") { Host::find()? } else { None };
+        let Some(host) = host else {
+            // SAFETY: no handle is `Send` or `Sync`, unless `Threads` has made it so.
+            let instance = Self::get_or_install(|| unsafe { Runtime::start(level) })?;
+            IS_MAIN_THREAD.set(true);
+            return Ok((instance, StartedBy::Rust));
+        };
+        let starter = if host.has_started() {
+            StartedBy::C
+        } else {
+            host.start(level).map(|()| StartedBy::Rust)?
+        };
+        Ok((Self::attach(host)?, starter))
+    }
+
+    /// Joins the C library, unless it has a runtime already.
+    pub(crate) fn attach(host: Host) -> Result<&'static Self> {
+        // SAFETY: as in `start`, and the host gives no communicator to a thread that may not call.
+        let instance = Self::get_or_install(|| unsafe { Runtime::attach(host) })?;
+        if instance.runtime.is_guest() {
+            IS_MAIN_THREAD.set(host.is_main_thread());
+        }
+        Ok(instance)
+    }
+
+    fn get_or_install(make: impl FnOnce() -> Result<Arc<Runtime>>) -> Result<&'static Self> {
+        static INSTALLING: Mutex<()> = Mutex::new(());
+        let _turn = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(instance) = INSTANCE.get() {
+            return Ok(instance);
+        }
+        let runtime = make()?;
+        runtime.send_buffer().attach(SendBuffer { address: 0, len: None })?;
         crate::raw::coll::set_element_names(crate::element::names_of);
-        INSTANCE.get_or_init(|| Self {
+        let instance = INSTANCE.get_or_init(|| Self {
             files: oxmpi_io::Workspace::new(&runtime),
             windows: oxmpi_osc::Workspace::new(&runtime),
-            dropped_windows: DroppedWindows::default(),
-            runtime,
+            open_windows: OpenWindows::default(),
             dropped: DroppedRequests::default(),
-            has_threads: level == ThreadLevel::Multiple,
+            has_threads: runtime.thread_level() == ThreadLevel::Multiple,
             is_finalized: AtomicBool::new(false),
-        })
+            runtime,
+        });
+        instance.runtime.at_finalize(|| {
+            let windows = instance.open_windows.finalize(instance);
+            let outcome = windows.and(instance.dropped.wait_for_all(&instance.runtime));
+            instance.is_finalized.store(true, Ordering::Release);
+            outcome
+        });
+        Ok(instance)
+    }
+
+    /// Whether finalizing has begun. A handle that is still held must then leave the runtime alone, and
+    /// leak whatever that may be using.
+    #[inline]
+    pub(crate) fn is_finalized(&self) -> bool {
+        self.is_finalized.load(Ordering::Acquire)
+    }
+
+    /// Runs the body of the public method `name`, unless MPI has ended. An error names it and the rank.
+    #[inline(always)]
+    pub(crate) fn call<R>(
+        &self,
+        name: &'static str,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        self.check_running()
+            .and_then(
+                #[inline(always)]
+                |()| body(),
+            )
+            .map_err(|error| self.attribute(name, error))
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_running(&self) -> Result<()> {
+        if self.is_finalized() {
+            Err(Error::new(ErrorKind::Other, "MPI has been finalized"))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn attribute(&self, call: &str, error: Error) -> Error {
+        // It names both ranks' calls.
+        if error.kind() == ErrorKind::Mismatch {
+            return error;
+        }
+        let (text, place) = (error.to_string(), format!(" on rank {}", self.runtime.rank()));
+        // A call that this one is made of may have named itself, as may the core.
+        let is_name = |head: &str| !head.strip_suffix(&place).unwrap_or(head).contains(' ');
+        let cause =
+            text.split_once(": ").filter(|(head, _)| is_name(head)).map_or(&*text, |it| it.1);
+        Error::new(error.kind(), format!("{call}{place}: {cause}"))
     }
 
     #[inline]
@@ -66,16 +159,8 @@ impl Instance {
         self.has_threads || IS_MAIN_THREAD.get()
     }
 
-    /// Waits for the windows and requests that were dropped, and leaves the job.
-    pub(crate) fn finalize(&self) -> Result<()> {
-        let dropped = self.dropped_windows.free_all().and(self.dropped.wait_for_all(&self.runtime));
-        let finalized = self.runtime.finalize();
-        self.is_finalized.store(true, Ordering::Release);
-        dropped.and(finalized)
-    }
-
     pub(crate) fn abort_for_panic(&self, message: &str) {
-        if !self.is_finalized.load(Ordering::Acquire) {
+        if !self.is_finalized() {
             self.runtime.abort(PANIC_STATUS, message);
         }
     }
@@ -84,13 +169,13 @@ impl Instance {
 /// Runs user code that the library calls while it waits. Unwinding from there would free buffers
 /// that peers may be writing to, so a panic ends the job.
 #[inline]
-pub(crate) fn without_unwinding(message: &str, code: impl FnOnce()) {
-    if let Err(_payload) = panic::catch_unwind(AssertUnwindSafe(code)) {
+pub(crate) fn without_unwinding<R>(message: &str, code: impl FnOnce() -> R) -> R {
+    panic::catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|_payload| {
         if let Some(instance) = INSTANCE.get().filter(|instance| instance.allows_this_thread()) {
             instance.abort_for_panic(message);
         }
-        std::process::abort();
-    }
+        std::process::abort()
+    })
 }
 
 /// A user's value that the library may drop while it waits, so its drop must not unwind.

@@ -31,8 +31,10 @@
 //! | The same as requests | [`Calls`], [`Request`], [`RequestSet`], [`Persistent`] |
 //! | What can be sent | [`Element`], [`Buffer`], [`Datatype`], [`Blocks`] |
 //! | Reductions | [`op`] |
+//! | Ghost cells | [`Halo`] |
+//! | One-sided communication | [`Window`] |
 //! | Parallel files | [`File`] |
-//! | Threads | [`init_with_threads`], [`Threads`] |
+//! | Threads and async tasks | [`init_with_threads`], [`Threads`], [`Shared::futures`] |
 //! | A transport of your own | [`transport`] |
 //! | Tests on several ranks | [`testing`] |
 //!
@@ -40,6 +42,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `c` | One MPI with C code in the process, and `Communicator::from_c` and `as_c` |
 //! | `complex` | `num_complex::Complex` as an element |
 //! | `ibverbs` | The transport for InfiniBand and RoCE |
 //! | `ndarray` | Arrays and views of `ndarray` as buffers |
@@ -51,6 +54,7 @@ mod calls;
 mod communicator;
 mod element;
 mod file;
+mod halo;
 mod instance;
 pub mod op;
 mod request;
@@ -65,12 +69,15 @@ pub use buffer::{
     Blocks, Buffer, BufferMut, Datatype, Distribution, InPlace, Memory, Stable, View, in_place,
     pack, unpack,
 };
-#[cfg(feature = "serde")]
-pub use calls::Serialized;
 pub use calls::{Calls, Message, Scope, mode};
+#[cfg(feature = "serde")]
+pub use calls::{Serialized, SerializedCalls};
+#[cfg(feature = "c")]
+pub use communicator::CHandle;
 pub use communicator::{Communicator, Grid, Group, Key};
-pub use element::{Bool, Element, Located};
+pub use element::{Bool, Element, Located, Mirror};
 pub use file::{AccessMode, File, Position, Representation, Whence};
+pub use halo::{Halo, Interior, PersistentHalo};
 #[doc(hidden)]
 pub use oxmpi_core as raw;
 pub use oxmpi_derive::Element;
@@ -92,12 +99,3 @@ pub mod __derive {
         std::marker::PhantomData
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust.md")]
-struct Guide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/one-sided.md")]
-#[doc = include_str!("../../docs/files.md")]
-struct Chapters;

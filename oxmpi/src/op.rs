@@ -24,14 +24,15 @@
 //! # Ok::<(), oxmpi::Error>(())
 //! ```
 
-use std::fmt;
 use std::marker::PhantomData;
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Sub, SubAssign};
+use std::{fmt, iter};
 
 use oxmpi_datatype::{Datatype, Op as RawOp};
 
 use crate::element::{datatype_of, zeroed};
 use crate::instance::{NoUnwind, without_unwinding};
-use crate::{Bool, Element, Located};
+use crate::{Bool, BufferMut, Element, Located};
 pub(crate) use private::Reducer;
 
 mod private {
@@ -46,6 +47,8 @@ mod private {
     pub trait Sealed<T> {
         fn reducer(&self) -> Reducer;
     }
+
+    pub trait Scalar {}
 
     pub trait Predefined {
         const OP: super::RawOp;
@@ -169,13 +172,65 @@ macro_rules! applies {
     )*};
 }
 
-applies!(Sum, Product, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor
-    to [i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize]);
-applies!(Sum, Product, Min, Max to [f32, f64]);
 applies!(LogicalAnd, LogicalOr, LogicalXor to [Bool]);
 applies!(MinLoc, MaxLoc to [Located<f32>, Located<f64>, Located<i16>, Located<i32>, Located<i64>]);
+
+macro_rules! classes {
+    ($($(#[$doc:meta])* trait $class:ident[$($bounds:tt)*] takes $($name:ident),*;)*) => {$(
+        $(#[$doc])*
+        pub trait $class: $($bounds)* {}
+
+        $(
+            impl<T: $class> Op<T> for $name {}
+
+            impl<T: $class> private::Sealed<T> for $name {
+                #[inline]
+                fn reducer(&self) -> Reducer {
+                    predefined::<T>(<Self as private::Predefined>::OP)
+                }
+            }
+        )*
+    )*};
+}
+
+classes! {
+    /// An integer, float or complex number: the one bound that generic code needs to send a `T`, compute
+    /// with it, and reduce it by [`Sum`] and [`Product`].
+    ///
+    /// ```
+    /// use oxmpi::op::{Number, Sum};
+    ///
+    /// fn dot<T: Number>(ranks: &oxmpi::Communicator, x: &[T], y: &[T]) -> oxmpi::Result<T> {
+    ///     ranks.allreduce_value(x.iter().zip(y).map(|(&x, &y)| x * y).sum(), Sum)
+    /// }
+    /// # let universe = oxmpi::init()?;
+    /// assert_eq!(dot(universe.alone(), &[1.0, 2.0], &[3.0, 4.0])?, 11.0);
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    trait Number[
+        private::Scalar + Element + BufferMut<Item = Self> + Default + PartialEq + fmt::Debug + fmt::Display
+            + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+            + AddAssign + SubAssign + MulAssign + DivAssign + iter::Sum + iter::Product
+    ] takes Sum, Product;
+
+    /// An integer or float, which [`Min`] and [`Max`] take too.
+    trait Real[Number + PartialOrd] takes Min, Max;
+
+    /// An integer, which the logical and bitwise operations take too.
+    trait Integer[Real + Ord] takes LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor;
+}
+
+macro_rules! members {
+    ($($class:path),* : $types:tt) => { $(members!(@ $class $types);)* };
+    (@ $class:path [$($type:ty),*]) => { $(impl $class for $type {})* };
+}
+
+members!(private::Scalar, Number, Real, Integer:
+    [i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize]);
+members!(private::Scalar, Number, Real: [f32, f64]);
 #[cfg(feature = "complex")]
-applies!(Sum, Product to [num_complex::Complex<f32>, num_complex::Complex<f64>]);
+members!(private::Scalar, Number: [num_complex::Complex<f32>, num_complex::Complex<f64>]);
 
 /// An operation made by [`commutative`] or [`ordered`]. Pass it by reference to use it again.
 #[derive(Clone)]

@@ -14,14 +14,17 @@
 //! The test starts its own binary under `mpirun`, asking for just this test. Each rank runs the test
 //! from its top, skips the jobs before the one that it belongs to, runs that job's body, and exits.
 //! So a test may run many jobs, as long as it runs the same ones each time, on its own thread.
+//! Set-up that must not be repeated goes in [`once`].
 //!
 //! oxmpi's `mpirun` is looked for in Cargo's target directory, and then on the `PATH`.
 
 #![allow(clippy::test_attr_in_doctest, reason = "the example is of a test")]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Output, Stdio};
 use std::sync::OnceLock;
@@ -36,6 +39,72 @@ const JOB_VARIABLE: &str = "TEST_OXMPI_JOB";
 #[track_caller]
 pub fn run(ranks: usize, body: impl FnOnce(&Communicator<'_>) -> Result<()>) {
     Job::new(ranks).run(body);
+}
+
+/// As [`run`], for a body with an error type of its own.
+#[track_caller]
+pub fn try_run<E: Display>(ranks: usize, body: impl FnOnce(&Communicator<'_>) -> Result<(), E>) {
+    Job::new(ranks).try_run(body);
+}
+
+thread_local! {
+    /// What each of this test's calls of [`once`] has given.
+    static SET_UP: RefCell<Vec<OsString>> = const { RefCell::new(Vec::new()) };
+}
+
+fn set_up_variable(number: usize) -> String {
+    format!("{JOB_VARIABLE}_SET_UP_{number}")
+}
+
+/// Runs `make` in the test's own process, and not again in its ranks. They get its result as a path or text.
+///
+/// ```no_run
+/// #[test]
+/// fn every_rank_reads_the_mesh() {
+///     let mesh = oxmpi::testing::once(|| {
+///         let file = tempfile::NamedTempFile::new().unwrap();
+///         std::fs::write(&file, "8 cells").unwrap();
+///         file
+///     });
+///     oxmpi::testing::try_run(4, |_| {
+///         assert_eq!(std::fs::read_to_string(&mesh)?, "8 cells");
+///         std::io::Result::Ok(())
+///     });
+/// }
+/// # fn main() {}
+/// ```
+pub fn once<T: AsRef<Path>>(make: impl FnOnce() -> T) -> SetUp<T> {
+    let number = SET_UP.with_borrow(Vec::len);
+    let set_up = match env::var_os(set_up_variable(number)) {
+        Some(path) => SetUp { path: path.into(), _value: None },
+        None => {
+            let value = make();
+            SetUp { path: value.as_ref().into(), _value: Some(value) }
+        }
+    };
+    SET_UP.with_borrow_mut(|all| all.push(set_up.path.clone().into()));
+    set_up
+}
+
+/// The result of [`once`]. Only the test's own process has the value itself, and so drops it.
+#[derive(Debug)]
+pub struct SetUp<T> {
+    path: PathBuf,
+    _value: Option<T>,
+}
+
+impl<T> Deref for SetUp<T> {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl<T> AsRef<Path> for SetUp<T> {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
 }
 
 /// How to start the ranks of a test.
@@ -79,7 +148,13 @@ impl Job {
     /// job's output.
     #[track_caller]
     pub fn run(&self, body: impl FnOnce(&Communicator<'_>) -> Result<()>) {
-        if let Some(output) = self.output(body) {
+        self.try_run(body);
+    }
+
+    /// As [`run`](Self::run), for a body with an error type of its own.
+    #[track_caller]
+    pub fn try_run<E: Display>(&self, body: impl FnOnce(&Communicator<'_>) -> Result<(), E>) {
+        if let Some(output) = self.try_output(body) {
             self.require_success(&output);
         }
     }
@@ -87,6 +162,15 @@ impl Job {
     /// Like [`run`](Self::run), with ranks started by [`init_with_threads`](crate::init_with_threads).
     #[track_caller]
     pub fn run_with_threads(&self, body: impl FnOnce(&Communicator<'_>, Threads) -> Result<()>) {
+        self.try_run_with_threads(body);
+    }
+
+    /// As [`run_with_threads`](Self::run_with_threads), for a body with an error type of its own.
+    #[track_caller]
+    pub fn try_run_with_threads<E: Display>(
+        &self,
+        body: impl FnOnce(&Communicator<'_>, Threads) -> Result<(), E>,
+    ) {
         let rank = || {
             let (universe, threads) = crate::init_with_threads()?;
             finish(body(universe.world(), threads), universe)
@@ -101,6 +185,16 @@ impl Job {
     #[track_caller]
     #[must_use]
     pub fn output(&self, body: impl FnOnce(&Communicator<'_>) -> Result<()>) -> Option<Output> {
+        self.try_output(body)
+    }
+
+    /// As [`output`](Self::output), for a body with an error type of its own.
+    #[track_caller]
+    #[must_use]
+    pub fn try_output<E: Display>(
+        &self,
+        body: impl FnOnce(&Communicator<'_>) -> Result<(), E>,
+    ) -> Option<Output> {
         self.launch(|| {
             let universe = crate::init()?;
             finish(body(universe.world()), universe)
@@ -144,6 +238,8 @@ impl Job {
         let test = test.expect("a job must be run from the thread of a #[test] function");
         let mut command = self.command(env::current_exe().expect("the test's binary has a path"));
         command.args([test, "--exact", "--include-ignored", "--nocapture", "--quiet"]);
+        let set_up = SET_UP.with_borrow(Vec::clone).into_iter().enumerate();
+        command.envs(set_up.map(|(number, path)| (set_up_variable(number), path)));
         Some(command.env(JOB_VARIABLE, number).output().expect("mpirun can be started"))
     }
 
@@ -167,9 +263,9 @@ impl Job {
 
 const FINISHED: &str = "[this rank of the test has finished]";
 
-fn finish(outcome: Result<()>, universe: Universe) -> Result<()> {
+fn finish(outcome: Result<(), impl Display>, universe: Universe) -> Result<()> {
     if let Err(error) = outcome {
-        universe.world().abort(1, &format!("the test returned an error: {error}"));
+        universe.world().abort(1, &format!("the test returned an error: {error:#}"));
     }
     universe.finalize()
 }

@@ -1,10 +1,12 @@
 //! Calls from several threads at once.
 
 use std::ops::{Deref, DerefMut};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use crate::{
-    Communicator, Completer, File, Grid, Message, Persistent, Request, RequestSet, SharedWindow,
-    Window,
+    Communicator, Completer, File, Grid, Halo, Message, Persistent, PersistentHalo, Request,
+    RequestSet, SharedWindow, Window,
 };
 
 /// Proof, from [`init_with_threads`](crate::init_with_threads), that any thread may call MPI.
@@ -60,6 +62,14 @@ impl<T> DerefMut for Shared<T> {
     }
 }
 
+impl<F: Future + Unpin> Future for Shared<F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        Pin::new(&mut self.0).poll(context)
+    }
+}
+
 // SAFETY: a process has one runtime, and `Threads` shows that it takes calls from any thread. The
 // handles add only atomic or locked state to it, and hold only what is `Send`. A scope's requests
 // are the exception, and they are not shareable.
@@ -90,6 +100,8 @@ shareable! {
     [T] &File<'_, T>,
     [T] Window<'_, T>,
     [T] SharedWindow<'_, T>,
+    [T, const N: usize] Halo<'_, T, N>,
+    [B: crate::Stable, const N: usize] PersistentHalo<'_, B, N>,
     [] Message<'_>,
     [T: Send] Request<'_, T>,
     [T: Send] RequestSet<'_, T>,

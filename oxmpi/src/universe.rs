@@ -5,32 +5,40 @@ use std::marker::PhantomData;
 use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::instance::{Instance, is_main_thread};
-use crate::raw::{Comm, Runtime, SendBuffer, ThreadLevel};
+use crate::instance::{Instance, StartedBy, is_main_thread};
+use crate::raw::host::Handle;
+use crate::raw::{Comm, ThreadLevel};
 use crate::{Communicator, Error, ErrorKind, Result, Threads};
 
 /// Joins the job. Without a launcher, the process is a job of one rank.
 ///
 /// The process may have other threads, but the types keep every MPI call on this one
 /// (`MPI_THREAD_FUNNELED`), so no call takes a lock. A process can join only once.
+///
+/// With the feature `c`, it also starts the C library if the process has loaded that, or joins it if C
+/// code has called `MPI_Init`.
 pub fn init() -> Result<Universe> {
     start(ThreadLevel::Funneled)
 }
 
 /// Joins the job, for calls from any thread (`MPI_THREAD_MULTIPLE`).
 ///
-/// Other ranks may be waiting for any of those threads. So until `finalize`, a panic on a thread
-/// other than this one ends the job, even where it would be caught.
+/// A panic that ends a thread does not itself end the job, since the program may deal with it. If ranks
+/// are then left waiting, the deadlock report has its message.
 pub fn init_with_threads() -> Result<(Universe, Threads)> {
     let universe = start(ThreadLevel::Multiple)?;
+    let threads = universe.world.threads().ok_or_else(|| {
+        let message = "C code has started MPI below MPI_THREAD_MULTIPLE: ask for that level there";
+        Error::new(ErrorKind::Startup, message)
+    })?;
     let (instance, report) = (universe.world.instance(), panic::take_hook());
     panic::set_hook(Box::new(move |panic| {
         report(panic);
         if !is_main_thread() {
-            instance.abort_for_panic("a thread panicked");
+            instance.runtime.note_panic(panic.payload_as_str().unwrap_or_default().into());
         }
     }));
-    Ok((universe, Threads(())))
+    Ok((universe, threads))
 }
 
 fn start(level: ThreadLevel) -> Result<Universe> {
@@ -39,15 +47,17 @@ fn start(level: ThreadLevel) -> Result<Universe> {
         let message = "a process can initialize oxmpi only once: in tests, use `oxmpi::testing`";
         return Err(Error::new(ErrorKind::Startup, message));
     }
-    // SAFETY: no handle is `Send` or `Sync`, unless `Threads` has made it so.
-    let runtime = unsafe { Runtime::start(level) }?;
-    runtime.send_buffer().attach(SendBuffer { address: 0, len: None })?;
-    let instance = Instance::install(runtime, level);
-    Ok(Universe {
-        world: Communicator::new(instance, Comm::world(instance.runtime.clone())),
-        alone: Communicator::new(instance, Comm::self_(instance.runtime.clone())),
-        this_thread: PhantomData,
-    })
+    let (instance, started_by) = Instance::start(level)?;
+    let runtime = &instance.runtime;
+    let [world, alone] = match runtime.is_guest() {
+        true => [
+            Communicator::import(instance, Handle::World)?,
+            Communicator::import(instance, Handle::Alone)?,
+        ],
+        false => [Comm::world, Comm::self_]
+            .map(|make| Communicator::new(instance, make(runtime.clone()))),
+    };
+    Ok(Universe { world, alone, started_by, this_thread: PhantomData })
 }
 
 /// This process's membership of its job, from [`init`] until [`finalize`](Self::finalize).
@@ -58,6 +68,7 @@ fn start(level: ThreadLevel) -> Result<Universe> {
 pub struct Universe {
     world: Communicator<'static>,
     alone: Communicator<'static>,
+    started_by: StartedBy,
     this_thread: PhantomData<*const ()>,
 }
 
@@ -79,8 +90,16 @@ impl Universe {
     }
 
     /// Waits for requests that were dropped, and then for every rank to call this, and leaves the job.
+    /// If C code started MPI, this takes only the first step, and `MPI_Finalize` the rest.
+    ///
+    /// Handles that were [made `'static`](Communicator::to_static) need not be dropped first.
     pub fn finalize(self) -> Result<()> {
-        self.world.instance().finalize()
+        let instance = self.world.instance();
+        match self.started_by {
+            _ if instance.is_finalized() => Ok(()),
+            StartedBy::Rust => instance.runtime.finalize(),
+            StartedBy::C => instance.dropped.wait_for_all(&instance.runtime),
+        }
     }
 }
 

@@ -62,6 +62,11 @@ fn inherit() -> Result<Option<Contact>> {
             Ok(Some(Contact::Inherited { socket, rank, size }))
         }
         None if rank.is_ok_and(mark::is_started_by) => Ok(None),
+        None if mark::is_at(std::process::id(), number) => Err(Error::new(
+            "this process has joined its job already, through another copy of oxmpi or before an \
+             exec. To use both the Rust crate and the C library, give the crate the feature `c`, and \
+             load the library before MPI starts",
+        )),
         None => Err(Error::new(format!(
             "descriptor {number} (PMI_FD) is not the launcher's connection: a wrapper around this \
              program must keep inherited descriptors open (in Python, pass close_fds=False); to \

@@ -13,6 +13,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 /// The ELF section that every program and library with oxmpi inside has.
 pub const SECTION: &str = ".note.oxmpi";
 
+/// The section of a program that wants the C library as well.
+pub const GUEST_SECTION: &str = ".note.oxmpi.guest";
+
 /// A note with no description, laid out as in elf(5). Stripping a program keeps its notes.
 #[repr(C)]
 struct Note {
@@ -25,6 +28,11 @@ struct Note {
 #[used]
 #[unsafe(link_section = ".note.oxmpi")]
 static NOTE: Note = Note { name_size: 6, description_size: 0, kind: 0, name: *b"oxmpi\0\0\0" };
+
+#[cfg(feature = "guest")]
+#[used]
+#[unsafe(link_section = ".note.oxmpi.guest")]
+static GUEST_NOTE: Note = Note { kind: 1, ..NOTE };
 
 const NAME: &str = "oxmpi-rank";
 

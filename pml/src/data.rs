@@ -1,12 +1,15 @@
 //! Where a message's bytes come from and go to. Both can be read or written from any offset.
+//!
+//! Their layout is fixed, so that one copy of oxmpi can post them to the engine of another.
 
 use std::mem::MaybeUninit;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
-use oxmpi_btl::{COMBINE_UNIT, Combine, Layout, RawBytes, RawBytesMut, uncached_from};
+use oxmpi_btl::{COMBINE_UNIT, Combine, Copier, Layout, RawBytes, RawBytesMut, uncached_from};
 
 /// Which operand of a reduction the arriving data is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Side {
     /// `out = arriving ∘ other`
     Left,
@@ -16,13 +19,16 @@ pub enum Side {
 
 /// The data of a send. It only names memory: whoever posts it vouches for that.
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Source(pub(crate) Data);
 
 /// The room of a receive. It only names memory: whoever posts it vouches for that.
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Sink(pub(crate) Data);
 
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct Data {
     base: *mut u8,
     len: usize,
@@ -30,11 +36,12 @@ pub(crate) struct Data {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 enum Access {
     Contiguous,
-    Scattered(NonNull<dyn Layout>),
-    Combining { combine: Combine, other: *const u8, arriving: Side },
-    Deferred(unsafe fn(*mut u8, usize) -> Sink),
+    Scattered(*const (), Copier),
+    Combining { arriving: Side, combine: Combine, other: *const u8 },
+    Deferred(unsafe extern "C" fn(*mut u8, usize) -> Sink),
 }
 
 // SAFETY: these are addresses, which only unsafe calls follow, and a `Layout` is `Sync`.
@@ -54,7 +61,8 @@ impl Source {
     /// from `base`.
     #[inline]
     pub fn scattered(base: *const u8, len: usize, layout: &(dyn Layout + 'static)) -> Self {
-        Self(Data { base: base.cast_mut(), len, access: Access::Scattered(layout.into()) })
+        let access = Access::Scattered(ptr::from_ref(layout).cast(), layout.copier());
+        Self(Data { base: base.cast_mut(), len, access })
     }
 
     /// The length in bytes.
@@ -119,7 +127,10 @@ impl Sink {
 
     /// No room until a message that is not empty matches. Then `make(state, its length)` gives the
     /// sink. It runs inside the engine, so it may allocate but must not call MPI.
-    pub const fn deferred(state: *mut u8, make: unsafe fn(*mut u8, usize) -> Self) -> Self {
+    pub const fn deferred(
+        state: *mut u8,
+        make: unsafe extern "C" fn(*mut u8, usize) -> Self,
+    ) -> Self {
         Self(Data { base: state, len: 0, access: Access::Deferred(make) })
     }
 
@@ -184,7 +195,9 @@ impl Data {
         unsafe {
             match self.access {
                 _ if out.is_empty() => {}
-                Access::Scattered(layout) => layout.as_ref().pack(self.base, offset, out),
+                Access::Scattered(layout, copy) => {
+                    copy(layout, false, self.base, offset, out.as_mut_ptr(), out.len())
+                }
                 _ => out.put(RawBytes::new(self.base.add(offset), out.len())),
             }
         }
@@ -208,7 +221,9 @@ impl Data {
                 return RawBytesMut::new(start.add(offset), len).put(bytes);
             }
             match self.access {
-                Access::Scattered(layout) => layout.as_ref().unpack(self.base, offset, bytes),
+                Access::Scattered(layout, copy) => {
+                    copy(layout, true, self.base, offset, bytes.as_ptr().cast_mut(), len)
+                }
                 Access::Combining { combine, other, arriving } => {
                     let (new, old) = (bytes.as_ptr(), other.add(offset));
                     let (left, right) =

@@ -12,6 +12,7 @@ pub const SIGNATURE_FIELDS: [u64; 4] = [0x1f_ffff, 0x7ff_ffff << 21, 0x1f << 48,
 
 /// What a message is marked with, or what a receive asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
 pub struct Label {
     /// Keeps communicators, and kinds of traffic within one, apart.
     pub context: u64,
@@ -24,6 +25,7 @@ pub struct Label {
 
 /// All that is known of a message but its data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Envelope {
     /// The other rank.
     pub peer: Rank,

@@ -46,3 +46,9 @@ pub use operation::{End, Id, Outcome};
 pub use receive::MatchedMessage;
 pub use report::{Pending, PendingKind, Snapshot, Stats, Traffic};
 pub use send_state::Mode;
+
+/// Its part of the [fingerprint](oxmpi_btl::fingerprint) of a build.
+pub const FINGERPRINT: u64 = oxmpi_btl::fingerprint(
+    0,
+    &[include_bytes!("data.rs"), include_bytes!("envelope.rs"), include_bytes!("operation.rs")],
+);

@@ -15,10 +15,12 @@ use crate::storage::Storage;
 /// Names a send or receive until [`Engine::finish`](crate::Engine::finish). Ids are small, and
 /// are used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Id(pub u32);
 
 /// How a send or receive ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum End {
     /// The send's data may be changed.
     Sent,
@@ -32,6 +34,7 @@ pub enum End {
 
 /// What became of a send or receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Outcome {
     /// How it ended.
     pub end: End,

@@ -19,6 +19,7 @@ const POSTED: Stage = Stage::Receive(ReceiveState::Posted);
 /// A message that no other receive can match any more (MPI 4.1 §3.8.2).
 #[derive(Debug)]
 #[must_use = "the message is lost unless it is received"]
+#[repr(transparent)]
 pub struct MatchedMessage(u32);
 
 impl Engine {

@@ -21,6 +21,7 @@ use crate::wire::{Cts, Recall, Reply};
 
 /// When a send may end (MPI 4.1 §3.4).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Mode {
     /// As soon as its data has been taken.
     Standard,

@@ -8,6 +8,9 @@ use slab::Slab;
 
 use crate::request::Request;
 
+/// What reports say in place of a call, where another executor awaits requests.
+pub(crate) const AWAIT: &str = "MPI_Wait (by await)";
+
 /// What a thread is blocked on, for diagnosis.
 #[derive(Clone, Copy)]
 pub(crate) enum Awaited<'a> {

@@ -77,6 +77,27 @@ impl<T> Lock<T> {
         Guard { value: self.value.get_mut(), exit }
     }
 
+    /// Sends every later entry through its policy, until one takes the bias again.
+    ///
+    /// # Safety
+    /// This thread does not hold the lock.
+    pub(crate) unsafe fn revoke_bias(&self) {
+        struct Revoker;
+
+        // SAFETY: it never asks for the bias.
+        unsafe impl<T> Policy<T> for Revoker {
+            fn follows_owner(&self) -> bool {
+                false
+            }
+
+            fn entered(&self, _: &mut T) -> bool {
+                false
+            }
+        }
+        self.enter_contended(&Revoker);
+        self.is_taken.store(false, Release);
+    }
+
     /// Whether a thread held it a moment ago.
     pub(crate) fn is_held(&self) -> bool {
         self.owner_is_inside.load(Relaxed) || self.is_taken.load(Relaxed)

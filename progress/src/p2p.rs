@@ -11,6 +11,7 @@ use oxmpi_datatype::Datatype;
 use oxmpi_pml::{Envelope, Id, Label, MatchedMessage, Mode, Outcome, Sink, Source};
 
 use crate::blocked::Awaited;
+use crate::host::{LentWaker, forward};
 use crate::progress::Progress;
 use crate::request::{Origin, Request};
 use crate::task;
@@ -30,6 +31,7 @@ impl Progress {
     /// The data stays readable and unchanged until the send ends or is abandoned.
     #[inline(always)]
     pub unsafe fn send(&self, to: Rank, label: Label, source: Source, mode: Mode) -> Option<Id> {
+        forward!(self.send(to, label, source, mode));
         // SAFETY: the caller's promise.
         self.or_abort(unsafe { self.lock_and_notify().engine.send(to, label, source, mode) })
     }
@@ -40,6 +42,7 @@ impl Progress {
     /// The room stays writable, and nothing else uses it, until the receive ends or is abandoned.
     #[inline(always)]
     pub unsafe fn receive(&self, from: Rank, label: Label, sink: Sink) -> Id {
+        forward!(self.receive(from, label, sink));
         // SAFETY: the caller's promise.
         self.or_abort(unsafe { self.lock_and_notify().engine.receive(from, label, sink) })
     }
@@ -49,6 +52,7 @@ impl Progress {
     /// # Safety
     /// As for [`receive`](Self::receive), and the claim is this engine's.
     pub unsafe fn receive_claimed(&self, claim: MatchedMessage, sink: Sink) -> Id {
+        forward!(self.receive_claimed(claim, sink));
         // SAFETY: the caller's promise.
         self.or_abort(unsafe { self.lock_and_notify().engine.receive_claimed(claim, sink) })
     }
@@ -60,6 +64,7 @@ impl Progress {
     /// The room is writable, and nothing else uses it.
     #[inline(always)]
     pub unsafe fn try_receive(&self, from: Rank, label: Label, sink: Sink) -> Option<Envelope> {
+        forward!(self.try_receive(from, label, sink));
         let mut state = self.lock_and_notify();
         let may_linger = self.may_linger(&state);
         // SAFETY: the caller's promise.
@@ -79,6 +84,7 @@ impl Progress {
         sink: Sink,
         rank: usize,
     ) -> Option<Request> {
+        forward!(self.try_post(from, label, sink, rank));
         let mut state = self.lock_and_notify();
         // SAFETY: the caller's promise.
         let id = unsafe { state.engine.try_post(from, label, sink) }?;
@@ -92,6 +98,12 @@ impl Progress {
     /// Makes an operation a request, which keeps `datatype` alive.
     #[inline(always)]
     pub fn request(&self, id: Id, origin: Origin, datatype: Option<Datatype>) -> Result<Request> {
+        if let Some(host) = self.host() {
+            // SAFETY: it has no preconditions.
+            let request = unsafe { host.request_for_guest(id, origin) }?;
+            datatype.into_iter().for_each(|datatype| host.keep(request, datatype));
+            return Ok(request);
+        }
         let mut state = self.lock_and_notify();
         if state.engine.is_long(id, self.background.eager_limit) {
             self.background.want();
@@ -102,17 +114,20 @@ impl Progress {
     /// Waits for an operation, in the MPI function `call`.
     #[inline(always)]
     pub fn finish(&self, call: &'static str, id: Id) -> Outcome {
+        forward!(self.finish(call, id));
         self.wait_until(call, Awaited::Operation(id), || self.lock().engine.finish(id))
     }
 
     /// As [`finish`](Self::finish), if the operation has ended. It makes no progress.
     #[inline(always)]
     pub fn try_finish(&self, id: Id) -> Option<Outcome> {
+        forward!(self.try_finish(id));
         self.lock().engine.finish(id)
     }
 
     /// Lets an operation go on, with nobody to hear of its end.
     pub fn detach(&self, id: Id) {
+        forward!(self.detach(id));
         let freed = self.request(id, Origin::Rank(0), None).and_then(|it| self.free(it));
         freed.unwrap_or_else(|error| self.abort(1, &error.to_string()));
     }
@@ -120,6 +135,7 @@ impl Progress {
     /// As [`finish`](Self::finish), for a future.
     #[inline(always)]
     pub fn poll_finish(&self, id: Id, context: &Context<'_>) -> Poll<Outcome> {
+        forward!(self.poll_finish_for_guest(id, LentWaker::of(context.waker())));
         loop {
             if let Some(outcome) = self.lock().engine.finish(id) {
                 return Poll::Ready(outcome);
@@ -145,7 +161,8 @@ impl Progress {
     /// Gives up an operation. If a transport is writing or reading its memory, that ends first.
     #[cold]
     pub fn abandon(&self, id: Id) {
-        let waker = self.lock().requests.take_waker(Request::operation(id));
+        forward!(self.abandon(id));
+        let waker = self.take_waker(&mut self.lock(), Request::operation(id));
         drop(waker);
         // Each attempt notifies, so the wait would not poll unless this did.
         let attempt = || self.lock_and_notify().engine.abandon(id).then_some(());
@@ -157,12 +174,14 @@ impl Progress {
     /// Waits, in the MPI function `call`, for a message that matches, and gives the first one's envelope.
     #[inline(always)]
     pub fn probe(&self, call: &'static str, from: Rank, label: Label) -> Envelope {
+        forward!(self.probe(call, from, label));
         self.wait_until(call, Awaited::Probe(from, label), || self.lock().engine.probe(from, label))
     }
 
     /// As [`probe`](Self::probe), but makes progress once instead of waiting.
     #[inline(always)]
     pub fn try_probe(&self, from: Rank, label: Label) -> Option<Envelope> {
+        forward!(self.try_probe(from, label));
         let mut state = self.lock();
         if let Some(found) = state.engine.probe(from, label) {
             return Some(found);
@@ -178,6 +197,10 @@ impl Progress {
         from: Rank,
         label: Label,
     ) -> Option<Probed> {
+        forward!(
+            self.claim_for_guest(blocking_call, from, label)
+                .map(|(envelope, claim)| Probed { envelope, claim })
+        );
         let attempt = || {
             let engine = &mut self.lock().engine;
             let envelope = engine.probe(from, label)?;

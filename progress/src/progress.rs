@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -13,12 +13,17 @@ use oxmpi_pml::{Engine, Envelope, Stats};
 use crate::background::Background;
 use crate::backoff::Backoff;
 use crate::blocked::Sleepers;
+use crate::host::{HostEngine, forward};
 use crate::lock::{Guard, Lock, Policy};
-use crate::request::{Requests, Watcher};
+use crate::outside_waker::OutsideWaker;
+use crate::request::{Request, Requests, Watcher};
 use crate::sleep::Sleep;
 use crate::state::{Callers, Poller, State};
 use crate::sync::thread_id;
 use crate::waker::OwnWaker;
+
+const ANY_THREAD: usize = 0;
+const NO_THREAD: usize = usize::MAX;
 
 /// How an engine runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,6 +88,9 @@ pub struct Progress {
     pub(crate) waker: OwnWaker,
     pub(crate) idle_polls: AtomicU32,
     spawned_threads: AtomicU32,
+    /// [`ANY_THREAD`] until it is [sealed](Self::seal), then the one that may call, then [`NO_THREAD`].
+    admitted: AtomicUsize,
+    host: Option<HostEngine>,
     pub(crate) supervisor: Arc<dyn Supervisor>,
 }
 
@@ -111,13 +119,70 @@ impl Progress {
             sleepers: Sleepers::default(),
             idle_polls: AtomicU32::new(0),
             spawned_threads: AtomicU32::new(0),
+            admitted: AtomicUsize::new(ANY_THREAD),
+            host: None,
             supervisor,
         }
+    }
+
+    /// Makes it a [guest](crate::host), which needs the feature of that name.
+    #[must_use]
+    pub fn hosted_by(self, host: HostEngine) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn host(&self) -> Option<&HostEngine> {
+        self.host.as_ref().filter(|_| cfg!(feature = "guest"))
+    }
+
+    /// Whether it is a [guest](crate::host).
+    #[inline(always)]
+    pub fn is_guest(&self) -> bool {
+        self.host().is_some()
+    }
+
+    /// For finalizing while safe code may still hold handles. From now on a call from another thread ends
+    /// the job, and after [`close`](Self::close) any call does. Memory may still be allocated and freed.
+    pub fn seal(&self) {
+        self.admitted.store(thread_id(), Relaxed);
+        // SAFETY: guards are never nested.
+        unsafe { self.state.revoke_bias() };
+        self.wake_executors();
+    }
+
+    pub(crate) fn admit_nobody(&self) {
+        if self.admitted.load(Relaxed) != ANY_THREAD {
+            self.admitted.store(NO_THREAD, Relaxed);
+        }
+    }
+
+    /// Gives up the waker that is kept for `request`, to be woken or dropped outside the lock.
+    pub(crate) fn take_waker(&self, state: &mut State, request: Request) -> Option<OutsideWaker> {
+        let wakers = &mut state.requests.wakers;
+        let waker = if wakers.is_empty() { None } else { wakers.remove(&request) }?;
+        if wakers.is_empty() {
+            self.background.end_hand_over();
+        }
+        Some(waker)
+    }
+
+    /// Has other executors poll all that they await.
+    pub(crate) fn wake_executors(&self) {
+        let mut state = self.lock();
+        let wakers = std::mem::take(&mut state.requests.wakers);
+        self.background.end_hand_over();
+        drop(state);
+        wakers.into_values().for_each(OutsideWaker::wake);
     }
 
     /// Ends the job with `status`, giving `message` as the reason.
     #[cold]
     pub fn abort(&self, status: i32, message: &str) -> ! {
+        if let Some(host) = self.host() {
+            // SAFETY: it has no preconditions.
+            unsafe { host.abort_for_guest(status, Vec::from(message).into()) };
+        }
         self.supervisor.abort(status, &Fault::new(message))
     }
 
@@ -125,12 +190,14 @@ impl Progress {
     /// first of each `kind` gets a warning. In strict mode each is an error.
     #[cold]
     pub fn tolerate(&self, kind: &'static str, mistake: impl Fn() -> Error) -> Result<(), Error> {
+        forward!(self.tolerate_for_guest(kind, mistake()));
         self.supervisor.tolerate(kind, &mistake)
     }
 
     /// The error of a collective with the signature `ours`, which has met a message with another.
     #[cold]
     pub fn mismatch(&self, ours: u64, message: &Envelope) -> Error {
+        forward!(self.mismatch_for_guest(ours, *message));
         self.supervisor.mismatch(ours, message)
     }
 
@@ -138,6 +205,7 @@ impl Progress {
     /// message is not as long as its `room`.
     #[cold]
     pub fn judge_length(&self, ours: u64, message: &Envelope, room: usize) -> Result<(), Error> {
+        forward!(self.judge_length_for_guest(ours, *message, room));
         self.supervisor.judge_length(ours, message, room)
     }
 
@@ -169,11 +237,13 @@ impl Progress {
 
     /// See [`Engine::transport_to`].
     pub fn transport_to(&self, peer: Rank) -> Option<&'static str> {
+        forward!(self.transport_to(peer));
         self.lock().engine.transport_to(peer)
     }
 
     /// Has every blocked call look again, for a change that a task has made outside the engine.
     pub fn notify(&self) {
+        forward!(self.notify());
         self.sleep.wake_queue.wake(None);
     }
 
@@ -205,8 +275,13 @@ impl Progress {
         body: impl FnOnce() + Send + 'static,
     ) -> std::io::Result<()> {
         oxmpi_btl::spawn_thread(name, body)?;
-        self.spawned_threads.fetch_add(1, Relaxed);
+        self.count_thread();
         Ok(())
+    }
+
+    pub(crate) fn count_thread(&self) {
+        forward!(self.count_thread());
+        self.spawned_threads.fetch_add(1, Relaxed);
     }
 
     /// The threads that the library has started. None starts anything of its own accord.
@@ -222,13 +297,16 @@ impl Progress {
     /// # Safety
     /// The same pages stay mapped there until [`disown`](Self::disown).
     pub unsafe fn adopt(&self, start: *mut u8, len: usize) {
+        forward!(self.adopt(start, len));
         // SAFETY: the caller's promise.
-        unsafe { self.lock_and_notify().engine.adopt_memory(start, len) };
+        unsafe { self.lock_even_if_sealed().engine.adopt_memory(start, len) };
     }
 
     /// Tells the transports that adopted memory is about to be freed.
+    #[allow(clippy::not_unsafe_ptr_arg_deref, reason = "the host does not follow it either")]
     pub fn disown(&self, start: *mut u8) {
-        self.lock_and_notify().engine.disown_memory(start);
+        forward!(self.disown(start));
+        self.lock_even_if_sealed().engine.disown_memory(start);
     }
 
     /// The value, unless the pml has failed, which ends the job.
@@ -256,7 +334,16 @@ impl Progress {
     /// The state, for anything. Threads that are waiting look again afterwards.
     #[inline(always)]
     pub(crate) fn lock_and_notify(&self) -> Guard<'_, State> {
-        let mut state = self.lock();
+        self.notifying(self.lock())
+    }
+
+    fn lock_even_if_sealed(&self) -> Guard<'_, State> {
+        // SAFETY: guards are never nested.
+        self.notifying(unsafe { self.state.lock(&AnyThread(self)) })
+    }
+
+    #[inline(always)]
+    fn notifying<'a>(&self, mut state: Guard<'a, State>) -> Guard<'a, State> {
         if state.is_shared() {
             self.note_change();
             if state.poller == Poller::Armed {
@@ -290,28 +377,50 @@ impl Progress {
     }
 }
 
-// SAFETY: where the program's threads may call at once, only the first ever takes the bias. The
-// background thread never does.
+// SAFETY: it asks for the bias only where `AnyThread` does.
 unsafe impl Policy<State> for Progress {
     fn follows_owner(&self) -> bool {
-        !self.options.is_threaded && !self.background.is_this_thread()
+        AnyThread(self).follows_owner()
     }
 
     fn entered(&self, state: &mut State) -> bool {
-        if self.background.is_this_thread() {
+        assert!(!self.is_guest(), "a guest passes every call to its host");
+        let admitted = self.admitted.load(Relaxed);
+        if admitted != ANY_THREAD && admitted != thread_id() && !self.background.is_this_thread() {
+            self.abort(
+                1,
+                "MPI was called during or after finalize: let every other call end first",
+            );
+        }
+        AnyThread(self).entered(state)
+    }
+}
+
+/// The lock's policy, but for the seal.
+struct AnyThread<'a>(&'a Progress);
+
+// SAFETY: where the program's threads may call at once, only the first ever takes the bias. The
+// background thread never does.
+unsafe impl Policy<State> for AnyThread<'_> {
+    fn follows_owner(&self) -> bool {
+        !self.0.options.is_threaded && !self.0.background.is_this_thread()
+    }
+
+    fn entered(&self, state: &mut State) -> bool {
+        let Progress { background, sleep, options, admitted, .. } = self.0;
+        if background.is_this_thread() {
             return false;
         }
-        self.background.recall();
+        background.recall();
         if state.poller == Poller::Background {
-            self.sleep.wake_up(state, false);
+            sleep.wake_up(state, false);
         }
         for task in state.left_to_program.drain(..) {
-            self.sleep.wake_queue.wake(Some(Watcher::Task(task)));
+            sleep.wake_queue.wake(Some(Watcher::Task(task)));
         }
         let this_one = Callers::Only(thread_id());
-        let is_alone =
-            !self.options.is_threaded || [Callers::None, this_one].contains(&state.callers);
+        let is_alone = !options.is_threaded || [Callers::None, this_one].contains(&state.callers);
         state.callers = if is_alone { this_one } else { Callers::Several };
-        is_alone
+        is_alone && admitted.load(Relaxed) == ANY_THREAD
     }
 }

@@ -107,7 +107,7 @@ impl Sleep {
         } else if let Some(descriptors) = self.arm(&mut state)? {
             state.poller = Poller::Armed;
             drop(state);
-            let was_interrupted = descriptors.wait(control, timeout);
+            let was_interrupted = descriptors.wait([control, None], timeout);
             self.wake_up(&mut relock(), was_interrupted);
         }
         Ok(())
@@ -126,12 +126,17 @@ impl Sleep {
 }
 
 impl Descriptors<'_> {
-    /// Sleeps until one of them, or `other`, is readable. Says whether the wake queue's is.
-    pub(crate) fn wait(self, other: Option<BorrowedFd<'_>>, timeout: Option<Duration>) -> bool {
+    /// Sleeps until one of them, or of `others`, is readable. Says whether the wake queue's is.
+    pub(crate) fn wait(
+        self,
+        others: [Option<BorrowedFd<'_>>; 2],
+        timeout: Option<Duration>,
+    ) -> bool {
         let events = self.events.iter().map(|event| event.descriptor());
-        let mut watched: SmallVec<[_; 8]> = (self.fixed.iter().copied().chain(events).chain(other))
-            .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
-            .collect();
+        let mut watched: SmallVec<[_; 8]> =
+            (self.fixed.iter().copied().chain(events).chain(others.into_iter().flatten()))
+                .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
+                .collect();
         let timeout = timeout.into_iter().chain(self.limit).min();
         // A signal or a failure only ends this sleep early.
         let _ = poll(&mut watched, timeout.and_then(|it| Timespec::try_from(it).ok()).as_ref());

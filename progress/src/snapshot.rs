@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use oxmpi_base::context::{self, Purpose};
 use oxmpi_pml::{Envelope, Pending, PendingKind};
 
-use crate::blocked::{Sleeper, Subject};
+use crate::blocked::{AWAIT, Sleeper, Subject};
 use crate::progress::Progress;
 use crate::request::{Kind, Request, Target, Watcher};
 use crate::state::State;
@@ -30,7 +30,8 @@ pub struct Blocked {
     pub threads: usize,
     /// Whether one is in finalize.
     pub is_finalizing: bool,
-    /// Whether a waker is held by something other than the engine, which may yet call it.
+    /// Whether a waker is held by something other than the engine, which may yet call it, or another
+    /// executor may have work of its own.
     pub has_outside_wakers: bool,
 }
 
@@ -91,6 +92,7 @@ impl Blocked {
     fn list(progress: &Progress) -> (Self, Vec<Sleeper>) {
         let has_outside_wakers = progress.sleep.wake_queue.has_outside_wakers();
         let (epoch, all) = progress.sleepers.up_to_date(|| progress.version());
+        let has_outside_wakers = has_outside_wakers || all.iter().any(|it| it.call == AWAIT);
         let is_finalizing = all.iter().any(is_finalize);
         (Self { epoch, threads: all.len(), is_finalizing, has_outside_wakers }, all)
     }

@@ -112,7 +112,9 @@ impl State {
 
     /// Whether anything is in progress that a computing program would hold up.
     pub(crate) fn has_long_work(&self, eager_limit: usize) -> bool {
-        self.engine.has_long_work(eager_limit) || !self.requests.events.is_empty()
+        self.engine.has_long_work(eager_limit)
+            || !self.requests.events.is_empty()
+            || !self.requests.wakers.is_empty()
     }
 
     /// For a persistent request that is active, the request of its current run.

@@ -4,9 +4,11 @@ use std::fmt;
 
 use oxmpi_base::{Error, ErrorKind, Result};
 use oxmpi_pml::{ANY_TAG, End, Envelope, Label, Outcome};
+use serde::{Deserialize, Serialize};
 
 /// The other end of a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(usize)]
 pub enum Peer {
     /// This rank of the communicator, or of its remote group.
     Rank(usize),
@@ -27,16 +29,17 @@ impl fmt::Display for Peer {
 }
 
 /// `MPI_Status` (MPI 4.1, 3.2.5).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Status {
     /// The sender, in the communicator.
     pub source: Peer,
-    /// The message's tag.
-    pub tag: i32,
     /// The bytes received, or for a probe the message's length.
     pub bytes: usize,
     /// The signature that the sender gave.
     pub signature: u64,
+    /// The message's tag.
+    pub tag: i32,
     /// Whether the operation was cancelled.
     pub cancelled: bool,
 }

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, Waker};
 
 use smallvec::SmallVec;
 
+use crate::outside_waker::OutsideWaker;
 use crate::progress::Progress;
 use crate::request::{Kind, Note, Request, Watcher, Work};
 use crate::state::State;
@@ -45,8 +46,8 @@ impl Due {
                     state.requests.notes[id.0 as usize] = Note::default();
                 }
                 Watcher::Waker(request) => {
-                    let waker = progress.lock().requests.take_waker(request);
-                    waker.into_iter().for_each(Waker::wake);
+                    let waker = progress.take_waker(&mut progress.lock(), request);
+                    waker.into_iter().for_each(OutsideWaker::wake);
                 }
                 Watcher::WaitAny(serial) => {
                     progress.lock_and_notify().requests.waiting_for_any.retain(|&it| it != serial);
@@ -67,7 +68,7 @@ pub(crate) fn register(
     if let Some(task) = task_of(waker, &progress.sleep.wake_queue) {
         return watch(&mut progress.lock(), task);
     }
-    let mut spare = Some(waker.clone());
+    let mut spare = Some(OutsideWaker::new(waker));
     let mut state = progress.lock();
     let is_watched = watch(&mut state, Watcher::Waker(request));
     if let Some(waker) = spare.take_if(|_| is_watched) {
@@ -84,7 +85,8 @@ fn resume(progress: &Progress, key: usize) {
     let Some(Kind::Task { work, is_woken, runs_in_background, .. }) = kind else { return };
     if !*runs_in_background && progress.background.is_this_thread() {
         drop(state);
-        return progress.lock_and_notify().left_to_program.push(key);
+        progress.lock_and_notify().left_to_program.push(key);
+        return progress.wake_executors();
     }
     let Some(work) = work.take() else { return *is_woken = true };
     drop(state);

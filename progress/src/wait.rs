@@ -8,6 +8,7 @@ use std::time::Instant;
 use oxmpi_pml::Effort;
 
 use crate::blocked::Awaited;
+use crate::host::{Polled, forward};
 use crate::lock::Guard;
 use crate::progress::Progress;
 use crate::state::{Poller, State};
@@ -53,12 +54,14 @@ enum Step {
 impl Progress {
     /// Does a bounded amount of pending work, and says whether anything moved.
     pub fn progress(&self) -> bool {
+        forward!(self.progress());
         matches!(self.step(self.version(), Effort::Full), Step::Changed)
     }
 
     /// As [`progress`](Self::progress), for a program that tests in a loop. Where ranks outnumber
     /// CPUs, a test that finds nothing lets another rank run.
     pub fn poll(&self) -> bool {
+        forward!(self.poll());
         self.poll_with(self.lock())
     }
 
@@ -91,6 +94,18 @@ impl Progress {
     #[inline]
     pub fn block_on<F: Future>(&self, call: &'static str, context: u64, future: F) -> F::Output {
         let mut future = pin!(future);
+        if let Some(host) = self.host() {
+            let mut output = None;
+            // SAFETY: the future outlives the call.
+            unsafe {
+                host.block_on(
+                    call,
+                    context,
+                    Polled::borrowing(pin!(async { output = Some(future.await) })),
+                )
+            };
+            return output.expect("the host has run it to its end");
+        }
         self.wait_until(call, Awaited::Context(context), || {
             match future.as_mut().poll(&mut Context::from_waker(self.waker.get())) {
                 Poll::Ready(output) => Some(output),
@@ -110,6 +125,7 @@ impl Progress {
     pub fn close(&self, call: &'static str) {
         let is_closed = || self.or_abort(self.lock().engine.close()).then_some(());
         self.wait_until(call, Awaited::Drain, is_closed);
+        self.admit_nobody();
     }
 
     /// Makes progress until `ready` gives a value. Unless `ready` changes something, it must not

@@ -47,12 +47,18 @@ pub fn run(ranks: usize, body: impl FnOnce(&oxmpi::Communicator<'_>) -> oxmpi::R
     job(ranks, Transport::SharedMemory).run(body);
 }
 
-/// Runs `body` on `ranks` ranks over each transport in turn.
+/// As [`job`], with the C library loaded. That then has the engine, and the crate is its guest.
+pub fn guest_job(ranks: usize, transport: Transport) -> Job {
+    job(ranks, transport).args(["-x".into(), format!("LD_PRELOAD={}", c_library().display())])
+}
+
+/// Runs `body` on `ranks` ranks over each transport in turn, and then as a guest of the C library.
 #[track_caller]
 pub fn run_everywhere(ranks: usize, body: impl Fn(&oxmpi::Communicator<'_>) -> oxmpi::Result<()>) {
     for transport in Transport::ALL {
         job(ranks, transport).run(&body);
     }
+    guest_job(ranks, Transport::Mixed).run(&body);
 }
 
 /// Runs a command that must succeed, and returns what it printed.
@@ -87,10 +93,21 @@ pub fn example(name: &str) -> PathBuf {
     // With the selection of `make test`, nothing is compiled again for other features.
     let selection: &[_] = match cfg!(feature = "ibverbs") {
         true => &["--workspace", "--all-features", "--examples"],
-        false => &["-p", "oxmpi", "--examples"],
+        false => &["-p", "oxmpi", "--examples", "--features", "ndarray,serde"],
     };
     BUILT.call_once(|| cargo_build(selection));
     profile_directory().join("examples").join(name)
+}
+
+/// The path of the C library, built from the present sources.
+pub fn c_library() -> PathBuf {
+    static BUILT: Once = Once::new();
+    let selection: &[_] = match cfg!(feature = "ibverbs") {
+        true => &["--workspace", "--all-features", "--lib", "--examples"],
+        false => &["-p", "oxmpi-c"],
+    };
+    BUILT.call_once(|| cargo_build(selection));
+    profile_directory().join("deps/libmpi.so")
 }
 
 /// Such as `target/debug`.
@@ -113,3 +130,10 @@ fn cargo_build(selection: &[&str]) {
     }
     stdout_of(cargo.current_dir(env!("CARGO_MANIFEST_DIR")));
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../../docs/rust-and-c.md")]
+#[doc = include_str!("../../docs/one-sided.md")]
+#[doc = include_str!("../../docs/files.md")]
+struct Manual;

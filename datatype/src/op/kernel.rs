@@ -15,7 +15,7 @@ const BLOCK: usize = 64;
 
 /// One element at a time.
 #[inline(always)]
-pub(super) unsafe fn scalar<T: Copy, O: Operation<T>>(
+pub(super) unsafe extern "C" fn scalar<T: Copy, O: Operation<T>>(
     left: *const u8,
     right: *const u8,
     out: *mut u8,
@@ -32,7 +32,7 @@ pub(super) unsafe fn scalar<T: Copy, O: Operation<T>>(
 }
 
 /// With the widest vectors that this CPU has.
-pub(super) unsafe fn vector<T: Copy, O: Operation<T>>(
+pub(super) unsafe extern "C" fn vector<T: Copy, O: Operation<T>>(
     left: *const u8,
     right: *const u8,
     out: *mut u8,
@@ -50,7 +50,7 @@ pub(super) unsafe fn vector<T: Copy, O: Operation<T>>(
 
 /// For `f16`: converts whole slices, for which `half` uses vector instructions, and combines them
 /// as `f32`.
-pub(super) unsafe fn float16<O: Operation<f32>>(
+pub(super) unsafe extern "C" fn float16<O: Operation<f32>>(
     left: *const u8,
     right: *const u8,
     out: *mut u8,

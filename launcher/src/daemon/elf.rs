@@ -15,6 +15,8 @@ pub struct Linkage {
     /// Whether it has a `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH`.
     pub has_rpath: bool,
     pub contains_oxmpi: bool,
+    /// Whether that copy of oxmpi shares its engine with the C library, if there is one.
+    pub is_guest: bool,
 }
 
 impl Linkage {
@@ -29,8 +31,9 @@ impl Linkage {
         let header = FileHeader64::<NativeEndian>::parse(data)?;
         let endian = header.endian()?;
         let sections = header.sections(endian, data)?;
-        let contains_oxmpi = sections.section_by_name(endian, mark::SECTION.as_bytes()).is_some();
-        let mut linkage = Self { contains_oxmpi, ..Self::default() };
+        let has = |name: &str| sections.section_by_name(endian, name.as_bytes()).is_some();
+        let (contains_oxmpi, is_guest) = (has(mark::SECTION), has(mark::GUEST_SECTION));
+        let mut linkage = Self { contains_oxmpi, is_guest, ..Self::default() };
         if let Some((entries, strings)) = sections.dynamic(endian, data)? {
             let strings = sections.strings(endian, data, strings)?;
             for entry in entries {

@@ -20,7 +20,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, OutputModes};
 
 use super::environment::{self, Environment};
-use super::library::Library;
+use super::library::{Library, Selection};
 use super::rank::{Ends, Rank};
 use crate::binding::{Cpus, Machine, cpu_list};
 use crate::protocol::{Job, Node, Program};
@@ -91,7 +91,7 @@ impl Spawner {
             let mut variables = environment::of_program(&job, program, is_root);
             variables.extend(interface.clone());
             let file = locate(program, &variables, job.directory.as_ref())?;
-            let may_be_open_mpi = library
+            let Selection { may_be_open_mpi } = library
                 .select(&file, &mut variables)
                 .map_err(|cause| Refusal { status: NOT_EXECUTABLE, cause })?;
             entry.insert((file, variables, may_be_open_mpi));

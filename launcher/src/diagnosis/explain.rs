@@ -235,7 +235,7 @@ impl<'a> Job<'a> {
             (
                 blocks_on_a_sender,
                 "hint: a long or synchronous send ends only once it is received; \
-                 use sendrecv, or post the receive first",
+                 use sendrecv or a nonblocking send, or post the receive first",
             ),
             (
                 starved,

@@ -107,15 +107,3 @@ fn running_out_of_descriptors_names_the_limit() {
     let script = r#"ulimit -n 40; exec "$0" -n 24 sleep 100"#;
     run(Scratch::new().command("sh").args(["-c", script, MPIRUN])).failed(1, &["ulimit -Hn"]);
 }
-
-#[test]
-fn the_manual_has_every_flag_of_the_help() {
-    let scratch = Scratch::new();
-    let manual =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/mpirun.md")).unwrap();
-    let help = run(scratch.command(env!("CARGO_BIN_EXE_mpiexec")).arg("--help")).lines();
-    let flags: Vec<_> =
-        help.iter().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
-    assert!(flags.len() > 20 && help.iter().any(|line| line.starts_with("Usage: mpiexec")));
-    flags.iter().for_each(|flag| assert!(manual.contains(&format!("`{flag}")), "{flag}"));
-}

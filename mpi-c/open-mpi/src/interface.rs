@@ -3,38 +3,31 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::abi::{DATATYPE_NAMES, DATATYPE_NUMBERS, Handle, MPI_Datatype, MPI_SUCCESS};
+use oxmpi_core::Resource::{Cache, Core, Memory, Package, Thread};
+use oxmpi_core::SplitType::{self, Shared, Within};
+
+use crate::abi::{DATATYPE_NAMES, DATATYPE_NUMBERS, Handle, MPI_Datatype};
 use crate::fortran::{Sentinels, status_pointers, variables};
 
 pub const STANDARD_ABI: Option<[c_int; 2]> = None;
 
-/// Fortran's statuses are aligned only as integers, so the length is not a `usize`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct MPI_Status {
-    pub source: c_int,
-    pub tag: c_int,
-    pub error: c_int,
-    cancelled: c_int,
-    bytes: [u8; 8],
-}
+/// `OMPI_COMM_TYPE_HWTHREAD`, `_CORE`, the caches, `_SOCKET`, `_NUMA`, `_BOARD`, `_HOST`, `_CU` and `_CLUSTER`.
+pub const OTHER_SPLITS: &[(c_int, Option<SplitType>)] = &[
+    (1, Some(Within(Thread))),
+    (2, Some(Within(Core))),
+    (3, Some(Within(Cache(1)))),
+    (4, Some(Within(Cache(2)))),
+    (5, Some(Within(Cache(3)))),
+    (6, Some(Within(Package))),
+    (7, Some(Within(Memory))),
+    (8, Some(Shared)),
+    (9, Some(Shared)),
+    (10, None),
+    (11, None),
+];
 
-impl MPI_Status {
-    #[inline]
-    pub const fn new(source: c_int, tag: c_int, bytes: usize, cancelled: bool) -> Self {
-        let (cancelled, bytes) = (cancelled as c_int, bytes.to_ne_bytes());
-        Self { source, tag, error: MPI_SUCCESS, cancelled, bytes }
-    }
-
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        usize::from_ne_bytes(self.bytes)
-    }
-
-    pub fn cancelled(&self) -> bool {
-        self.cancelled != 0
-    }
-}
+#[allow(non_camel_case_types, reason = "it is C's name")]
+pub type MPI_Status = crate::status::Status<0>;
 
 /// A predefined datatype's slot is its number in Fortran.
 pub const DATATYPE_SLOTS: usize = 128;

@@ -13,3 +13,5 @@ mod functions;
 mod interface;
 #[path = "../../src/objects/mod.rs"]
 mod objects;
+#[path = "../../standard-abi/src/status.rs"]
+mod status;

@@ -11,6 +11,7 @@
 //! | `datatype_slot(handle)` | Differs between predefined datatypes. It may be anything for other handles. |
 //! | `slot_of_named(index)` | That number at compile time, for an entry of `DATATYPE_NAMES`. It is below `DATATYPE_SLOTS`. |
 //! | `STANDARD_ABI` | The version of the standard's interface, if it is that. |
+//! | `OTHER_SPLITS` | Its own types of split. One with no `SplitType` keeps all ranks together. |
 //! | `initialize()` | Runs in `MPI_Init`. |
 //! | `unweighted()`, `weights_empty()` | The values of `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`. |
 
@@ -27,6 +28,6 @@ pub use handle::{Handle, Keyval};
 pub use status::{MPI_F08_status, translate_tag};
 
 pub use crate::interface::{
-    DATATYPE_SLOTS, MPI_Status, STANDARD_ABI, datatype_slot, slot_of_named, unweighted,
-    weights_empty,
+    DATATYPE_SLOTS, MPI_Status, OTHER_SPLITS, STANDARD_ABI, datatype_slot, slot_of_named,
+    unweighted, weights_empty,
 };

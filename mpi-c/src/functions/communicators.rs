@@ -101,7 +101,11 @@ pub fn comm_split_type(comm: Comm, kind: c_int, key: c_int, hints: raw::Info, ne
         MPI_COMM_TYPE_SHARED => Some(SplitType::Shared),
         MPI_COMM_TYPE_HW_UNGUIDED => Some(SplitType::Unguided),
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => SplitType::guided(&hints),
-        _ => fail!(MPI_ERR_ARG, "{kind} is not a type of split"),
+        _ => match OTHER_SPLITS.iter().find(|other| other.0 == kind) {
+            Some(&(_, None)) => return comm_split(comm, 0, key, new),
+            Some(&(_, kind)) => kind,
+            None => fail!(MPI_ERR_ARG, "{kind} is not a type of split"),
+        },
     };
     let made = comm.split_type(kind, key)?;
     new.give(comm.insert_child(made.inspect(|made| made.set_info(&hints)))?)
@@ -114,7 +118,7 @@ pub fn comm_free(place: Out<MPI_Comm>) -> Result {
         return Err(failure.on(comm::get(handle)?.context()));
     }
     let comm = comm::share(handle)?;
-    comm.free(handle.word()).map_err(|error| Failure::from(error).on(comm.context()))?;
+    comm.release(handle).map_err(|error| Failure::from(error).on(comm.context()))?;
     comm::remove(handle)?;
     place.give(MPI_COMM_NULL)
 }

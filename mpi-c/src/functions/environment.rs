@@ -29,7 +29,7 @@ pub fn init_thread(
     crate::boundary::accept(given, "provided").map_or(Ok(()), |given: Out<_>| given.give(wanted))
 }
 
-fn start(thread_level: c_int) -> Result {
+pub(super) fn start(thread_level: c_int) -> Result {
     static CALLED: AtomicBool = AtomicBool::new(false);
     let level = match thread_level {
         MPI_THREAD_SINGLE => ThreadLevel::Single,
@@ -62,7 +62,7 @@ fn start(thread_level: c_int) -> Result {
     Ok(())
 }
 
-fn this_thread() -> libc::pthread_t {
+pub(super) fn this_thread() -> libc::pthread_t {
     // SAFETY: it has no preconditions.
     unsafe { libc::pthread_self() }
 }

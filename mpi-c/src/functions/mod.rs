@@ -15,6 +15,7 @@ pub mod errors;
 pub mod extensions;
 pub mod files;
 pub mod groups;
+mod host;
 pub mod infos;
 pub mod operations;
 pub mod p2p;

@@ -9,3 +9,4 @@ pub use status::MPI_Status;
 pub use symbols::{in_fortran, initialize, unweighted, weights_empty};
 
 pub const STANDARD_ABI: Option<[i32; 2]> = None;
+pub const OTHER_SPLITS: &[(i32, Option<oxmpi_core::SplitType>)] = &[];

@@ -1,13 +1,14 @@
 //! A communicator with its error handler, and the table of those that the program has made.
 
 use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use oxmpi_core as raw;
 
 use super::errhandler::Errhandler;
 use super::{Table, lock};
-use crate::abi::{MPI_COMM_NULL, MPI_Comm};
+use crate::abi::{Handle, MPI_COMM_NULL, MPI_Comm};
 use crate::boundary::Result;
 
 pub static COMMS: Table<MPI_Comm, Communicator> = Table::new();
@@ -20,7 +21,16 @@ pub struct Communicator {
 
 impl Communicator {
     pub fn new(comm: Arc<raw::Comm>, errhandler: Option<Errhandler>) -> Self {
+        comm.handles.fetch_add(1, Relaxed);
         Self { comm, errhandler: Mutex::new(errhandler) }
+    }
+
+    /// Gives up one `handle`. The last takes the attributes with it, and stays valid if that fails.
+    pub fn release(&self, handle: MPI_Comm) -> raw::Result<()> {
+        if self.handles.fetch_sub(1, Relaxed) > 1 {
+            return Ok(());
+        }
+        self.free(handle.word()).inspect_err(|_| _ = self.handles.fetch_add(1, Relaxed))
     }
 
     pub fn errhandler(&self) -> Option<Errhandler> {

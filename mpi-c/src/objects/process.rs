@@ -52,6 +52,11 @@ pub fn running() -> Result<&'static Process> {
     unsafe { RUNNING.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
 }
 
+/// As [`running`], but after finalisation too.
+pub fn started() -> Option<&'static Process> {
+    STARTED.get()
+}
+
 #[cold]
 #[inline(never)]
 fn not_running() -> Failure {

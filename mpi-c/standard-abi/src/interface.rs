@@ -2,40 +2,13 @@
 
 use std::ffi::c_int;
 
-use crate::abi::{
-    DATATYPE_NUMBERS, Handle, MPI_ABI_SUBVERSION, MPI_ABI_VERSION, MPI_Datatype, MPI_SUCCESS,
-};
+use crate::abi::{DATATYPE_NUMBERS, Handle, MPI_ABI_SUBVERSION, MPI_ABI_VERSION, MPI_Datatype};
 
 pub const STANDARD_ABI: Option<[c_int; 2]> = Some([MPI_ABI_VERSION, MPI_ABI_SUBVERSION]);
+pub const OTHER_SPLITS: &[(i32, Option<oxmpi_core::SplitType>)] = &[];
 
-/// A status is aligned only as an `int`, so the length is not a `usize`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct MPI_Status {
-    pub source: c_int,
-    pub tag: c_int,
-    pub error: c_int,
-    cancelled: c_int,
-    bytes: [u8; 8],
-    reserved: [c_int; 2],
-}
-
-impl MPI_Status {
-    #[inline]
-    pub const fn new(source: c_int, tag: c_int, bytes: usize, cancelled: bool) -> Self {
-        let (cancelled, bytes) = (cancelled as c_int, bytes.to_ne_bytes());
-        Self { source, tag, error: MPI_SUCCESS, cancelled, bytes, reserved: [0; 2] }
-    }
-
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        usize::from_ne_bytes(self.bytes)
-    }
-
-    pub fn cancelled(&self) -> bool {
-        self.cancelled != 0
-    }
-}
+#[allow(non_camel_case_types, reason = "it is C's name")]
+pub type MPI_Status = crate::status::Status<2>;
 
 /// The predefined datatypes differ in their low byte.
 pub const DATATYPE_SLOTS: usize = 256;

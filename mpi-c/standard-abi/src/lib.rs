@@ -13,3 +13,4 @@ mod functions;
 mod interface;
 #[path = "../../src/objects/mod.rs"]
 mod objects;
+mod status;

@@ -31,17 +31,17 @@ fn words(text: &str) -> BTreeSet<String> {
     text.split_whitespace().map(String::from).collect()
 }
 
-fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
 }
 
-struct Header {
+pub struct Header {
     folder: PathBuf,
     label: &'static str,
 }
 
 impl Header {
-    fn ours() -> Self {
+    pub fn ours() -> Self {
         Self { folder: env!("OUT_DIR").into(), label: "oxmpi" }
     }
 
@@ -76,6 +76,12 @@ impl Header {
         let names = declarations.filter_map(|it| identifiers(it.split_once('(')?.0).last());
         let is_ours = |name: &&str| name.starts_with("MPI_") || name.starts_with("PMPI_");
         names.filter(is_ours).map(String::from).collect()
+    }
+
+    /// Its prototypes and types of callback.
+    pub fn declarations(&self) -> Vec<String> {
+        let is_wanted = |line: &&str| line.contains("MPI_") && line.trim_end().ends_with(");");
+        self.preprocessed("-P").lines().filter(is_wanted).map(String::from).collect()
     }
 
     fn evaluate(&self, expressions: &[String]) -> BTreeMap<String, i64> {
@@ -138,16 +144,14 @@ fn no_standard_name_of_mpich_s_is_lacking() {
 /// C refuses a second declaration of a function or type that differs from the first.
 #[test]
 fn every_prototype_and_callback_type_is_mpich_s() {
-    let ours = Header::ours().preprocessed("-P");
-    let is_comparable = |line: &&str| line.contains("MPI_") && line.trim_end().ends_with(");");
-    let declarations: Vec<_> = ours.lines().filter(is_comparable).collect();
+    let declarations = Header::ours().declarations();
     assert!(declarations.len() > 1000, "only {} were compared", declarations.len());
     let file = scratch("prototypes.c");
     // MPICH has macros in place of the conversions, and in 4.0 left a `const` out of Pready_list.
     let skipped =
         |line: &str| ["_c2f(", "_f2c(", "_Pready_list("].iter().any(|it| line.contains(it));
     let text = declarations.iter().filter(|it| !skipped(it));
-    let text: String = text.flat_map(|line| [line, "\n"]).collect();
+    let text: String = text.flat_map(|line| [line.as_str(), "\n"]).collect();
     fs::write(&file, format!("#include <mpi.h>\n{text}")).unwrap();
     let compiled = output(Header::mpich().cc().arg("-fsyntax-only").arg(file));
     assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));

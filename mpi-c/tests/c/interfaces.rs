@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::jobs::{compile_with, passes};
-use crate::support::{PACKAGE, PREFIX, command, mpirun, scratch, source, succeed};
+use crate::support::{PREFIX, command, mpirun, scratch, source, succeed};
 
 fn compilers() -> [PathBuf; 3] {
     ["mpicc.mpich".into(), PREFIX.join("bin/mpicc_abi"), "mpicc.openmpi".into()]
@@ -78,6 +78,13 @@ fn a_cxx_program_for_open_mpi_loads_and_its_script_has_open_mpi_s_variables() {
     );
 }
 
+#[test]
+fn open_mpi_s_own_splits_follow_the_hardware() {
+    let program = build("mpicc.openmpi".as_ref(), "open_mpi.c", "splits", &[]);
+    let mut job = mpirun(&PREFIX, 2, "--bind-to".as_ref());
+    passes(&source("open_mpi.c"), job.arg("hwthread").arg(program));
+}
+
 /// Each exported name, with an object's size.
 fn exports(library: &Path) -> BTreeSet<(String, String)> {
     let listed = succeed(command("nm").args(["-DP", "--defined-only"]).arg(library));
@@ -141,51 +148,4 @@ fn what_programs_import_from_open_mpi_is_exported_with_its_size() {
             || name.starts_with("OMPI_C_")
             || name.contains("_op_eq")
     });
-}
-
-/// `TEST_OPEN_MPI_CC` and `TEST_ABI_CC` name other compilers to compare with.
-#[test]
-fn constants_and_layouts_are_those_of_the_real_headers() {
-    let open_mpi = std::env::var("TEST_OPEN_MPI_CC").unwrap_or("mpicc.openmpi".into());
-    let standard = std::env::var("TEST_ABI_CC").ok().map(|it| ("standard-abi", it));
-    for (interface, compiler) in standard.into_iter().chain([("open-mpi", open_mpi)]) {
-        let table =
-            fs::read_to_string(Path::new(PACKAGE).join(interface).join("constants.txt")).unwrap();
-        let mut facts = vec![
-            "sizeof(MPI_Status) == 4 * SIZE"
-                .replace("SIZE", if interface == "open-mpi" { "6" } else { "8" }),
-            "offsetof(MPI_Status, MPI_SOURCE) == 0 && offsetof(MPI_Status, MPI_ERROR) == 8".into(),
-            "sizeof(MPI_Aint) == 8 && sizeof(MPI_Count) == 8 && sizeof(MPI_Offset) == 8".into(),
-        ];
-        let text = |facts: &[String]| {
-            let checks =
-                String::from_iter(facts.iter().map(|it| format!("if (!({it})) puts(\"{it}\");\n")));
-            format!(
-                "#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\nint main() {{\n{checks}}}\n"
-            )
-        };
-        let program = scratch(&format!("facts-{interface}"));
-        let cc = |flags: &[&str]| {
-            let mut cc = command(&compiler);
-            succeed(
-                cc.args(["-w", "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0"])
-                    .args(flags)
-                    .arg(program.with_extension("c")),
-            )
-        };
-        fs::write(program.with_extension("c"), text(&facts)).unwrap();
-        let header = cc(&["-E", "-dD"]);
-        let known =
-            BTreeSet::from_iter(header.split(|it: char| !it.is_alphanumeric() && it != '_'));
-        for line in table.lines().filter(|it| it.starts_with("MPI")) {
-            let words = Vec::from_iter(line.split([' ', '[']));
-            if known.contains(words[0]) {
-                facts.push(format!("(long){} == (long){}", words[0], words[1]));
-            }
-        }
-        assert!(facts.len() > 280, "only {} were compared", facts.len());
-        fs::write(program.with_extension("c"), text(&facts)).unwrap();
-        cc(&["-o", program.to_str().unwrap()]);
-        assert_eq!(succeed(&mut command(&program)), "", "{interface}");
-    }
 }

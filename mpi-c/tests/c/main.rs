@@ -6,5 +6,6 @@ mod fortran;
 mod installation;
 mod interfaces;
 mod jobs;
+mod other_headers;
 mod programs;
 mod support;

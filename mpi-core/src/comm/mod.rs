@@ -7,13 +7,17 @@ mod dup;
 mod inter;
 mod split;
 mod topology;
+mod twin;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use oxmpi_base::{Comparison, Error, ErrorKind, Group, Result, context};
 use oxmpi_coll::Communicator;
+use oxmpi_progress::host::HostOwned;
 pub use split::SplitType;
 
 use crate::AttachedBuffer;
@@ -22,6 +26,7 @@ use crate::Info;
 use crate::Runtime;
 use crate::Topology;
 use crate::diagnosis::Describe;
+use crate::host::{Host, Notice, Question, Twin};
 
 /// A group of processes, or two, with a context of their own to communicate in.
 ///
@@ -34,8 +39,13 @@ pub struct Comm {
     send_buffer: AttachedBuffer,
     labels: Mutex<Labels>,
     /// The call that made it.
-    origin: &'static str,
+    origin: Cow<'static, str>,
     registry_entry: usize,
+    in_collective: HostOwned<AtomicBool>,
+    /// How many handles C has for it, which is more than one only after a guest has exported it.
+    pub handles: AtomicUsize,
+    /// In a guest, the host's communicator of the same context.
+    twin: Option<Twin>,
 }
 
 #[derive(Default)]
@@ -47,7 +57,7 @@ struct Labels {
 
 /// Everything that makes a communicator but its context.
 struct Definition {
-    origin: &'static str,
+    origin: Cow<'static, str>,
     rank: usize,
     group: Group,
     remote: Option<Group>,
@@ -56,7 +66,7 @@ struct Definition {
 
 impl Definition {
     fn intra(origin: &'static str, group: Group, rank: usize) -> Self {
-        Self { origin, rank, group, remote: None, topology: None }
+        Self { origin: origin.into(), rank, group, remote: None, topology: None }
     }
 }
 
@@ -85,6 +95,17 @@ impl Comm {
     }
 
     fn new(runtime: &Arc<Runtime>, context: u64, definition: Definition) -> Arc<Self> {
+        let twin =
+            runtime.host().map(|host| host.ask(Question::MakeTwin(definition.blueprint(context))));
+        Self::assemble(runtime, context, definition, twin)
+    }
+
+    fn assemble(
+        runtime: &Arc<Runtime>,
+        context: u64,
+        definition: Definition,
+        twin: Option<Twin>,
+    ) -> Arc<Self> {
         let Definition { origin, rank, group, remote, topology } = definition;
         let (progress, workspace) = (runtime.engine().clone(), runtime.workspace().clone());
         let mut base = Communicator::new(progress, workspace, context, group, rank);
@@ -93,6 +114,17 @@ impl Comm {
         }
         if let Some(topology) = &topology {
             base = base.with_neighborhood(topology.neighborhood().clone());
+        }
+        let in_collective = HostOwned::<AtomicBool>::default();
+        if let Some(twin) = twin {
+            // SAFETY: these are atomics of the twin's, which lives until this is dropped.
+            unsafe {
+                base.counters()
+                    .into_iter()
+                    .zip(twin.counters)
+                    .for_each(|(ours, its)| ours.share(its));
+                in_collective.share(twin.in_collective);
+            }
         }
         Arc::new_cyclic(|comm: &Weak<Self>| Self {
             base,
@@ -103,11 +135,17 @@ impl Comm {
             send_buffer: AttachedBuffer::default(),
             labels: Mutex::default(),
             registry_entry: runtime.registry().insert(context, comm.clone()),
+            in_collective,
+            handles: AtomicUsize::new(0),
+            twin,
         })
     }
 
     /// Gives a nonblocking duplicate its context.
-    fn assign_context(&self, context: u64) {
+    pub(crate) fn assign_context(&self, context: u64) {
+        if let Some((host, twin)) = self.twin() {
+            host.tell(Notice::AssignContext(twin.comm, context));
+        }
         self.base.set_context(context);
         self.runtime.registry().update(self.registry_entry, context);
     }
@@ -122,6 +160,17 @@ impl Comm {
     #[inline]
     pub fn runtime(&self) -> &Arc<Runtime> {
         &self.runtime
+    }
+
+    /// A flag by which a safe interface keeps two threads from starting collectives at once.
+    #[inline]
+    pub fn in_collective(&self) -> &AtomicBool {
+        &self.in_collective
+    }
+
+    #[inline(always)]
+    pub(crate) fn twin(&self) -> Option<(Host, &Twin)> {
+        self.runtime.host().zip(self.twin.as_ref())
     }
 
     /// The remote group, if this is an intercommunicator.
@@ -147,7 +196,9 @@ impl Comm {
 
     /// `MPI_Comm_compare`.
     pub fn compare(&self, other: &Self) -> Comparison {
-        if std::ptr::eq(self, other) {
+        if std::ptr::eq(self, other)
+            || self.twin.zip(other.twin).is_some_and(|(a, b)| a.comm == b.comm)
+        {
             return Comparison::Identical;
         }
         let remote = match (self.remote_group(), other.remote_group()) {
@@ -160,7 +211,10 @@ impl Comm {
 
     /// Its name in this process, which is empty until one is set.
     pub fn name(&self) -> Vec<u8> {
-        self.labels().name.clone()
+        match self.twin() {
+            Some((host, twin)) => host.ask(Question::Name(twin.comm)),
+            None => self.labels().name.clone(),
+        }
     }
 
     /// Its name or, if it has none, words that identify it on all its ranks.
@@ -175,6 +229,9 @@ impl Comm {
     /// Names it, for messages. Trailing spaces, and what is beyond [`Self::MAX_NAME`], are dropped.
     pub fn set_name(&self, name: impl AsRef<[u8]>) {
         let name = name.as_ref();
+        if let Some((host, twin)) = self.twin() {
+            return host.tell(Notice::SetName(twin.comm, name.into()));
+        }
         let limit = match str::from_utf8(name) {
             Ok(text) => text.floor_char_boundary(Self::MAX_NAME),
             Err(_) => name.len().min(Self::MAX_NAME),
@@ -185,7 +242,10 @@ impl Comm {
 
     /// Says that the library alone sends messages on it, so that reports leave those out.
     pub fn make_private(&self) {
-        self.labels().is_private = true;
+        match self.twin() {
+            Some((host, twin)) => host.tell(Notice::MakePrivate(twin.comm)),
+            None => self.labels().is_private = true,
+        }
     }
 
     /// The hints that it has been given. None changes what it does.
@@ -245,6 +305,9 @@ impl Describe for Comm {
 impl Drop for Comm {
     fn drop(&mut self) {
         self.runtime.registry().remove(self.registry_entry);
+        if let Some((host, twin)) = self.twin() {
+            host.tell(Notice::DropTwin(twin.comm));
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use super::agree::bytes;
 use super::{Comm, Definition};
 use crate::Info;
 use crate::coll;
+use crate::hardware::Resource;
 
 /// What [`Comm::split_type`] divides by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub enum SplitType {
     Shared,
     /// `MPI_COMM_TYPE_HW_UNGUIDED`: by node, if that makes smaller communicators, and else none.
     Unguided,
+    /// By the part of its node that a rank's first CPU is in.
+    Within(Resource),
 }
 
 impl SplitType {
@@ -100,6 +103,11 @@ impl Comm {
         key: i32,
     ) -> Result<Option<Arc<Self>>> {
         let node = self.runtime.node_of(self.runtime.rank());
+        if let Some(SplitType::Within(resource)) = kind {
+            return self
+                .split_async(Some(node * Resource::LIMIT + resource.of_this_thread()), key)
+                .await;
+        }
         let mut members = self.group().iter().chain(self.peers().iter());
         let divides = kind.is_some_and(|kind| {
             kind == SplitType::Shared || members.any(|member| self.runtime.node_of(member) != node)

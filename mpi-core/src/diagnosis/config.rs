@@ -32,7 +32,6 @@ pub(crate) struct Config {
 
 impl Config {
     /// With no reports or timing.
-    #[cfg(feature = "simulation")]
     pub(crate) fn quiet(is_strict: bool) -> Self {
         Self { is_strict, ..Self::default() }
     }

@@ -1,6 +1,6 @@
 //! Who this rank is, and its ways of telling the user something.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use oxmpi_base::{Error, Result};
 use oxmpi_btl::{Directory, Fault, Rank};
@@ -17,6 +17,8 @@ pub(crate) struct Reporter {
     pub(crate) size: u32,
     pub(crate) level: ThreadLevel,
     pub(crate) registry: Registry,
+    /// The message of the first panic on a thread other than the main one.
+    pub(crate) first_panic: OnceLock<String>,
     launcher: Option<Arc<Launcher>>,
     workspace: Arc<Workspace>,
     is_strict: bool,
@@ -33,8 +35,8 @@ impl Reporter {
         workspace: Arc<Workspace>,
         is_strict: bool,
     ) -> Self {
-        let (registry, tolerated) = Default::default();
-        Self { rank, size, level, registry, launcher, workspace, is_strict, tolerated }
+        let (registry, first_panic, tolerated) = Default::default();
+        Self { rank, size, level, registry, first_panic, launcher, workspace, is_strict, tolerated }
     }
 
     pub(crate) fn launcher(&self) -> Option<&Launcher> {

@@ -124,7 +124,7 @@ impl Wait {
             self.idle_from = age;
         }
         let blocked = Blocked::of(rank.progress);
-        let stalled = match process::doubt(rank.progress, rank.reporter.level, blocked) {
+        let stalled = match process::doubt(rank.progress, rank.reporter, blocked) {
             None => Reported::Stalled,
             Some(_) if age - self.idle_from >= DOUBTFUL_STALL => Reported::StalledWithDoubt,
             Some(_) => return,

@@ -54,7 +54,7 @@ impl Item {
 pub(super) fn current(reporter: &Reporter, progress: &Progress) -> State {
     let snapshot = Snapshot::of(progress);
     let blocked = snapshot.blocked;
-    let doubt = process::doubt(progress, reporter.level, blocked).filter(|_| blocked.threads > 0);
+    let doubt = process::doubt(progress, reporter, blocked).filter(|_| blocked.threads > 0);
     let all = snapshot.waits.iter().flat_map(|wait| &wait.operations).chain(&snapshot.pending);
     let held = all.filter(|it| it.kind == PendingKind::SendWithoutCredit);
     let short_of_credit: BTreeSet<_> = held.map(|it| it.envelope.peer).collect();
@@ -80,13 +80,14 @@ pub(super) fn current(reporter: &Reporter, progress: &Progress) -> State {
         short_of_credit: short_of_credit.into_iter().collect(),
         pending: words.listing(one_step_each(snapshot.pending.iter().map(Item::of).collect())),
         unreceived: Listing::default(),
-        remarks: reporter
-            .registry
-            .sources()
-            .iter()
-            .flat_map(|it| it.remarks())
-            .take(SHOWN)
-            .collect(),
+        remarks: (reporter
+            .first_panic
+            .get()
+            .map(|it| format!("a thread that panicked with {it:?}")))
+        .into_iter()
+        .chain(reporter.registry.sources().iter().flat_map(|it| it.remarks()))
+        .take(SHOWN)
+        .collect(),
     };
     state.unreceived = words.listing(likeliest_first(snapshot.unexpected, &state));
     state

@@ -53,7 +53,10 @@ impl Comm {
     pub(super) fn origin(&self, peer: Peer) -> Origin {
         match peer {
             Peer::Rank(rank) => Origin::Rank(rank),
-            _ => Origin::Among(self.peers().clone()),
+            _ => match self.twin() {
+                Some((_, twin)) => Origin::AmongHosts(twin.peers),
+                None => Origin::Among(self.peers().clone()),
+            },
         }
     }
 

@@ -153,6 +153,7 @@ impl Simulation {
             log: Log::default(),
             diagnosis: diagnosis::Config::quiet(self.strict),
             launcher: None,
+            hosting: None,
         };
         // SAFETY: that level lets any thread call.
         Arc::new(unsafe { Runtime::new(parts) })

@@ -44,9 +44,11 @@ pub fn register_transport(component: &'static dyn Component) -> Result<()> {
     Err(Error::new(ErrorKind::Startup, format!("cannot register the transport {name:?}: {flaw}")))
 }
 
-/// Refuses later registrations, which could have no effect.
-pub(super) fn close_registry() {
-    registry().is_closed = true;
+/// Refuses later registrations, which could have no effect. Says whether there have been any.
+pub(super) fn close_registry() -> bool {
+    let mut registry = registry();
+    registry.is_closed = true;
+    !registry.components.is_empty()
 }
 
 /// All of them, in order of preference.

@@ -2,6 +2,7 @@
 
 mod components;
 mod crowding;
+mod guest;
 mod transports;
 
 use std::sync::Arc;
@@ -131,6 +132,7 @@ unsafe fn join(launcher: &Arc<Launcher>, level: ThreadLevel) -> Result<Runtime, 
         log: Log::from_settings(&settings, rank)?,
         diagnosis,
         launcher: Some(launcher.clone()),
+        hosting: None,
     };
     // SAFETY: the caller's promise.
     let runtime = unsafe { Runtime::new(parts) };

@@ -5,7 +5,7 @@ use oxmpi_base::{Error, ErrorKind, Result};
 use super::check::check_rank;
 
 /// A grid of ranks in row-major order. With no dimensions, it has one rank.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Cartesian {
     dims: Vec<usize>,
     periods: Vec<bool>,

@@ -5,7 +5,7 @@ use oxmpi_base::{Error, ErrorKind, Result};
 use super::check::check_rank;
 
 /// A graph that every rank knows whole. Edges may repeat, and may be loops.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Graph {
     index: Vec<usize>,
     edges: Vec<usize>,
@@ -71,7 +71,7 @@ impl Neighbors<'_> {
 }
 
 /// One rank's edges in a distributed graph.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct DistGraph {
     /// The sources, and then the destinations.
     ranks: Vec<usize>,

@@ -21,7 +21,7 @@ pub struct Topology {
 }
 
 /// What `MPI_Topo_test` tells, with the topology's description.
-#[derive(Debug)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum TopologyKind {
     /// A grid.
     Cartesian(Cartesian),

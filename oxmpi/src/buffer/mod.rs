@@ -40,6 +40,12 @@ pub unsafe trait Buffer {
     /// Memory that can be read while `self` is borrowed.
     #[doc(hidden)]
     fn region(&self) -> Region<'_>;
+
+    /// For an array that knows them, the length of each axis and its stride in elements.
+    #[doc(hidden)]
+    fn axes(&self) -> Option<(&[usize], &[isize])> {
+        None
+    }
 }
 
 /// Elements that can be received into. A receive never changes the length of a buffer.
@@ -132,6 +138,10 @@ macro_rules! pointers {
             #[inline]
             fn region(&self) -> Region<'_> {
                 B::region(self)
+            }
+
+            fn axes(&self) -> Option<(&[usize], &[isize])> {
+                B::axes(self)
             }
         }
 

@@ -42,6 +42,10 @@ unsafe impl<T: Element, D: Dimension> Buffer for ArrayRef<T, D> {
     fn region(&self) -> Region<'_> {
         region(self.as_ptr().cast_mut(), self)
     }
+
+    fn axes(&self) -> Option<(&[usize], &[isize])> {
+        Some((self.shape(), self.strides()))
+    }
 }
 
 // SAFETY: the region is the array's elements, which are distinct in an array that can be written.
@@ -57,6 +61,10 @@ unsafe impl<S: Data<Elem: Element>, D: Dimension> Buffer for ArrayBase<S, D> {
 
     fn region(&self) -> Region<'_> {
         ArrayRef::region(self)
+    }
+
+    fn axes(&self) -> Option<(&[usize], &[isize])> {
+        Some((self.shape(), self.strides()))
     }
 }
 

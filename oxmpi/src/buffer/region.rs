@@ -55,7 +55,7 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    pub(super) fn base(&self) -> *mut u8 {
+    pub(crate) fn base(&self) -> *mut u8 {
         self.base
     }
 
@@ -67,6 +67,11 @@ impl<'a> Region<'a> {
     #[inline]
     pub(crate) fn is_in_place(&self) -> bool {
         self.kind == Kind::InPlace
+    }
+
+    #[inline]
+    pub(crate) fn is_scattered(&self) -> bool {
+        self.kind == Kind::Scattered
     }
 
     /// All of it.

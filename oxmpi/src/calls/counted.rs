@@ -25,18 +25,56 @@ impl Communicator<'_> {
         Ok(result[0])
     }
 
+    /// [`reduce`](Self::reduce) of one value. Every rank but the root gets `None`.
+    #[inline]
+    pub fn reduce_value<T: Element>(
+        &self,
+        value: T,
+        op: impl Op<T>,
+        root: impl Into<Root>,
+    ) -> Result<Option<T>> {
+        let (mut result, root) = ([zeroed()], root.into());
+        self.reduce(&[value], &mut result, op, root)?;
+        Ok(Role::of(self.raw(), root.0)?.is_root().then_some(result[0]))
+    }
+
+    /// [`scan`](Self::scan) of one value.
+    pub fn scan_value<T: Element>(&self, value: T, op: impl Op<T>) -> Result<T> {
+        let mut result = [zeroed()];
+        self.scan(&[value], &mut result, op)?;
+        Ok(result[0])
+    }
+
+    /// [`exscan`](Self::exscan) of one value. Rank 0 gets `None`.
+    ///
+    /// ```
+    /// # let universe = oxmpi::init()?;
+    /// # let world = universe.world();
+    /// let first_row = world.exscan_value(100, oxmpi::op::Sum)?.unwrap_or(0);
+    /// assert_eq!(first_row, 100 * world.rank());
+    /// # universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    pub fn exscan_value<T: Element>(&self, value: T, op: impl Op<T>) -> Result<Option<T>> {
+        let mut result = [zeroed()];
+        self.exscan(&[value], &mut result, op)?;
+        Ok((self.rank() > 0).then_some(result[0]))
+    }
+
     /// Makes every rank's `data` equal to the root's, in length too.
     pub fn broadcast_vec<T: Element>(
         &self,
         data: &mut Vec<T>,
         root: impl Into<Root>,
     ) -> Result<()> {
-        let (root, mut len) = (root.into(), data.len());
-        self.broadcast(&mut len, root)?;
-        if len != data.len() {
-            *data = zeroed_vec(len)?;
-        }
-        self.broadcast(data, root)
+        self.call("broadcast_vec", || {
+            let (root, mut len) = (root.into(), data.len());
+            self.broadcast(&mut len, root)?;
+            if len != data.len() {
+                *data = zeroed_vec(len)?;
+            }
+            self.broadcast(data, root)
+        })
     }
 
     /// Gives the root every rank's `send`, end to end, with the blocks that say whose is which.
@@ -46,13 +84,15 @@ impl Communicator<'_> {
         send: &(impl Buffer<Item = T> + ?Sized),
         root: impl Into<Root>,
     ) -> Result<Option<(Vec<T>, Blocks<T>)>> {
-        let root = root.into();
-        let is_root = Role::of(self.raw(), root.0)?.is_root();
-        let mut counts = vec![0; if is_root { self.peers() } else { 0 }];
-        self.gather(&elements_in(send)?, &mut counts, root)?;
-        let (mut all, blocks) = allocate_blocks(counts)?;
-        self.gatherv(send, &mut all, &blocks, root)?;
-        Ok(is_root.then_some((all, blocks)))
+        self.call("gather_vec", || {
+            let root = root.into();
+            let is_root = Role::of(self.raw(), root.0)?.is_root();
+            let mut counts = vec![0; if is_root { self.peers() } else { 0 }];
+            self.gather(&elements_in(send)?, &mut counts, root)?;
+            let (mut all, blocks) = allocate_blocks(counts)?;
+            self.gatherv(send, &mut all, &blocks, root)?;
+            Ok(is_root.then_some((all, blocks)))
+        })
     }
 
     /// Gives each rank every rank's `send`, end to end, with the blocks that say whose is which.
@@ -70,11 +110,13 @@ impl Communicator<'_> {
         &self,
         send: &(impl Buffer<Item = T> + ?Sized),
     ) -> Result<(Vec<T>, Blocks<T>)> {
-        let mut counts = vec![0; self.peers()];
-        self.allgather(&elements_in(send)?, &mut counts)?;
-        let (mut all, blocks) = allocate_blocks(counts)?;
-        self.allgatherv(send, &mut all, &blocks)?;
-        Ok((all, blocks))
+        self.call("allgather_vec", || {
+            let mut counts = vec![0; self.peers()];
+            self.allgather(&elements_in(send)?, &mut counts)?;
+            let (mut all, blocks) = allocate_blocks(counts)?;
+            self.allgatherv(send, &mut all, &blocks)?;
+            Ok((all, blocks))
+        })
     }
 
     /// Gives each rank its block of the root's `send`.
@@ -84,14 +126,16 @@ impl Communicator<'_> {
         blocks: &Blocks<T>,
         root: impl Into<Root>,
     ) -> Result<Vec<T>> {
-        let (root, mut count) = (root.into(), 0);
-        if Role::of(self.raw(), root.0)?.is_root() {
-            blocks.partition().read(&send.region(), self.peers())?;
-        }
-        self.scatter(&blocks.counts(), &mut count, root)?;
-        let mut share = zeroed_vec(count)?;
-        self.scatterv(send, &mut share, blocks, root)?;
-        Ok(share)
+        self.call("scatter_vec", || {
+            let (root, mut count) = (root.into(), 0);
+            if Role::of(self.raw(), root.0)?.is_root() {
+                blocks.partition().read(&send.region(), self.peers())?;
+            }
+            self.scatter(&blocks.counts(), &mut count, root)?;
+            let mut share = zeroed_vec(count)?;
+            self.scatterv(send, &mut share, blocks, root)?;
+            Ok(share)
+        })
     }
 
     /// Gives each rank its block of `send`. Returns what the ranks gave this one, end to end, with
@@ -101,12 +145,14 @@ impl Communicator<'_> {
         send: &(impl Buffer<Item = T> + ?Sized),
         blocks: &Blocks<T>,
     ) -> Result<(Vec<T>, Blocks<T>)> {
-        blocks.partition().read(&send.region(), self.peers())?;
-        let mut counts = vec![0; self.peers()];
-        self.alltoall(&blocks.counts(), &mut counts)?;
-        let (mut all, arrivals) = allocate_blocks(counts)?;
-        self.alltoallv(send, &mut all, blocks, &arrivals)?;
-        Ok((all, arrivals))
+        self.call("alltoall_vec", || {
+            blocks.partition().read(&send.region(), self.peers())?;
+            let mut counts = vec![0; self.peers()];
+            self.alltoall(&blocks.counts(), &mut counts)?;
+            let (mut all, arrivals) = allocate_blocks(counts)?;
+            self.alltoallv(send, &mut all, blocks, &arrivals)?;
+            Ok((all, arrivals))
+        })
     }
 }
 

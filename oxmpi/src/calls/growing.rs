@@ -2,12 +2,13 @@
 
 use std::ptr::NonNull;
 
-use super::{Calls, mode};
+use super::Calls;
+use super::mode::{Running, Single};
 use crate::address::origin;
 use crate::element::{Shape, datatype_of, reserved_vec};
 use crate::raw::{self, Sink};
 use crate::request::{ActiveRequest, Value};
-use crate::{Communicator, Element, Request, Result, Source, Status, Tag};
+use crate::{Communicator, Element, Result, Source, Status, Tag};
 
 impl Communicator<'_> {
     /// Receives a message of any length.
@@ -26,7 +27,7 @@ impl Communicator<'_> {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
-        self.recv_vec_as(T::SHAPE, from.into(), tag.into())
+        self.call("recv_vec", || self.recv_vec_as(T::SHAPE, from.into(), tag.into()))
     }
 
     /// `shape` names the elements, which have the layout of `T`.
@@ -45,20 +46,31 @@ impl Communicator<'_> {
     }
 }
 
-impl<'u> Calls<mode::Owned<'_, 'u>> {
+impl<'a, M: Single<'a>> Calls<M> {
     /// Starts [`Communicator::recv_vec`]. It matches in posting order, as any other receive does.
     pub fn recv_vec<T: Element>(
         &self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,
-    ) -> Result<Request<'u, (Vec<T>, Status)>> {
-        let (comm, target) = (self.communicator(), AliasedVec::new());
-        let from = origin(from.into(), tag.into(), T::SHAPE.signature())?;
+    ) -> Result<M::Request<(Vec<T>, Status)>> {
+        self.call("recv_vec", || self.recv_vec_as(T::SHAPE, from.into(), tag.into(), Ok))
+    }
+
+    /// As [`Communicator::recv_vec_as`]. The request gives what `convert` makes of the message.
+    pub(super) fn recv_vec_as<T: Element, U: Send + 'a>(
+        &self,
+        shape: &'static Shape,
+        from: Source,
+        tag: Tag,
+        convert: fn((Vec<T>, Status)) -> Result<U>,
+    ) -> Result<M::Request<U>> {
+        let (from, target) = (origin(from, tag, shape.signature())?, AliasedVec::new());
         // SAFETY: the request's value keeps the target, untouched until the receive has ended.
         unsafe {
-            let request = comm.raw().irecv_into(sink_for(target.0), from)?;
-            let value = Value::Deferred(Box::new(move |status| Ok(filled(target.take(), status))));
-            Ok(Request::new(comm.instance(), ActiveRequest::receive(request, T::SHAPE), value))
+            let request = self.0.communicator().raw().irecv_into(sink_for(target.0), from)?;
+            let value =
+                Value::Deferred(Box::new(move |status| convert(filled(target.take(), status))));
+            Ok(self.0.adopt(Running::new(ActiveRequest::receive(request, shape), value)))
         }
     }
 }
@@ -66,7 +78,7 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
 /// A sink that replaces the `Vec` at `target` by one with capacity for the message. If there is
 /// no memory for that, the message is truncated to nothing.
 fn sink_for<T: Element>(target: NonNull<Vec<T>>) -> Sink {
-    unsafe fn make<T: Element>(target: *mut u8, bytes: usize) -> Sink {
+    unsafe extern "C" fn make<T: Element>(target: *mut u8, bytes: usize) -> Sink {
         let count =
             if T::SHAPE.packed_size() == 0 { 0 } else { bytes.div_ceil(T::SHAPE.packed_size()) };
         let Ok(elements) = reserved_vec::<T>(count) else { return Sink::EMPTY };

@@ -9,6 +9,7 @@ mod point_to_point;
 mod probe;
 #[cfg(feature = "serde")]
 mod serialized;
+mod staging;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -16,12 +17,12 @@ use std::sync::Arc;
 
 pub use probe::Message;
 #[cfg(feature = "serde")]
-pub use serialized::Serialized;
+pub use serialized::{Serialized, SerializedCalls};
 
-use self::mode::{Kind, Mode, Operation, Owned, Repeated, Scoped};
+use self::mode::{Kind, Mode, Operation, Owned, Repeated, Scoped, Sendable};
 use crate::raw::{self, Comm};
 use crate::request::{ActiveRequest, Held, ScopeTable};
-use crate::{Communicator, Result, Status};
+use crate::{Communicator, Error, Grid, Result, Shared, Status, Threads};
 
 /// A communicator's calls as requests, with the names and arguments of the blocking ones.
 ///
@@ -31,6 +32,7 @@ use crate::{Communicator, Result, Status};
 /// |---|---|---|
 /// | [`Communicator::scope`] | Borrowed or owned | [`Pending`](crate::Pending) |
 /// | [`Communicator::nonblocking`] | Owned | [`Request`](crate::Request) |
+/// | [`Shared::futures`] | Owned | The same, [`Shared`] |
 /// | [`Communicator::persistent`] | Owned | [`Persistent`](crate::Persistent) |
 pub struct Calls<M>(M);
 
@@ -128,6 +130,31 @@ impl<'u> Communicator<'u> {
         &'env self,
         body: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<R>,
     ) -> Result<R> {
+        self.try_scope(body)
+    }
+
+    /// As [`scope`](Self::scope), for a body with an error type of its own. If the job has to be aborted,
+    /// that error is the reason given.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let universe = oxmpi::init()?;
+    /// # let world = universe.world();
+    /// let mut steps = 0;
+    /// world.try_scope(|requests| {
+    ///     requests.recv(&mut steps, world.rank(), 0)?;
+    ///     world.send(&"100".parse::<i32>()?, world.rank(), 0)?;
+    ///     Ok::<_, Box<dyn std::error::Error>>(())
+    /// })?;
+    /// assert_eq!(steps, 100);
+    /// # Ok(universe.finalize()?)
+    /// # }
+    /// ```
+    #[inline]
+    pub fn try_scope<'env, R, E: From<Error> + fmt::Display>(
+        &'env self,
+        body: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<R, E>,
+    ) -> Result<R, E> {
         let table = ScopeTable::new(self.instance());
         let scope = Calls(Scoped { communicator: self, table: &table, invariant: PhantomData });
         table.run(|| body(&scope))
@@ -157,6 +184,43 @@ impl<'u> Communicator<'u> {
     }
 }
 
+impl<'u> Shared<Communicator<'u>> {
+    /// As [`nonblocking`](Communicator::nonblocking), with requests that are `Send`. So a task that awaits
+    /// them can move between an executor's threads.
+    ///
+    /// ```
+    /// let (universe, threads) = oxmpi::init_with_threads()?;
+    /// let world = threads.share(universe.world().to_static());
+    /// let executor = tokio::runtime::Runtime::new().unwrap();
+    /// let task = executor.spawn(async move {
+    ///     let (_, total) = world.futures().allreduce(vec![1], vec![0], oxmpi::op::Sum)?.await?;
+    ///     oxmpi::Result::<_>::Ok(total[0])
+    /// });
+    /// assert_eq!(executor.block_on(task).unwrap()?, universe.world().size());
+    /// universe.finalize()?;
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    ///
+    /// Other requests stay on their thread:
+    ///
+    /// ```compile_fail,E0277
+    /// let (universe, threads) = oxmpi::init_with_threads()?;
+    /// let barrier = universe.world().to_static().nonblocking().barrier()?;
+    /// tokio::runtime::Runtime::new().unwrap().spawn(barrier);
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    pub fn futures(&self) -> Calls<Sendable<'_, 'u>> {
+        Calls(Sendable(Threads(()).share(&**self)))
+    }
+}
+
+impl<'u> Shared<Grid<'u>> {
+    /// The same calls as a shared communicator's.
+    pub fn futures(&self) -> Calls<Sendable<'_, 'u>> {
+        Calls(Sendable(Threads(()).share(&***self)))
+    }
+}
+
 impl<'s> Scope<'s, '_> {
     /// Another communicator's calls, within this same scope.
     pub fn on(&self, communicator: &'s Communicator<'_>) -> Self {
@@ -172,6 +236,11 @@ impl<'c, 'u> Calls<Owned<'c, 'u>> {
 
 impl<'a, M: Mode<'a>> Calls<M> {
     #[inline(always)]
+    fn call<R>(&self, name: &'static str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.0.communicator().call(name, body)
+    }
+
+    #[inline(always)]
     fn message<T: Send + 'a>(
         &self,
         buffers: T,
@@ -182,8 +251,10 @@ impl<'a, M: Mode<'a>> Calls<M> {
         self.0.launch(Operation { kind: Kind::Message, buffers: Held::new(buffers, record), start })
     }
 
-    fn collective<T: Send + 'a>(
+    /// `start` uses nothing but the buffers and what it owns.
+    pub(crate) fn collective<T: Send + 'a>(
         &self,
+        name: &'static str,
         buffers: T,
         start: impl Fn(&mut T, &Arc<Comm>, Option<i32>) -> Result<raw::Request> + Send + 'static,
     ) -> Result<M::Request<T>> {
@@ -191,7 +262,7 @@ impl<'a, M: Mode<'a>> Calls<M> {
             start(buffers, comm, tag).map(ActiveRequest::plain)
         };
         let buffers = Held::new(buffers, |_, _| {});
-        self.0.launch(Operation { kind: Kind::Collective, buffers, start })
+        self.call(name, || self.0.launch(Operation { kind: Kind::Collective, buffers, start }))
     }
 }
 

@@ -1,12 +1,12 @@
-//! The three ways in which [`Calls`](crate::Calls) hold buffers. Programs seldom name them.
+//! The ways in which [`Calls`](crate::Calls) hold buffers. Programs seldom name them.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::raw::Comm;
 use crate::request::{ActiveRequest, Held, ScopeTable, Value};
-use crate::{Communicator, Pending, Persistent, Request, Result};
-pub(super) use private::{Kind, Operation};
+use crate::{Communicator, Pending, Persistent, Request, Result, Shared, Threads};
+pub(super) use private::{Kind, Operation, Running};
 
 mod private {
     /// The buffers of an operation. `start` begins it on them, and uses nothing else that it does not
@@ -34,7 +34,21 @@ mod private {
 
     pub struct Started(pub(super) super::Result<super::ActiveRequest>);
 
-    pub trait Sealed {}
+    /// An operation that has started, and what waiting for it returns.
+    pub struct Running<'a, T>(pub(super) super::ActiveRequest, pub(super) super::Value<'a, T>);
+
+    pub trait Sealed {
+        fn communicator(&self) -> &super::Communicator<'_>;
+    }
+}
+
+impl<'a, T> Running<'a, T> {
+    /// # Safety
+    /// The value keeps all that the operation uses.
+    #[inline(always)]
+    pub(super) unsafe fn new(active: ActiveRequest, value: Value<'a, T>) -> Self {
+        Self(active, value)
+    }
 }
 
 impl<T, F> private::Start<T> for F
@@ -49,10 +63,10 @@ where
 
 impl<T, F: private::Start<T>> Operation<T, F> {
     #[inline(always)]
-    fn start_once<'a>(mut self, on: &Communicator) -> Result<(ActiveRequest, Value<'a, T>)> {
+    fn start_once<'a>(mut self, on: &Communicator) -> Result<Running<'a, T>> {
         let _guard = (self.kind == Kind::Collective).then(|| on.lock_collectives()).transpose()?;
         let active = self.start.start(self.buffers.get_mut(), on.raw(), None).0?;
-        Ok((active, Value::Held(self.buffers)))
+        Ok(Running(active, Value::Held(self.buffers)))
     }
 }
 
@@ -68,7 +82,14 @@ pub trait Mode<'a>: private::Sealed {
     ) -> Result<Self::Request<T>>;
 }
 
+/// A [`Mode`] whose requests run once.
+pub trait Single<'a>: Mode<'a> {
+    #[doc(hidden)]
+    fn adopt<T: Send + 'a>(&self, running: Running<'a, T>) -> Self::Request<T>;
+}
+
 /// The mode of a [`Scope`](crate::Scope): buffers may be borrowed from outside it.
+#[derive(Clone, Copy)]
 pub struct Scoped<'s, 'env: 's> {
     pub(super) communicator: &'s Communicator<'s>,
     pub(super) table: &'s ScopeTable,
@@ -77,41 +98,96 @@ pub struct Scoped<'s, 'env: 's> {
 }
 
 /// The mode of [`Communicator::nonblocking`]: each request owns its buffers.
+#[derive(Clone, Copy)]
 pub struct Owned<'c, 'u>(pub(super) &'c Communicator<'u>);
 
 /// The mode of [`Communicator::persistent`]: each request owns its buffers, and runs many times.
 pub struct Repeated<'c, 'u>(pub(super) &'c Communicator<'u>);
 
-impl private::Sealed for Scoped<'_, '_> {}
-impl private::Sealed for Owned<'_, '_> {}
-impl private::Sealed for Repeated<'_, '_> {}
+/// The mode of [`Shared::futures`]: each request owns its buffers, and may go to any thread.
+#[derive(Clone, Copy)]
+pub struct Sendable<'c, 'u>(pub(super) Shared<&'c Communicator<'u>>);
+
+impl private::Sealed for Scoped<'_, '_> {
+    #[inline(always)]
+    fn communicator(&self) -> &Communicator<'_> {
+        self.communicator
+    }
+}
+
+impl private::Sealed for Owned<'_, '_> {
+    #[inline(always)]
+    fn communicator(&self) -> &Communicator<'_> {
+        self.0
+    }
+}
+
+impl private::Sealed for Repeated<'_, '_> {
+    fn communicator(&self) -> &Communicator<'_> {
+        self.0
+    }
+}
+
+impl private::Sealed for Sendable<'_, '_> {
+    fn communicator(&self) -> &Communicator<'_> {
+        *self.0
+    }
+}
+
+macro_rules! launch_once {
+    ($lifetime:lifetime) => {
+        #[inline(always)]
+        fn launch<T: Send + $lifetime>(
+            &self,
+            operation: Operation<T, impl private::Start<T>>,
+        ) -> Result<Self::Request<T>> {
+            Ok(self.adopt(operation.start_once(private::Sealed::communicator(self))?))
+        }
+    };
+}
 
 impl<'s> Mode<'s> for Scoped<'s, '_> {
     type Request<T: 's> = Pending<'s, T>;
 
+    launch_once!('s);
+}
+
+impl<'s> Single<'s> for Scoped<'s, '_> {
     #[inline(always)]
-    fn launch<T: Send + 's>(
-        &self,
-        operation: Operation<T, impl private::Start<T>>,
-    ) -> Result<Pending<'s, T>> {
-        let (active, value) = operation.start_once(self.communicator)?;
+    fn adopt<T: Send + 's>(&self, Running(active, value): Running<'s, T>) -> Pending<'s, T> {
         // SAFETY: the buffers outlive `'s`, which the scope's body cannot assume to end before the
         // scope has waited for its requests.
-        Ok(unsafe { Pending::new(self.table, active, value) })
+        unsafe { Pending::new(self.table, active, value) }
     }
 }
 
 impl<'u> Mode<'static> for Owned<'_, 'u> {
     type Request<T: 'static> = Request<'u, T>;
 
+    launch_once!('static);
+}
+
+impl<'u> Single<'static> for Owned<'_, 'u> {
     #[inline(always)]
-    fn launch<T: Send + 'static>(
+    fn adopt<T: Send + 'static>(
         &self,
-        operation: Operation<T, impl private::Start<T>>,
-    ) -> Result<Request<'u, T>> {
-        let (active, value) = operation.start_once(self.0)?;
+        Running(active, value): Running<'static, T>,
+    ) -> Request<'u, T> {
         // SAFETY: the buffers are `'static`.
-        Ok(unsafe { Request::new(self.0.instance(), active, value) })
+        unsafe { Request::new(self.0.instance(), active, value) }
+    }
+}
+
+impl<'u> Mode<'static> for Sendable<'_, 'u> {
+    type Request<T: 'static> = Shared<Request<'u, T>>;
+
+    launch_once!('static);
+}
+
+impl<'u> Single<'static> for Sendable<'_, 'u> {
+    fn adopt<T: Send + 'static>(&self, running: Running<'static, T>) -> Shared<Request<'u, T>> {
+        // The shared communicator proves the thread level.
+        Threads(()).share(Owned(*self.0).adopt(running))
     }
 }
 

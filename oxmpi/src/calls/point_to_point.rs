@@ -1,10 +1,12 @@
 //! Sends and receives.
 
+use std::sync::Arc;
+
 use super::Calls;
 use super::mode::Mode;
 use crate::address::{destination, origin};
 use crate::element::{Shape, zeroed};
-use crate::raw::Mode as SendMode;
+use crate::raw::{Comm, Mode as SendMode};
 use crate::request::ActiveRequest;
 use crate::{
     Buffer, BufferMut, Communicator, Element, Error, ErrorKind, Result, Source, Stable, Status, Tag,
@@ -24,7 +26,11 @@ macro_rules! sends {
                 to: impl Into<Option<usize>>,
                 tag: i32,
             ) -> Result<()> {
-                self.send_as(B::Item::SHAPE, data, to.into(), tag, SendMode::$mode)
+                self.call(
+                    stringify!($name),
+                    #[inline(always)]
+                    || self.send_as(B::Item::SHAPE, data, to.into(), tag, SendMode::$mode),
+                )
             }
         )*}
 
@@ -39,11 +45,12 @@ macro_rules! sends {
                 tag: i32,
             ) -> Result<M::Request<B>> {
                 let to = destination(to.into(), tag, B::Item::SHAPE);
-                self.message(data, |_, _| {}, move |data, comm| {
+                let start = move |data: &mut B, comm: &Arc<Comm>| {
                     let data = B::region(data);
                     // SAFETY: the request holds the data.
                     unsafe { comm.isend(data.whole()?, to, SendMode::$mode) }.map(ActiveRequest::plain)
-                })
+                };
+                self.call(stringify!($name), #[inline(always)] || self.message(data, |_, _| {}, start))
             }
         )*}
     };
@@ -107,10 +114,16 @@ impl Communicator<'_> {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
-        let from = origin(from.into(), tag.into(), B::Item::SHAPE.signature())?;
-        let target = buffer.region_mut();
-        // SAFETY: the buffer is borrowed exclusively, and any bytes make its elements.
-        Status::of(unsafe { self.raw().recv(target.whole()?, from) }, B::Item::SHAPE)
+        self.call(
+            "recv",
+            #[inline(always)]
+            || {
+                let from = origin(from.into(), tag.into(), B::Item::SHAPE.signature())?;
+                let target = buffer.region_mut();
+                // SAFETY: the buffer is borrowed exclusively, and any bytes make its elements.
+                Status::of(unsafe { self.raw().recv(target.whole()?, from) }, B::Item::SHAPE)
+            },
+        )
     }
 
     /// Receives a message of exactly one element.
@@ -126,7 +139,7 @@ impl Communicator<'_> {
         if status.count() == 1 || is_sizeless {
             Ok((value[0], status))
         } else {
-            Err(no_value(status))
+            self.call("recv_value", || Err(no_value(status)))
         }
     }
 
@@ -141,12 +154,19 @@ impl Communicator<'_> {
         from: impl Into<Source>,
         recv_tag: impl Into<Tag>,
     ) -> Result<Status> {
-        let to = destination(to.into(), send_tag, S::Item::SHAPE);
-        let from = origin(from.into(), recv_tag.into(), R::Item::SHAPE.signature())?;
-        let (data, target) = (data.region(), buffer.region_mut());
-        // SAFETY: the data is borrowed, and the buffer exclusively.
-        let completion = unsafe { self.raw().sendrecv(data.whole()?, to, target.whole()?, from) };
-        Status::of(completion, R::Item::SHAPE)
+        self.call(
+            "sendrecv",
+            #[inline(always)]
+            || {
+                let to = destination(to.into(), send_tag, S::Item::SHAPE);
+                let from = origin(from.into(), recv_tag.into(), R::Item::SHAPE.signature())?;
+                let (data, target) = (data.region(), buffer.region_mut());
+                // SAFETY: the data is borrowed, and the buffer exclusively.
+                let completion =
+                    unsafe { self.raw().sendrecv(data.whole()?, to, target.whole()?, from) };
+                Status::of(completion, R::Item::SHAPE)
+            },
+        )
     }
 
     /// Like [`sendrecv`](Self::sendrecv), with what arrives replacing what was sent.
@@ -158,11 +178,16 @@ impl Communicator<'_> {
         from: impl Into<Source>,
         recv_tag: impl Into<Tag>,
     ) -> Result<Status> {
-        let to = destination(to.into(), send_tag, B::Item::SHAPE);
-        let from = origin(from.into(), recv_tag.into(), to.signature)?;
-        let data = buffer.region_mut();
-        // SAFETY: the data is borrowed exclusively.
-        Status::of(unsafe { self.raw().sendrecv_replace(data.whole()?, to, from) }, B::Item::SHAPE)
+        self.call("sendrecv_replace", || {
+            let to = destination(to.into(), send_tag, B::Item::SHAPE);
+            let from = origin(from.into(), recv_tag.into(), to.signature)?;
+            let data = buffer.region_mut();
+            // SAFETY: the data is borrowed exclusively.
+            Status::of(
+                unsafe { self.raw().sendrecv_replace(data.whole()?, to, from) },
+                B::Item::SHAPE,
+            )
+        })
     }
 
     #[inline(always)]
@@ -198,12 +223,18 @@ impl<'a, M: Mode<'a>> Calls<M> {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<M::Request<(B, Status)>> {
-        let from = origin(from.into(), tag.into(), B::Item::SHAPE.signature())?;
-        self.message((buffer, Status::EMPTY), record_second, move |(buffer, _), comm| {
-            // SAFETY: the request holds the buffer, and any bytes make its elements.
-            let request = unsafe { comm.irecv(B::region_mut(buffer).whole()?, from) }?;
-            Ok(ActiveRequest::receive(request, B::Item::SHAPE))
-        })
+        self.call(
+            "recv",
+            #[inline(always)]
+            || {
+                let from = origin(from.into(), tag.into(), B::Item::SHAPE.signature())?;
+                self.message((buffer, Status::EMPTY), record_second, move |(buffer, _), comm| {
+                    // SAFETY: the request holds the buffer, and any bytes make its elements.
+                    let request = unsafe { comm.irecv(B::region_mut(buffer).whole()?, from) }?;
+                    Ok(ActiveRequest::receive(request, B::Item::SHAPE))
+                })
+            },
+        )
     }
 
     /// Starts [`Communicator::sendrecv`]. It cannot be cancelled.
@@ -216,14 +247,16 @@ impl<'a, M: Mode<'a>> Calls<M> {
         from: impl Into<Source>,
         recv_tag: impl Into<Tag>,
     ) -> Result<M::Request<(S, R, Status)>> {
-        let to = destination(to.into(), send_tag, S::Item::SHAPE);
-        let from = origin(from.into(), recv_tag.into(), R::Item::SHAPE.signature())?;
-        let record = |held: &mut (S, R, Status), status| held.2 = status;
-        self.message((data, buffer, Status::EMPTY), record, move |(data, buffer, _), comm| {
-            let (data, target) = (S::region(data), R::region_mut(buffer));
-            // SAFETY: the request holds both buffers.
-            let request = unsafe { comm.isendrecv(data.whole()?, to, target.whole()?, from) }?;
-            Ok(ActiveRequest { expects: Some(R::Item::SHAPE), ..ActiveRequest::plain(request) })
+        self.call("sendrecv", || {
+            let to = destination(to.into(), send_tag, S::Item::SHAPE);
+            let from = origin(from.into(), recv_tag.into(), R::Item::SHAPE.signature())?;
+            let record = |held: &mut (S, R, Status), status| held.2 = status;
+            self.message((data, buffer, Status::EMPTY), record, move |(data, buffer, _), comm| {
+                let (data, target) = (S::region(data), R::region_mut(buffer));
+                // SAFETY: the request holds both buffers.
+                let request = unsafe { comm.isendrecv(data.whole()?, to, target.whole()?, from) }?;
+                Ok(ActiveRequest { expects: Some(R::Item::SHAPE), ..ActiveRequest::plain(request) })
+            })
         })
     }
 
@@ -236,13 +269,15 @@ impl<'a, M: Mode<'a>> Calls<M> {
         from: impl Into<Source>,
         recv_tag: impl Into<Tag>,
     ) -> Result<M::Request<(B, Status)>> {
-        let to = destination(to.into(), send_tag, B::Item::SHAPE);
-        let from = origin(from.into(), recv_tag.into(), to.signature)?;
-        self.message((buffer, Status::EMPTY), record_second, move |(buffer, _), comm| {
-            // SAFETY: the request holds the buffer.
-            let request =
-                unsafe { comm.isendrecv_replace(B::region_mut(buffer).whole()?, to, from) }?;
-            Ok(ActiveRequest { expects: Some(B::Item::SHAPE), ..ActiveRequest::plain(request) })
+        self.call("sendrecv_replace", || {
+            let to = destination(to.into(), send_tag, B::Item::SHAPE);
+            let from = origin(from.into(), recv_tag.into(), to.signature)?;
+            self.message((buffer, Status::EMPTY), record_second, move |(buffer, _), comm| {
+                // SAFETY: the request holds the buffer.
+                let request =
+                    unsafe { comm.isendrecv_replace(B::region_mut(buffer).whole()?, to, from) }?;
+                Ok(ActiveRequest { expects: Some(B::Item::SHAPE), ..ActiveRequest::plain(request) })
+            })
         })
     }
 }

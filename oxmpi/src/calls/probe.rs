@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::point_to_point::record_second;
 use crate::address::origin;
-use crate::element::zeroed_vec;
+use crate::element::{Shape, zeroed_vec};
 use crate::instance::{Instance, UniverseBorrow};
 use crate::request::{ActiveRequest, Held, Value};
 use crate::{
@@ -20,7 +20,9 @@ const ANY_TYPE: u64 = 0;
 impl<'u> Communicator<'u> {
     /// Waits for a message, and describes it without receiving it.
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Envelope> {
-        self.raw().probe(origin(from.into(), tag.into(), ANY_TYPE)?).map(Envelope)
+        self.call("probe", || {
+            self.raw().probe(origin(from.into(), tag.into(), ANY_TYPE)?).map(Envelope)
+        })
     }
 
     /// Like [`probe`](Self::probe), but returns `None` at once if no message has come.
@@ -29,7 +31,9 @@ impl<'u> Communicator<'u> {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Option<Envelope>> {
-        Ok(self.raw().iprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?.map(Envelope))
+        self.call("try_probe", || {
+            Ok(self.raw().iprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?.map(Envelope))
+        })
     }
 
     /// Waits for a message, and claims it so that no other receive or thread can: a matched probe.
@@ -45,7 +49,9 @@ impl<'u> Communicator<'u> {
     /// # Ok::<(), oxmpi::Error>(())
     /// ```
     pub fn mprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Message<'u>> {
-        Ok(self.wrap_message(self.raw().mprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?))
+        self.call("mprobe", || {
+            Ok(self.wrap_message(self.raw().mprobe(origin(from.into(), tag.into(), ANY_TYPE)?)?))
+        })
     }
 
     /// Like [`mprobe`](Self::mprobe), but returns `None` at once if no message has come.
@@ -54,8 +60,10 @@ impl<'u> Communicator<'u> {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Option<Message<'u>>> {
-        let found = self.raw().improbe(origin(from.into(), tag.into(), ANY_TYPE)?)?;
-        Ok(found.map(|message| self.wrap_message(message)))
+        self.call("try_mprobe", || {
+            let found = self.raw().improbe(origin(from.into(), tag.into(), ANY_TYPE)?)?;
+            Ok(found.map(|message| self.wrap_message(message)))
+        })
     }
 
     fn wrap_message(&self, message: raw::Message) -> Message<'u> {
@@ -85,10 +93,21 @@ impl<'u> Message<'u> {
 
     /// Receives it into the front of `buffer`.
     pub fn recv<B: BufferMut + ?Sized>(self, buffer: &mut B) -> Result<Status> {
-        let runtime = &self.instance.runtime;
-        // SAFETY: the buffer is borrowed until the receive has ended.
-        let request = unsafe { self.post(buffer) }?;
-        Status::of(runtime.wait_in("MPI_Mrecv", request), B::Item::SHAPE)
+        self.recv_as(B::Item::SHAPE, buffer)
+    }
+
+    /// `shape` names the elements, which have the layout of the buffer's.
+    pub(super) fn recv_as<B: BufferMut + ?Sized>(
+        self,
+        shape: &Shape,
+        buffer: &mut B,
+    ) -> Result<Status> {
+        let instance = self.instance;
+        instance.call("recv", || {
+            // SAFETY: the buffer is borrowed until the receive has ended.
+            let request = unsafe { self.post(shape, buffer) }?;
+            Status::of(instance.runtime.wait_in("MPI_Mrecv", request), shape)
+        })
     }
 
     /// Receives it, whatever its length.
@@ -107,15 +126,21 @@ impl<'u> Message<'u> {
             (self.instance, Held::new((buffer, Status::EMPTY), record_second));
         // SAFETY: the request holds the buffer, which is `'static`.
         unsafe {
-            let active = ActiveRequest::receive(self.post(&mut held.get_mut().0)?, B::Item::SHAPE);
+            let request =
+                instance.call("start_recv", || self.post(B::Item::SHAPE, &mut held.get_mut().0))?;
+            let active = ActiveRequest::receive(request, B::Item::SHAPE);
             Ok(Request::new(instance, active, Value::Held(held)))
         }
     }
 
     /// # Safety
     /// The buffer's elements stay where they are, and untouched, until the request ends.
-    unsafe fn post<B: BufferMut + ?Sized>(mut self, buffer: &mut B) -> Result<raw::Request> {
-        self.envelope.check_type(B::Item::SHAPE)?;
+    unsafe fn post<B: BufferMut + ?Sized>(
+        mut self,
+        shape: &Shape,
+        buffer: &mut B,
+    ) -> Result<raw::Request> {
+        self.envelope.check_type(shape)?;
         let region = buffer.region_mut();
         let target = region.whole()?;
         // SAFETY: the caller's promise.
@@ -126,7 +151,9 @@ impl<'u> Message<'u> {
 /// The sender may be waiting, so the message is received, into nothing.
 impl Drop for Message<'_> {
     fn drop(&mut self) {
-        let Some(matched) = self.matched.take() else { return };
+        let Some(matched) = self.matched.take().filter(|_| !self.instance.is_finalized()) else {
+            return;
+        };
         let nothing = <[u8]>::region(&[]);
         // SAFETY: the buffer is empty.
         let request = nothing.whole().and_then(|target| unsafe { matched.irecv(target) });

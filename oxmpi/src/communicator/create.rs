@@ -13,7 +13,7 @@ use crate::{Calls, Error, ErrorKind, Request, Result, mode};
 impl<'u> Communicator<'u> {
     /// The same ranks, topology and inherited attributes, with messages kept apart from this one's.
     pub fn dup(&self) -> Result<Self> {
-        self.derive_one(|raw| raw.dup(NO_HANDLE))
+        self.derive_one("dup", |raw| raw.dup(NO_HANDLE))
     }
 
     /// One communicator for each `color`, whose ranks are ordered by `key` and then as they are
@@ -40,27 +40,28 @@ impl<'u> Communicator<'u> {
         color: Option<impl TryInto<u32>>,
         key: impl TryInto<i32>,
     ) -> Result<Option<Self>> {
-        let color = color.map(|color| narrow(color, "a colour must fit a u32")).transpose()?;
-        let key = narrow(key, "a key must fit an i32")?;
-        self.derive(|raw| raw.split(color, key))
+        self.derive("split", |raw| {
+            let color = color.map(|color| narrow(color, "a colour must fit a u32")).transpose()?;
+            raw.split(color, narrow(key, "a key must fit an i32")?)
+        })
     }
 
     /// One communicator for each node: the ranks that can share memory.
     pub fn split_by_node(&self) -> Result<Self> {
-        self.derive(|raw| raw.split_type(Some(SplitType::Shared), 0))?.ok_or_else(|| {
-            Error::new(ErrorKind::Communicator, "no rank of the remote group is on this node")
-        })
+        self.derive("split_by_node", |raw| raw.split_type(Some(SplitType::Shared), 0))?.ok_or_else(
+            || Error::new(ErrorKind::Communicator, "no rank of the remote group is on this node"),
+        )
     }
 
     /// A communicator for `group`, or `None` on ranks outside it. Every rank here calls it.
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
-        self.derive(|raw| raw.create(&group.members))
+        self.derive("create", |raw| raw.create(&group.members))
     }
 
     /// Like [`create`](Self::create), but only the members of `group` need call it. `tag` tells
     /// apart calls that run at the same time.
     pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Self>> {
-        let raw = self.raw.create_group(&group.members, tag)?;
+        let raw = self.call("create_group", || self.raw.create_group(&group.members, tag))?;
         Ok(raw.map(|raw| Self::new(self.instance, raw)))
     }
 
@@ -78,30 +79,31 @@ impl<'u> Communicator<'u> {
         remote_leader: usize,
         tag: i32,
     ) -> Result<Self> {
-        self.derive_one(|raw| {
+        self.derive_one("create_inter", |raw| {
             raw.create_inter(local_leader, Some((&bridge.raw, remote_leader)), tag)
         })
     }
 
     /// Both groups of an intercommunicator as one. The group that says `high` gets the later ranks.
     pub fn merge(&self, high: bool) -> Result<Self> {
-        self.derive_one(|raw| raw.merge(high))
+        self.derive_one("merge", |raw| raw.merge(high))
     }
 
     pub(super) fn derive(
         &self,
+        call: &'static str,
         create: impl FnOnce(&Arc<Comm>) -> Result<Option<Arc<Comm>>>,
     ) -> Result<Option<Self>> {
-        let _guard = self.lock_collectives()?;
-        Ok(create(&self.raw)?.map(|raw| Self::new(self.instance, raw)))
+        let made = self.collectively(call, || create(&self.raw))?;
+        Ok(made.map(|raw| Self::new(self.instance, raw)))
     }
 
     pub(super) fn derive_one(
         &self,
+        call: &'static str,
         create: impl FnOnce(&Arc<Comm>) -> Result<Arc<Comm>>,
     ) -> Result<Self> {
-        let _guard = self.lock_collectives()?;
-        Ok(Self::new(self.instance, create(&self.raw)?))
+        Ok(Self::new(self.instance, self.collectively(call, || create(&self.raw))?))
     }
 }
 
@@ -109,8 +111,7 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
     /// Starts [`Communicator::dup`].
     pub fn dup(&self) -> Result<Request<'u, Communicator<'u>>> {
         let original = self.communicator();
-        let _guard = original.lock_collectives()?;
-        let (duplicate, request) = original.raw.idup(NO_HANDLE)?;
+        let (duplicate, request) = original.collectively("dup", || original.raw.idup(NO_HANDLE))?;
         let duplicate = Held::new(Communicator::new(original.instance, duplicate), |_, _| {});
         // SAFETY: the operation has no buffers, and the duplicate borrows only the universe.
         Ok(unsafe {

@@ -1,6 +1,9 @@
 //! Communicators.
 
 mod attribute;
+mod c_handle;
+#[cfg(feature = "c")]
+mod conversions;
 mod create;
 mod group;
 mod topology;
@@ -11,12 +14,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use attribute::Key;
+#[cfg(feature = "c")]
+pub use conversions::CHandle;
 pub use group::Group;
 pub use topology::Grid;
 
 use crate::instance::{Instance, UniverseBorrow};
 use crate::raw::{self, Comm};
-use crate::{Comparison, Error, ErrorKind, Info, Result};
+use crate::{Comparison, Error, ErrorKind, Info, Result, Threads};
 
 /// What attribute callbacks are told of their owner. Only those of C programs care.
 const NO_HANDLE: usize = 0;
@@ -37,6 +42,8 @@ const NO_HANDLE: usize = 0;
 /// # Ok::<(), oxmpi::Error>(())
 /// ```
 ///
+/// A clone is the same communicator, and [`to_static`](Self::to_static) gives one that borrows nothing.
+///
 /// Another thread can use it only through [`Threads::share`](crate::Threads::share):
 ///
 /// ```compile_fail,E0277
@@ -49,16 +56,70 @@ const NO_HANDLE: usize = 0;
 /// # Ok::<(), oxmpi::Error>(())
 /// ```
 // It has no `Drop`, so that one may still be in scope at `finalize`.
+#[derive(Clone)]
 pub struct Communicator<'u> {
     raw: Arc<Comm>,
     instance: &'static Instance,
-    in_collective: AtomicBool,
+    /// Present if the C library has the engine.
+    c_handle: Option<Arc<c_handle::Slot>>,
     universe: UniverseBorrow<'u>,
 }
 
 impl Communicator<'_> {
     pub(crate) fn new(instance: &'static Instance, raw: Arc<Comm>) -> Self {
-        Self { raw, instance, in_collective: AtomicBool::new(false), universe: PhantomData }
+        let c_handle = instance.runtime.is_guest().then(|| c_handle::Slot::vacant(instance));
+        Self { raw, instance, c_handle, universe: PhantomData }
+    }
+
+    /// A clone that does not borrow the universe, and nor does anything that is made from it. So a struct
+    /// can own these with no lifetime, and [`Threads::share`] can send them to any thread or task.
+    ///
+    /// They need not be dropped before [`finalize`](crate::Universe::finalize). Afterwards their calls
+    /// fail, and dropping them does nothing.
+    ///
+    /// ```
+    /// struct Solver {
+    ///     ranks: oxmpi::Communicator<'static>,
+    ///     norm: oxmpi::Persistent<'static, (Vec<f64>, Vec<f64>)>,
+    /// }
+    ///
+    /// let universe = oxmpi::init()?;
+    /// let ranks = universe.world().dup()?.to_static();
+    /// let norm = ranks.persistent().allreduce(vec![1.0], vec![0.0], oxmpi::op::Sum)?;
+    /// let mut solver = Solver { ranks, norm };
+    /// solver.norm.start()?;
+    /// solver.norm.wait()?;
+    /// universe.finalize()?;
+    /// assert!(solver.ranks.barrier().is_err());
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    ///
+    /// It still stays on its thread unless it is shared:
+    ///
+    /// ```compile_fail,E0277
+    /// let universe = oxmpi::init()?;
+    /// let world = universe.world().to_static();
+    /// std::thread::spawn(move || world.barrier());
+    /// # Ok::<(), oxmpi::Error>(())
+    /// ```
+    pub fn to_static(&self) -> Communicator<'static> {
+        let Self { raw, instance, c_handle, .. } = self.clone();
+        Communicator { raw, instance, c_handle, universe: PhantomData }
+    }
+
+    /// The proof that any thread may call MPI, if it was started at that level.
+    pub fn threads(&self) -> Option<Threads> {
+        self.instance.has_threads().then_some(Threads(()))
+    }
+
+    /// See [`Instance::call`].
+    #[inline(always)]
+    pub(crate) fn call<R>(
+        &self,
+        name: &'static str,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        self.instance.call(name, body)
     }
 
     /// This process's rank, from 0.
@@ -110,8 +171,10 @@ impl Communicator<'_> {
 
     /// The name of the transport that carries messages to `peer`, such as `shm`, once there have been any.
     pub fn transport_to(&self, peer: usize) -> Result<Option<&'static str>> {
-        let peer = self.raw.peers().include(&[peer])?.world_rank(0);
-        Ok(self.raw.runtime().transport_to(peer))
+        self.call("transport_to", || {
+            let peer = self.raw.peers().include(&[peer])?.world_rank(0);
+            Ok(self.raw.runtime().transport_to(peer))
+        })
     }
 
     /// Ends the whole job. The launcher shows `message`, and exits with `status`.
@@ -147,17 +210,35 @@ impl Communicator<'_> {
         self.raw.peers().size()
     }
 
+    /// As [`call`](Self::call), for a collective.
+    #[inline(always)]
+    pub(crate) fn collectively<R>(
+        &self,
+        name: &'static str,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        self.call(
+            name,
+            #[inline(always)]
+            || {
+                let _guard = self.lock_collectives()?;
+                body()
+            },
+        )
+    }
+
     /// Keeps out other collectives, since MPI allows only one at a time to start here.
     #[inline]
     pub(crate) fn lock_collectives(&self) -> Result<CollectiveGuard<'_>> {
+        let flag = self.raw.in_collective();
         let taken = if self.instance.has_threads() {
-            self.in_collective.swap(true, Ordering::Acquire)
+            flag.swap(true, Ordering::Acquire)
         } else {
-            let taken = self.in_collective.load(Ordering::Relaxed);
-            self.in_collective.store(true, Ordering::Relaxed);
+            let taken = flag.load(Ordering::Relaxed);
+            flag.store(true, Ordering::Relaxed);
             taken
         };
-        if taken { Err(concurrent_collectives()) } else { Ok(CollectiveGuard(&self.in_collective)) }
+        if taken { Err(concurrent_collectives()) } else { Ok(CollectiveGuard(flag)) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::Communicator;
-use crate::raw::{self, Cartesian, Neighbors, Topology};
+use crate::raw::{self, Cartesian, Neighbors, Topology, TopologyKind};
 use crate::{Error, ErrorKind, Result};
 
 /// # Topologies
@@ -14,8 +14,8 @@ impl<'u> Communicator<'u> {
     /// The ranks as a row-major grid, whose `periodic` dimensions wrap round. Zeros in `dims` are
     /// filled in by [`Grid::balance`].
     pub fn cartesian(&self, dims: &[usize], periodic: &[bool]) -> Result<Grid<'u>> {
-        let grid = Cartesian::new(&Grid::balance(self.size(), dims)?, periodic)?;
-        self.derive(|raw| raw.cart_create(grid))?.ok_or_else(left_out)?.try_into()
+        let grid = || Cartesian::new(&Grid::balance(self.size(), dims)?, periodic);
+        self.derive("cartesian", |raw| raw.cart_create(grid()?))?.ok_or_else(left_out)?.try_into()
     }
 
     /// The ranks as a graph that each knows whole. `neighbors[r]` lists the neighbours of rank `r`,
@@ -24,28 +24,62 @@ impl<'u> Communicator<'u> {
         if neighbors.len() != self.size() {
             let (lists, size) = (neighbors.len(), self.size());
             let message = format!("there are {lists} lists of neighbours for {size} ranks");
-            return Err(Error::new(ErrorKind::Topology, message));
+            return self.call("graph", || Err(Error::new(ErrorKind::Topology, message)));
         }
         let (mut ends, mut edges) = (Vec::new(), Vec::new());
         for list in neighbors {
             edges.extend(list.as_ref());
             ends.push(edges.len());
         }
-        let graph = raw::Graph::new(&ends, &edges)?;
-        self.derive(|raw| raw.graph_create(graph))?.ok_or_else(left_out)
+        self.derive("graph", |raw| raw.graph_create(raw::Graph::new(&ends, &edges)?))?
+            .ok_or_else(left_out)
     }
 
     /// The ranks as a directed graph, in which each gives the edges into and out of itself.
     pub fn dist_graph_adjacent(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
         let (sources, destinations) = (unweighted(sources), unweighted(destinations));
-        self.derive_one(|raw| raw.dist_graph_create_adjacent(sources, destinations))
+        self.derive_one("dist_graph_adjacent", |raw| {
+            raw.dist_graph_create_adjacent(sources, destinations)
+        })
+    }
+
+    /// As [`dist_graph_adjacent`](Self::dist_graph_adjacent), with each edge as `(rank, weight)`.
+    pub fn weighted_dist_graph_adjacent(
+        &self,
+        sources: &[(usize, u32)],
+        destinations: &[(usize, u32)],
+    ) -> Result<Self> {
+        let sides = [sources, destinations].map(|edges| edges.iter().copied().unzip());
+        let [sources, destinations] = sides.each_ref().map(weighted);
+        self.derive_one("weighted_dist_graph_adjacent", |raw| {
+            raw.dist_graph_create_adjacent(sources, destinations)
+        })
     }
 
     /// The ranks as a directed graph, in which any rank may give any `(source, destination)` edges.
     pub fn dist_graph(&self, edges: &[(usize, usize)]) -> Result<Self> {
         let (sources, destinations): (Vec<_>, Vec<_>) = edges.iter().copied().unzip();
         let degrees = vec![1; edges.len()];
-        self.derive_one(|raw| raw.dist_graph_create(&sources, &degrees, unweighted(&destinations)))
+        self.derive_one("dist_graph", |raw| {
+            raw.dist_graph_create(&sources, &degrees, unweighted(&destinations))
+        })
+    }
+
+    /// As [`dist_graph`](Self::dist_graph), with each edge as `(source, destination, weight)`.
+    pub fn weighted_dist_graph(&self, edges: &[(usize, usize, u32)]) -> Result<Self> {
+        let (sources, ends): (Vec<_>, _) =
+            edges.iter().map(|&(from, to, weight)| (from, (to, weight))).unzip();
+        let degrees = vec![1; edges.len()];
+        self.derive_one("weighted_dist_graph", |raw| {
+            raw.dist_graph_create(&sources, &degrees, weighted(&ends))
+        })
+    }
+
+    /// The weights of the edges from the [`sources`](Self::sources) and of those to the
+    /// [`destinations`](Self::destinations), if it is a graph that has weights.
+    pub fn weights(&self) -> Option<(&[u32], &[u32])> {
+        let TopologyKind::DistGraph(graph) = self.raw.topology()?.kind() else { return None };
+        graph.sources().weights.zip(graph.destinations().weights)
     }
 
     /// The neighbours that this rank receives from, in the order of their blocks. In a grid they
@@ -62,6 +96,10 @@ impl<'u> Communicator<'u> {
 
 fn unweighted(ranks: &[usize]) -> Neighbors<'_> {
     Neighbors { ranks, weights: None }
+}
+
+fn weighted((ranks, weights): &(Vec<usize>, Vec<u32>)) -> Neighbors<'_> {
+    Neighbors { ranks, weights: Some(weights) }
 }
 
 fn left_out() -> Error {
@@ -81,7 +119,7 @@ fn left_out() -> Error {
 /// # universe.finalize()?;
 /// # Ok::<(), oxmpi::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Grid<'u>(Communicator<'u>);
 
 impl Grid<'_> {
@@ -90,6 +128,11 @@ impl Grid<'_> {
         let mut dims = dims.to_vec();
         raw::dims_create(ranks, &mut dims)?;
         Ok(dims)
+    }
+
+    /// See [`Communicator::to_static`].
+    pub fn to_static(&self) -> Grid<'static> {
+        Grid(self.0.to_static())
     }
 
     /// The number of ranks along each dimension.
@@ -104,12 +147,13 @@ impl Grid<'_> {
 
     /// Where a rank is in the grid.
     pub fn coordinates(&self, rank: usize) -> Result<Vec<usize>> {
-        self.shape().coords(rank)
+        self.call("coordinates", || self.shape().coords(rank))
     }
 
     /// The rank at these coordinates, which wrap round in periodic dimensions.
     pub fn rank_at(&self, coordinates: &[isize]) -> Result<usize> {
-        self.shape().rank(&coordinates.iter().map(|&at| at as i64).collect::<Vec<_>>())
+        let coordinates = Vec::from_iter(coordinates.iter().map(|&at| at as i64));
+        self.call("rank_at", || self.shape().rank(&coordinates))
     }
 
     /// This rank's source and destination when all data moves `distance` along `dimension`. `None`
@@ -119,12 +163,12 @@ impl Grid<'_> {
         dimension: usize,
         distance: isize,
     ) -> Result<(Option<usize>, Option<usize>)> {
-        self.shape().shift(self.rank(), dimension, distance as i64)
+        self.call("shift", || self.shape().shift(self.rank(), dimension, distance as i64))
     }
 
     /// The grid through this rank along the dimensions that are `kept`. It is collective.
     pub fn slice(&self, kept: &[bool]) -> Result<Self> {
-        self.0.derive_one(|raw| raw.cart_sub(kept))?.try_into()
+        self.0.derive_one("slice", |raw| raw.cart_sub(kept))?.try_into()
     }
 
     fn shape(&self) -> &Cartesian {

@@ -1,6 +1,7 @@
 //! The types that messages are made of.
 
 mod cache;
+mod mirror;
 mod names;
 mod shape;
 mod signature;
@@ -10,6 +11,7 @@ use std::marker::PhantomData;
 
 use oxmpi_datatype::{Datatype, Primitive};
 
+pub use mirror::Mirror;
 pub use names::register_type_name;
 pub(crate) use names::{mismatch, names_of};
 pub use shape::Shape;
@@ -37,7 +39,7 @@ pub use shape::Shape;
 /// ```
 ///
 /// Fields travel in the order of their declaration, and padding does not travel, so a C peer
-/// describes the same message with `MPI_Type_create_struct`.
+/// describes the same message with `MPI_Type_create_struct`. For another crate's struct, see [`Mirror`].
 ///
 /// A peer may send any bytes, so `bool`, `char`, enums and pointers are not elements:
 ///

@@ -46,11 +46,13 @@ pub(crate) fn mismatch(message: &str, sent: u64, wanted: &str) -> Error {
 }
 
 /// The types that a collective's digest of a name may stand for.
-pub(crate) fn names_of(element: ElementType) -> Vec<&'static str> {
+pub(crate) fn names_of(element: ElementType) -> Vec<String> {
     let derived = DERIVED_NAMES.lock().unwrap_or_else(PoisonError::into_inner);
     let known = PREDEFINED_NAMES.iter().chain(derived.iter()).copied();
-    let mut names: Vec<_> =
-        known.filter(|name| element_type(signature_of_name(name)) == element).collect();
+    let mut names: Vec<_> = known
+        .filter(|name| element_type(signature_of_name(name)) == element)
+        .map(String::from)
+        .collect();
     names.dedup();
     names
 }

@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::held::{ActiveRequest, KeepAlive};
+use super::held::{ActiveRequest, Cancellation, KeepAlive};
+use crate::instance::Instance;
 use crate::raw::Runtime;
 use crate::{Error, Result};
 
@@ -20,16 +21,20 @@ struct State {
 impl DroppedRequests {
     pub(super) fn push(
         &self,
-        runtime: &Runtime,
+        instance: &Instance,
         active: ActiveRequest,
         buffers: Option<KeepAlive>,
     ) {
-        active.cancel(runtime);
+        active.cancel(instance);
+        if active.cancellation == Cancellation::Advisory && !instance.is_finalized() {
+            // It has no buffers, and finalize must not wait for a completer that the program keeps.
+            return drop(instance.runtime.free(active.request));
+        }
         let mut state = self.state();
         state.waiting.push((active, buffers));
-        if state.waiting.len() > 2 * state.left_by_last_sweep {
+        if state.waiting.len() > 2 * state.left_by_last_sweep && !instance.is_finalized() {
             drop(state);
-            self.sweep(runtime);
+            self.sweep(&instance.runtime);
         }
     }
 

@@ -55,15 +55,19 @@ impl<'u> Calls<mode::Owned<'_, 'u>> {
     /// ```
     pub fn generalized<T: Send + 'static>(&self) -> (Request<'u, T>, Completer<'u, T>) {
         let (instance, is_cancelled) = (self.communicator().instance(), Arc::default());
-        let request =
-            instance.runtime.generalized(Callbacks { is_cancelled: Arc::clone(&is_cancelled) });
+        let request = match instance.is_finalized() {
+            true => raw::Request::SENT,
+            false => {
+                instance.runtime.generalized(Callbacks { is_cancelled: Arc::clone(&is_cancelled) })
+            }
+        };
         let (result, arrival) = mpsc::channel();
         let value = Value::Deferred(Box::new(move |_| {
             let message = "a generalized request's completer was dropped";
             arrival.try_recv().unwrap_or_else(|_| Err(Error::new(ErrorKind::Request, message)))
         }));
         let active =
-            ActiveRequest { cancellation: Cancellation::Allowed, ..ActiveRequest::plain(request) };
+            ActiveRequest { cancellation: Cancellation::Advisory, ..ActiveRequest::plain(request) };
         let completer =
             Completer { instance, request, result, is_cancelled, universe: PhantomData };
         // SAFETY: the operation has no buffers, and the value borrows nothing.
@@ -86,8 +90,10 @@ impl<T> Completer<'_, T> {
 
 impl<T> Drop for Completer<'_, T> {
     fn drop(&mut self) {
-        // Only a second completion fails.
-        let _ = self.instance.runtime.complete_generalized(self.request);
+        if !self.instance.is_finalized() {
+            // Only a second completion fails.
+            let _ = self.instance.runtime.complete_generalized(self.request);
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a request keeps while the library uses it.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::task::{Context, Poll};
 
 use crate::element::Shape;
+use crate::instance::Instance;
 use crate::raw::{self, Completion, Runtime};
 use crate::{Result, Status};
 
@@ -21,6 +23,8 @@ pub(crate) struct ActiveRequest {
 #[repr(u32)]
 pub(crate) enum Cancellation {
     Allowed,
+    /// The program is told, and completes the request when it likes.
+    Advisory,
     Impossible,
 }
 
@@ -43,17 +47,18 @@ impl ActiveRequest {
     }
 
     #[inline]
-    pub(super) fn is_done(&self, runtime: &Runtime) -> bool {
-        runtime.is_complete(self.request) || {
+    pub(super) fn is_done(&self, instance: &Instance) -> bool {
+        let runtime = &instance.runtime;
+        instance.is_finalized() || runtime.is_complete(self.request) || {
             runtime.poll();
             runtime.is_complete(self.request)
         }
     }
 
-    pub(super) fn cancel(&self, runtime: &Runtime) {
-        if self.cancellation == Cancellation::Allowed {
+    pub(super) fn cancel(&self, instance: &Instance) {
+        if self.cancellation != Cancellation::Impossible && !instance.is_finalized() {
             // Only a stale request fails, and this one has not been waited for.
-            let _ = runtime.cancel(self.request);
+            let _ = instance.runtime.cancel(self.request);
         }
     }
 
@@ -65,6 +70,11 @@ impl ActiveRequest {
             (Some(_), None) => Ok(Status::EMPTY),
             (None, _) => self.wait_slow(runtime, call),
         }
+    }
+
+    /// As [`wait`](Self::wait), for a future.
+    pub(super) fn poll(self, runtime: &Runtime, context: &Context<'_>) -> Poll<Result<Status>> {
+        runtime.await_request(self.request, context).map(|completion| self.read(completion))
     }
 
     #[inline(never)]

@@ -10,6 +10,8 @@ mod set;
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 pub(crate) use dropped::DroppedRequests;
 pub use generalized::Completer;
@@ -18,13 +20,16 @@ pub use persistent::Persistent;
 pub(crate) use scope_table::ScopeTable;
 pub use set::RequestSet;
 
-use crate::Result;
 use crate::instance::{Instance, UniverseBorrow};
+use crate::{Error, ErrorKind, Result, Status, raw};
 
 /// An operation in progress, which holds its buffers until [`wait`](Self::wait) hands them back.
 ///
 /// `T` is the buffer, or a tuple of the buffers, followed for a receive by its
 /// [`Status`](crate::Status).
+///
+/// It is also a future with that result, which any executor can await. The rank's background thread then
+/// makes progress, and wakes the task. Awaiting `&mut request` in a `select!` loses no message.
 ///
 /// Dropping a request never blocks. A receive is cancelled, and any message that it has already
 /// matched is lost. Anything else goes on, as after `MPI_Request_free`, and
@@ -81,24 +86,52 @@ impl<'a, T> Request<'a, T> {
     /// Waits for the operation to end, and returns its buffers. After an error they are dropped.
     #[inline]
     pub fn wait(self) -> Result<T> {
-        let (instance, active, scope, value) = self.into_parts();
+        let instance = self.instance;
+        instance.call(
+            "wait",
+            #[inline(always)]
+            || {
+                self.finish(
+                    #[inline(always)]
+                    |active| active.wait(&instance.runtime, "MPI_Wait"),
+                )
+            },
+        )
+    }
+
+    /// `end` gives the operation's outcome once the library has done with the buffers.
+    #[inline(always)]
+    fn finish(self, end: impl FnOnce(ActiveRequest) -> Result<Status>) -> Result<T> {
+        let (_, active, scope, value) = self.into_parts();
         if let Some((table, entry)) = scope {
             table.remove(entry);
         }
-        let status = active.wait(&instance.runtime, "MPI_Wait")?;
-        value.finish(status)
+        value.finish(end(active)?)
+    }
+
+    /// What is left in the place of a request that has been awaited.
+    fn spent(instance: &'static Instance) -> Self {
+        let error = |_| Err(Error::new(ErrorKind::Request, "the request has been awaited already"));
+        // SAFETY: there is no operation.
+        unsafe {
+            Self::new(
+                instance,
+                ActiveRequest::plain(raw::Request::SENT),
+                Value::Deferred(Box::new(error)),
+            )
+        }
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once: `MPI_Test`.
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.active.is_done(&self.instance.runtime)
+        self.active.is_done(self.instance)
     }
 
     /// Cancels a receive that no message has matched. Wait for it still: its status says whether
     /// this worked. Sends and collectives cannot be cancelled, and go on.
     pub fn cancel(&self) {
-        self.active.cancel(&self.instance.runtime);
+        self.active.cancel(self.instance);
     }
 
     /// A request that returns `convert` of this one's result, so that requests of different types
@@ -122,6 +155,29 @@ impl<'a, T> Request<'a, T> {
     }
 }
 
+// Its buffers' elements stay where they are when it moves.
+impl<T> Unpin for Request<'_, T> {}
+
+impl<T> Future for Request<'_, T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let instance = self.instance;
+        let polled = instance.call("await", || Ok(self.active.poll(&instance.runtime, context)))?;
+        let outcome = ready!(polled);
+        let ended = std::mem::replace(&mut *self, Self::spent(instance)).finish(|_| outcome);
+        Poll::Ready(ended.or_else(|error| instance.call("await", || Err(error))))
+    }
+}
+
+impl<T> Future for Pending<'_, T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        Pin::new(&mut self.0).poll(context)
+    }
+}
+
 impl<T> Drop for Request<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
@@ -134,9 +190,7 @@ impl<T> Drop for Request<'_, T> {
         match (self.scope, unsafe { value.into_keep_alive() }) {
             (Some(_), None) => {}
             (Some((table, _)), Some(buffers)) => table.keep(buffers),
-            (None, buffers) => {
-                self.instance.dropped.push(&self.instance.runtime, self.active, buffers)
-            }
+            (None, buffers) => self.instance.dropped.push(self.instance, self.active, buffers),
         }
     }
 }

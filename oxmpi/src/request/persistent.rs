@@ -3,6 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use super::{ActiveRequest, Held, Value};
 use crate::instance::{Instance, UniverseBorrow};
@@ -15,7 +17,7 @@ type Start<T> = Box<dyn Fn(&mut T) -> Result<ActiveRequest> + Send>;
 ///
 /// It owns its buffers, as a [`Request`](super::Request) does, and lends them between runs. They may
 /// be changed or swapped then: each start checks them anew. Dropping it during a run is like
-/// dropping a request.
+/// dropping a request. Awaiting `&mut` it waits for the run, after which `wait` returns at once.
 ///
 /// ```
 /// # let universe = oxmpi::init()?;
@@ -70,33 +72,43 @@ impl<T> Persistent<'_, T> {
     /// Starts a run. It is an error if the last has not been waited for.
     #[inline]
     pub fn start(&mut self) -> Result<()> {
-        if self.run.active.is_some() {
-            let message = "a persistent request must be waited for before it is started again";
-            return Err(Error::new(ErrorKind::Request, message));
-        }
-        self.run.active = Some((self.start)(self.run.buffers.get_mut())?);
-        Ok(())
+        self.run.instance.call(
+            "start",
+            #[inline(always)]
+            || {
+                if self.run.active.is_some() {
+                    let message =
+                        "a persistent request must be waited for before it is started again";
+                    return Err(Error::new(ErrorKind::Request, message));
+                }
+                self.run.active = Some((self.start)(self.run.buffers.get_mut())?);
+                Ok(())
+            },
+        )
     }
 
     /// Waits for the run to end, if there is one, and lends the buffers.
     #[inline]
     pub fn wait(&mut self) -> Result<&mut T> {
         let Run { instance, buffers, active, .. } = &mut self.run;
-        if let Some(active) = active.take() {
-            buffers.record(active.wait(&instance.runtime, "MPI_Wait")?);
+        if let Some(run) = *active {
+            buffers.record(instance.call("wait", || {
+                *active = None;
+                run.wait(&instance.runtime, "MPI_Wait")
+            })?);
         }
         Ok(buffers.get_mut())
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        self.run.active.is_none_or(|active| active.is_done(&self.run.instance.runtime))
+        self.run.active.is_none_or(|active| active.is_done(self.run.instance))
     }
 
     /// Cancels this run, as [`Request::cancel`](super::Request::cancel) does.
     pub fn cancel(&self) {
         if let Some(active) = self.run.active {
-            active.cancel(&self.run.instance.runtime);
+            active.cancel(self.run.instance);
         }
     }
 
@@ -109,6 +121,24 @@ impl<T> Persistent<'_, T> {
     }
 }
 
+// Its buffers' elements stay where they are when it moves.
+impl<T> Unpin for Persistent<'_, T> {}
+
+impl<T> Future for Persistent<'_, T> {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let Run { instance, buffers, active, .. } = &mut self.run;
+        if let Some(run) = *active {
+            let outcome =
+                ready!(instance.call("await", || Ok(run.poll(&instance.runtime, context)))?);
+            *active = None;
+            buffers.record(instance.call("await", || outcome)?);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
 impl<T> Drop for Run<'_, T> {
     fn drop(&mut self) {
         // SAFETY: they are not used again.
@@ -116,7 +146,7 @@ impl<T> Drop for Run<'_, T> {
         if let Some(active) = self.active {
             // SAFETY: they borrow nothing that could end.
             let buffers = unsafe { buffers.into_keep_alive() };
-            self.instance.dropped.push(&self.instance.runtime, active, buffers);
+            self.instance.dropped.push(self.instance, active, buffers);
         }
     }
 }

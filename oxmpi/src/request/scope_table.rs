@@ -1,12 +1,13 @@
 //! A scope's table of requests, which completes all of them before the scope's borrows end.
 
 use std::cell::{Cell, UnsafeCell};
+use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::held::{ActiveRequest, Cancellation, KeepAlive};
-use crate::instance::{Instance, PANIC_STATUS};
+use crate::instance::{Instance, PANIC_STATUS, without_unwinding};
 use crate::raw::Runtime;
 use crate::{Error, Result};
 
@@ -59,7 +60,7 @@ impl ScopeTable {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&self, active: ActiveRequest) -> usize {
+    pub(crate) fn insert(&self, active: ActiveRequest) -> usize {
         self.with(
             #[inline(always)]
             |entries| entries.insert(active),
@@ -81,7 +82,10 @@ impl ScopeTable {
 
     /// Runs `body`. However that ends, every request has ended when this does.
     #[inline]
-    pub(crate) fn run<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub(crate) fn run<R, E: From<Error> + Display>(
+        &self,
+        body: impl FnOnce() -> Result<R, E>,
+    ) -> Result<R, E> {
         let outcome = panic::catch_unwind(AssertUnwindSafe(body));
         let completed = self.close(match &outcome {
             Ok(Ok(_)) => None,
@@ -89,15 +93,22 @@ impl ScopeTable {
             Err(_) => Some(Failure::Panic),
         });
         let result = outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))?;
-        completed.map(|()| result)
+        completed?;
+        Ok(result)
     }
 
     fn close(&self, failure: Option<Failure>) -> Result<()> {
         let (runtime, mut entries) = (&self.instance.runtime, self.with(std::mem::take));
-        let completed =
-            if failure.is_none() { wait_for_all(runtime, &mut entries.requests) } else { Ok(()) };
-        if let Some(failure) = failure.or(completed.as_ref().err().map(Failure::Error)) {
-            cancel_or_abort(runtime, &entries.requests, failure);
+        let completed = if failure.is_none() {
+            wait_for_all(runtime, &mut entries.requests)
+                .or_else(|error| self.instance.call("scope", || Err(error)))
+        } else {
+            Ok(())
+        };
+        if let Some(failure) =
+            failure.or(completed.as_ref().err().map(|error| Failure::Error(error)))
+        {
+            cancel_or_abort(self.instance, &entries.requests, failure);
         }
         entries.requests.clear();
         entries.free_slots.clear();
@@ -117,7 +128,7 @@ impl ScopeTable {
 
 #[derive(Clone, Copy)]
 enum Failure<'a> {
-    Error(&'a Error),
+    Error(&'a dyn Display),
     Panic,
 }
 
@@ -136,16 +147,20 @@ fn wait_for_all(runtime: &Runtime, requests: &mut [Option<ActiveRequest>]) -> Re
 /// Ends the requests of a scope that has failed. Their buffers are about to be freed, and their
 /// peers may never make the matching calls, so one that does not complete in time aborts the job.
 #[cold]
-fn cancel_or_abort(runtime: &Runtime, requests: &[Option<ActiveRequest>], failure: Failure) {
+fn cancel_or_abort(instance: &Instance, requests: &[Option<ActiveRequest>], failure: Failure) {
+    let runtime = &instance.runtime;
     let requests = || requests.iter().flatten();
-    requests().for_each(|active| active.cancel(runtime));
+    requests().for_each(|active| active.cancel(instance));
     let deadline = Instant::now() + GRACE_PERIOD;
     for active in requests() {
         // A receive that could not be cancelled has a sender, and so will end.
-        while active.cancellation == Cancellation::Impossible && !active.is_done(runtime) {
+        while active.cancellation == Cancellation::Impossible && !active.is_done(instance) {
             if Instant::now() > deadline {
                 let (status, cause) = match failure {
-                    Failure::Error(error) => (1, error.to_string()),
+                    Failure::Error(error) => (
+                        1,
+                        without_unwinding("an error could not be printed", || format!("{error:#}")),
+                    ),
                     Failure::Panic => (PANIC_STATUS, "it panicked".into()),
                 };
                 let message = "a scope failed with a send or collective in progress";

@@ -104,11 +104,17 @@ impl<'a, T> RequestSet<'a, T> {
 
     fn wait_for_one(&self, call: &'static str) -> Option<usize> {
         let requests = self.pending.iter().map(|(&index, request)| (index, request.active.request));
-        self.pending.values().next()?.instance.runtime.wait_any(call, requests)
+        let (&first, Request { instance, .. }) = self.pending.first_key_value()?;
+        if instance.is_finalized() {
+            Some(first)
+        } else {
+            instance.runtime.wait_any(call, requests)
+        }
     }
 
     fn poll(&self) {
-        if let Some(request) = self.pending.values().next() {
+        if let Some(request) = self.pending.values().next().filter(|it| !it.instance.is_finalized())
+        {
             request.instance.runtime.poll();
         }
     }
@@ -120,7 +126,7 @@ impl<'a, T> RequestSet<'a, T> {
 }
 
 fn has_ended<T>(request: &Request<'_, T>) -> bool {
-    request.instance.runtime.is_complete(request.active.request)
+    request.instance.is_finalized() || request.instance.runtime.is_complete(request.active.request)
 }
 
 impl<T> Default for RequestSet<'_, T> {

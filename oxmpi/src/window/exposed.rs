@@ -7,6 +7,7 @@ use oxmpi_osc::{LockType, Memory};
 
 use super::epoch::{Epoch, ending};
 use super::handle::{Handle, Lent, bytes_of};
+use crate::instance::Instance;
 use crate::{Communicator, Element, Group, Result};
 
 /// Elements on each rank that all ranks can access, even while their owner computes.
@@ -79,9 +80,9 @@ impl<T: Element> Window<'_, T> {
 
     /// This rank's elements, under an exclusive lock. Other ranks' locks wait until it is dropped.
     pub fn local(&mut self) -> Result<Local<'_, T>> {
-        let (raw, rank) = (self.0.raw(), self.0.raw().comm().rank());
+        let (raw, rank) = (self.0.running()?, self.0.raw().comm().rank());
         raw.block_on("MPI_Win_lock", raw.lock(rank, Some(LockType::Exclusive)))?;
-        Ok(Local { raw, elements: self.0.part(rank).as_ptr() })
+        Ok(Local { raw, instance: self.0.instance(), elements: self.0.part(rank).as_ptr() })
     }
 
     /// An epoch on `rank`, during which no other rank has a lock on it.
@@ -111,7 +112,7 @@ impl<T: Element> Window<'_, T> {
         lock_type: LockType,
         body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>,
     ) -> Result<R> {
-        let raw = self.0.raw();
+        let raw = self.0.running()?;
         raw.block_on("MPI_Win_lock", raw.lock(rank, Some(lock_type)))?;
         ending(|| body(&Epoch::new(raw)), || raw.block_on("MPI_Win_unlock", raw.unlock(rank)))
     }
@@ -121,7 +122,7 @@ impl<T: Element> Window<'_, T> {
         &mut self,
         body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>,
     ) -> Result<R> {
-        let raw = self.0.raw();
+        let raw = self.0.running()?;
         raw.block_on("MPI_Win_lock_all", raw.lock_all(true))?;
         ending(|| body(&Epoch::new(raw)), || raw.block_on("MPI_Win_unlock_all", raw.unlock_all()))
     }
@@ -129,7 +130,7 @@ impl<T: Element> Window<'_, T> {
     /// An epoch of all ranks, between two fences. Afterwards, their accesses to this rank have ended too.
     /// Collective.
     pub fn fence<'b, R>(&mut self, body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>) -> Result<R> {
-        let raw = self.0.raw();
+        let raw = self.0.running()?;
         raw.block_on("MPI_Win_fence", raw.fence(true))?;
         ending(|| body(&Epoch::new(raw)), || raw.block_on("MPI_Win_fence", raw.fence(false)))
     }
@@ -142,7 +143,7 @@ impl<T: Element> Window<'_, T> {
         targets: &Group,
         body: impl FnOnce(&Epoch<'_, 'b, T>) -> Result<R>,
     ) -> Result<R> {
-        let raw = self.0.raw();
+        let raw = self.0.running()?;
         raw.ranks_of(&targets.members)?;
         raw.post(&origins.members)?;
         let access = || {
@@ -167,6 +168,7 @@ impl<T> fmt::Debug for Window<'_, T> {
 /// This rank's elements of a [`Window`], which no other rank accesses while this lives.
 pub struct Local<'w, T> {
     raw: &'w oxmpi_osc::Window,
+    instance: &'static Instance,
     /// Not `NonNull`, which would let `T` vary.
     elements: *mut [T],
 }
@@ -189,6 +191,9 @@ impl<T> DerefMut for Local<'_, T> {
 
 impl<T> Drop for Local<'_, T> {
     fn drop(&mut self) {
+        if self.instance.is_finalized() {
+            return;
+        }
         let unlocking = self.raw.unlock(self.raw.comm().rank());
         self.raw
             .block_on("MPI_Win_unlock", unlocking)

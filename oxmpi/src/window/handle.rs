@@ -1,12 +1,14 @@
 //! Making and freeing a window. Its memory lives until every rank has let go of it.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use oxmpi_osc::Memory;
 
 use crate::instance::{Instance, UniverseBorrow};
+use crate::raw::Comm;
 use crate::{Communicator, Element, Error, ErrorKind, Info, Request, Result, op};
 
 /// The program's own elements under a window. Dropping this leaks them, as other ranks may use them.
@@ -39,27 +41,45 @@ struct Parts {
 /// A window that this rank has let go of.
 struct Leaving {
     parts: Parts,
-    /// It ends once all ranks have.
-    agreement: Request<'static, Vec<u8>>,
+    agreement: Agreement,
 }
 
 // SAFETY: only threads that may call MPI reach it.
 unsafe impl Send for Leaving {}
 
+/// It ends once all ranks have let go of a window or finalized, and says whether any still holds it.
+type Agreement = Request<'static, bool>;
+
+fn agree(instance: &'static Instance, comm: Arc<Comm>, is_held: bool) -> Result<Agreement> {
+    // A barrier would match another rank's fence.
+    let ranks = Communicator::new(instance, comm);
+    let agreement =
+        ranks.nonblocking().allreduce(crate::in_place(), vec![u8::from(is_held)], op::Max)?;
+    Ok(agreement.map(|(_, is_held)| is_held[0] != 0))
+}
+
 impl Parts {
-    fn leave(self) -> Result<Leaving> {
+    /// `None`, with the window leaked, if finalizing has answered for it.
+    fn leave(self) -> Result<Option<Leaving>> {
+        let instance = self.instance;
+        let Some(comm) = lock(&instance.open_windows.held).remove(&self.raw.comm().context())
+        else {
+            std::mem::forget(self);
+            return Ok(None);
+        };
         self.raw.check_idle()?;
-        let ranks = Communicator::new(self.instance, self.raw.comm().clone());
-        // A barrier would match another rank's fence.
-        let agreement = ranks.nonblocking().allreduce(crate::in_place(), vec![0_u8], op::Max)?;
-        Ok(Leaving { agreement: agreement.map(|(_, buffer)| buffer), parts: self })
+        Ok(Some(Leaving { agreement: agree(instance, comm, false)?, parts: self }))
     }
 }
 
 impl Leaving {
     fn free(self) -> Result<()> {
-        let Self { parts: Parts { raw, lent, .. }, agreement } = self;
-        agreement.wait()?;
+        let Self { parts, agreement } = self;
+        if agreement.wait()? {
+            std::mem::forget(parts);
+            return Ok(());
+        }
+        let Parts { raw, lent, .. } = parts;
         // SAFETY: every rank has given up its handle, which every epoch and slice borrows.
         unsafe {
             raw.block_on("MPI_Win_free", raw.release())?;
@@ -69,27 +89,36 @@ impl Leaving {
     }
 }
 
-/// Windows that still serve other ranks. A drop must not wait, or it would hide the error that causes it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The windows that have not been freed.
 #[derive(Default)]
-pub(crate) struct DroppedWindows(Mutex<Vec<Leaving>>);
+pub(crate) struct OpenWindows {
+    /// The communicators, by context, of those that the program holds.
+    held: Mutex<BTreeMap<u64, Arc<Comm>>>,
+    /// These still serve other ranks. A drop must not wait, or it would hide the error that causes it.
+    dropped: Mutex<Vec<Leaving>>,
+}
 
-impl DroppedWindows {
-    fn list(&self) -> MutexGuard<'_, Vec<Leaving>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+impl OpenWindows {
     /// Frees those that all ranks have let go of.
     fn free_unused(&self) -> Result<()> {
-        let (unused, used): (Vec<_>, Vec<_>) = { std::mem::take(&mut *self.list()) }
+        let (unused, used): (Vec<_>, Vec<_>) = { std::mem::take(&mut *lock(&self.dropped)) }
             .into_iter()
             .partition(|it| it.agreement.is_done());
-        self.list().extend(used);
+        lock(&self.dropped).extend(used);
         unused.into_iter().map(Leaving::free).fold(Ok(()), Result::and)
     }
 
-    pub fn free_all(&self) -> Result<()> {
-        let all = std::mem::take(&mut *self.list());
-        all.into_iter().map(Leaving::free).fold(Ok(()), Result::and)
+    /// Frees all but those that some rank still holds, which stay until the processes end.
+    pub fn finalize(&self, instance: &'static Instance) -> Result<()> {
+        let held = std::mem::take(&mut *lock(&self.held));
+        let agreements = Vec::from_iter(held.into_values().map(|comm| agree(instance, comm, true)));
+        let dropped = std::mem::take(&mut *lock(&self.dropped));
+        let agreed = agreements.into_iter().map(|it| it?.wait().map(drop));
+        dropped.into_iter().map(Leaving::free).chain(agreed).fold(Ok(()), Result::and)
     }
 }
 
@@ -105,7 +134,8 @@ impl<'u, T: Element> Handle<'u, T> {
         const { assert!(size_of::<T>() > 0, "a window's elements need a size") };
         let (instance, mut hints) = (on.instance(), Info::new());
         hints.set("mpi_minimum_memory_alignment", &align_of::<T>().to_string())?;
-        let (_guard, request) = (on.lock_collectives()?, (memory, size_of::<T>()));
+        let (_guard, request) =
+            (on.call("a new window", || on.lock_collectives())?, (memory, size_of::<T>()));
         // SAFETY: the program's memory is lent until the window is freed.
         let making =
             unsafe { oxmpi_osc::Window::create(&instance.windows, on.raw(), request, &hints) };
@@ -118,6 +148,7 @@ impl<'u, T: Element> Handle<'u, T> {
             }
         };
         let is_fresh = lent.is_none();
+        lock(&instance.open_windows.held).insert(raw.comm().context(), raw.comm().clone());
         let ranks = Communicator::new(instance, raw.comm().clone());
         let handle = Self { parts: Some(Parts { raw, lent, instance }), borrows: PhantomData };
         if is_fresh {
@@ -131,7 +162,7 @@ impl<'u, T: Element> Handle<'u, T> {
                 format!("another rank's window has other elements than {}", T::SHAPE.name());
             return Err(Error::new(ErrorKind::Type, cause));
         }
-        instance.dropped_windows.free_unused()?;
+        instance.open_windows.free_unused()?;
         Ok(handle)
     }
 
@@ -159,8 +190,19 @@ impl<T> Handle<'_, T> {
         &self.parts().raw
     }
 
+    pub fn instance(&self) -> &'static Instance {
+        self.parts().instance
+    }
+
+    /// The window, to open an epoch on.
+    #[inline]
+    pub fn running(&self) -> Result<&oxmpi_osc::Window> {
+        self.parts().instance.check_running().map(|()| self.raw())
+    }
+
     pub fn free(mut self) -> Result<()> {
-        self.parts.take().map_or(Ok(()), |parts| parts.leave()?.free())
+        self.running()?;
+        self.parts.take().map_or(Ok(()), |parts| parts.leave()?.map_or(Ok(()), Leaving::free))
     }
 }
 
@@ -169,7 +211,7 @@ impl<T> Drop for Handle<'_, T> {
         let Some(parts) = self.parts.take() else { return };
         let instance = parts.instance;
         match parts.leave() {
-            Ok(leaving) => instance.dropped_windows.list().push(leaving),
+            Ok(leaving) => lock(&instance.open_windows.dropped).extend(leaving),
             Err(error) => instance.runtime.warn(&format!("a window was dropped, but {error}")),
         }
     }

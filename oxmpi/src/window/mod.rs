@@ -7,5 +7,5 @@ mod shared;
 
 pub use epoch::{Epoch, Place};
 pub use exposed::{Local, Window};
-pub(crate) use handle::DroppedWindows;
+pub(crate) use handle::OpenWindows;
 pub use shared::SharedWindow;

@@ -28,6 +28,8 @@ pub(crate) struct Background {
     pub(super) thread_id: AtomicUsize,
     /// Whether the program has started work that needs progress, which has not been seen to end.
     pub(super) is_wanted: AtomicBool,
+    /// Whether another executor awaits a request, and so relies on the thread.
+    pub(super) is_awaited: AtomicBool,
     pub(super) has_polled: AtomicBool,
     /// Whether the thread has taken over, and has not been recalled.
     pub(super) is_driving: AtomicBool,
@@ -50,6 +52,7 @@ impl Background {
             thread: Mutex::new(None),
             thread_id: AtomicUsize::new(0),
             is_wanted: AtomicBool::new(false),
+            is_awaited: AtomicBool::new(false),
             has_polled: AtomicBool::new(false),
             is_driving: AtomicBool::new(false),
             is_stopping: AtomicBool::new(false),
@@ -85,6 +88,20 @@ impl Background {
         }
     }
 
+    /// Notes, under the lock, that an executor is about to sleep until a request completes. Says whether
+    /// there is a thread to see to that.
+    pub(crate) fn hand_over(&self) -> bool {
+        self.is_awaited.store(true, Relaxed);
+        self.delay.store(self.tuning.delay.as_nanos() as u64, Relaxed);
+        self.is_wanted.store(false, Relaxed);
+        self.want();
+        self.timer.get().is_some()
+    }
+
+    pub(crate) fn end_hand_over(&self) {
+        self.is_awaited.store(false, Relaxed);
+    }
+
     /// Notes that a reduction may be left to the thread, which must then give the program's bits.
     #[inline]
     pub(crate) fn note_float_mode(&self) {
@@ -112,7 +129,9 @@ impl Background {
     }
 
     pub(super) fn back_off(&self) {
-        let limit = self.tuning.interval.as_nanos() as u64;
+        let limit =
+            if self.is_awaited.load(Relaxed) { self.tuning.pause } else { self.tuning.interval };
+        let limit = limit.max(self.tuning.delay).as_nanos() as u64;
         self.delay.store((2 * self.delay.load(Relaxed)).min(limit), Relaxed);
     }
 

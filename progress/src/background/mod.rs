@@ -8,7 +8,8 @@
 //! | The program | The thread takes over | Then it |
 //! |---|---|---|
 //! | Has started a long transfer or a task | After `background.delay` | Sleeps on the transports |
-//! | Has nothing of the kind | After one or two `background.interval`s | Does the same, with a pause after each wake-up |
+//! | Awaits a request in another executor | After `background.delay` | Does the same, and stands for the program in deadlock reports |
+//! | Has nothing of the kind | After one or two `background.interval`s | Sleeps on them too, with a pause after each wake-up |
 //! | Sleeps in an MPI call | Never | Sleeps until that ends |
 
 mod control;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::num::NonZero;
+use std::os::fd::BorrowedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard, PoisonError};
@@ -9,8 +10,10 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::float;
+use crate::blocked::{AWAIT, Awaited};
+use crate::lock::Guard;
 use crate::progress::Progress;
-use crate::state::Poller;
+use crate::state::{Poller, State};
 use crate::sync::thread_id;
 
 impl Progress {
@@ -34,6 +37,12 @@ impl Progress {
         self.background.set_timer(Duration::from_nanos(1));
         drop(state);
         thread.join().expect("its panic ends the job");
+    }
+
+    /// Leaves what other executors await to the thread, if there is one.
+    pub(crate) fn hand_over(&self) -> bool {
+        let state = self.lock();
+        state.requests.wakers.is_empty() || self.background.hand_over()
     }
 
     pub(crate) fn background_thread(&self) -> MutexGuard<'_, Option<JoinHandle<()>>> {
@@ -96,7 +105,7 @@ impl Progress {
                 (last_move, has_paused) = (Instant::now(), false);
                 continue;
             }
-            let mut state = self.lock();
+            let state = self.lock();
             if !is_driving() {
                 break;
             }
@@ -110,19 +119,43 @@ impl Progress {
             if !is_urgent && !std::mem::replace(&mut has_paused, true) {
                 drop(state);
                 background.sleep(Some(background.tuning.pause));
-            } else if let Some(descriptors) = self.or_abort(self.sleep.arm(&mut state)) {
-                state.poller = Poller::Background;
-                // A recall sets the timer, and comes after this.
-                background.sleep(Some(Duration::ZERO));
-                drop(state);
-                self.sleep_in_background(descriptors);
+            } else if background.is_awaited.load(Relaxed) {
+                self.sleep_for_executors(state);
+            } else {
+                self.sleep_in_background(state, None, None);
             }
         }
         background.has_polled.store(false, Relaxed);
     }
 
-    fn sleep_in_background(&self, descriptors: crate::sleep::Descriptors<'_>) {
-        let was_interrupted = descriptors.wait(self.background.timer(), None);
+    /// Sleeps as a blocked call does, so that a job whose awaits never end is reported.
+    fn sleep_for_executors(&self, state: Guard<'_, State>) {
+        let (awaited, seen) =
+            (Vec::from_iter(state.requests.wakers.keys().copied()), self.version());
+        drop(state);
+        let _entry = self.sleepers.add(AWAIT, Awaited::Requests(&|| awaited.clone()), seen);
+        let is_unchanged = || self.background.is_driving.load(Relaxed) && self.version() == seen;
+        while is_unchanged() && !self.progress() {
+            let timeout = self.supervisor.before_sleep(self);
+            let (control, state) = (self.supervisor.descriptor(), self.lock());
+            if is_unchanged() {
+                self.sleep_in_background(state, control, timeout);
+            }
+        }
+    }
+
+    fn sleep_in_background(
+        &self,
+        mut state: Guard<'_, State>,
+        control: Option<BorrowedFd<'_>>,
+        timeout: Option<Duration>,
+    ) {
+        let Some(descriptors) = self.or_abort(self.sleep.arm(&mut state)) else { return };
+        state.poller = Poller::Background;
+        // A recall sets the timer, and comes after this.
+        self.background.sleep(Some(Duration::ZERO));
+        drop(state);
+        let was_interrupted = descriptors.wait([self.background.timer(), control], timeout);
         // After a recall, taking the lock would only revoke the program's bias again.
         if self.background.is_driving.load(Relaxed) {
             let mut state = self.lock();

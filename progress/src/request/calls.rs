@@ -10,6 +10,7 @@ use oxmpi_pml::End;
 use super::handle::{Request, Target, Watcher};
 use super::table::{Composite, Event, Generalized, Kind, Work, too_many};
 use crate::blocked::Awaited;
+use crate::host::{LentWaker, Slice, forward};
 use crate::progress::Progress;
 use crate::status::{Completion, Peer, Status, stale};
 use crate::task;
@@ -44,7 +45,7 @@ impl Progress {
         call: &'static str,
         future: impl Future<Output = Completion> + 'static,
     ) -> Request {
-        self.start_task(call, Box::pin(future), true)
+        self.start_task(call, Box::pin(future), false)
     }
 
     /// As [`spawn_with_status`](Self::spawn_with_status), for work that runs the program's callbacks.
@@ -57,15 +58,17 @@ impl Progress {
         call: &'static str,
         future: impl Future<Output = Completion> + 'static,
     ) -> Request {
-        self.start_task(call, Box::pin(future), self.options.is_threaded)
+        self.start_task(call, Box::pin(future), true)
     }
 
-    fn start_task(
+    pub(crate) fn start_task(
         &self,
         call: &'static str,
         future: Pin<Box<dyn Future<Output = Completion>>>,
-        runs_in_background: bool,
+        has_callbacks: bool,
     ) -> Request {
+        forward!(self.start_task(call, future, has_callbacks));
+        let runs_in_background = !has_callbacks || self.options.is_threaded;
         let key = self.insert(Kind::Task { work: None, is_woken: false, call, runs_in_background });
         let waker = OwnWaker::new(&self.sleep.wake_queue, Some(Watcher::Task(key)));
         self.background.note_float_mode();
@@ -77,6 +80,7 @@ impl Progress {
     /// Has the task of this request, which may have been freed, polled at the next progress. Unlike a
     /// waker that is kept, this leaves no doubt in a deadlock report.
     pub fn wake(&self, task: Request) {
+        forward!(self.wake(task));
         if let Target::Composite(key) = task.target() {
             self.sleep.wake_queue.wake(Some(Watcher::Task(key)));
         }
@@ -100,7 +104,11 @@ impl Progress {
 
     /// `MPI_Grequest_start`.
     pub fn generalized(&self, callbacks: impl Generalized + 'static) -> Request {
-        let callbacks = Arc::new(callbacks);
+        self.insert_generalized(Arc::new(callbacks))
+    }
+
+    pub(crate) fn insert_generalized(&self, callbacks: Arc<dyn Generalized>) -> Request {
+        forward!(self.insert_generalized(callbacks));
         Request::composite(self.insert(Kind::Generalized { callbacks, is_complete: false }))
     }
 
@@ -136,6 +144,7 @@ impl Progress {
 
     /// `MPI_Grequest_complete`.
     pub fn complete_generalized(&self, request: Request) -> Result<()> {
+        forward!(self.complete_generalized(request));
         let misuse = || Error::new(ErrorKind::Request, "this is no incomplete generalized request");
         let Target::Composite(key) = request.target() else { return Err(misuse()) };
         let mut state = self.lock_and_notify();
@@ -170,12 +179,14 @@ impl Progress {
     /// no progress.
     #[inline]
     pub fn is_complete(&self, request: Request) -> bool {
+        forward!(self.is_complete(request));
         self.lock().is_complete(request)
     }
 
     /// Reports and ends the request if it is complete, without making progress.
     #[inline(always)]
     pub fn take(&self, request: Request) -> Option<Completion> {
+        forward!(self.take(request));
         match request.target() {
             Target::Sent => Some(Completion::EMPTY),
             Target::NullReceive => Some(Completion::NULL),
@@ -188,6 +199,7 @@ impl Progress {
     /// ended well.
     #[inline(always)]
     pub fn try_take(&self, request: Request) -> Option<Status> {
+        forward!(self.try_take(request));
         let id = match request.target() {
             Target::Sent => return Some(Status::EMPTY),
             Target::Operation(id) => id,
@@ -205,6 +217,7 @@ impl Progress {
 
     /// As [`take`](Self::take), for a future, whose waker is woken when the request completes.
     pub fn poll_request(&self, request: Request, context: &Context<'_>) -> Poll<Completion> {
+        forward!(self.poll_request_for_guest(request, LentWaker::of(context.waker())));
         loop {
             if let Some(completion) = self.take(request) {
                 return Poll::Ready(completion);
@@ -218,6 +231,18 @@ impl Progress {
         }
     }
 
+    /// As [`poll_request`](Self::poll_request), for an executor that never makes progress itself. The
+    /// background thread does so until the request is complete.
+    pub fn await_request(&self, request: Request, context: &Context<'_>) -> Poll<Completion> {
+        forward!(self.await_request_for_guest(request, LentWaker::of(context.waker())));
+        self.is_complete_after_poll(request);
+        let polled = self.poll_request(request, context);
+        if polled.is_pending() && !self.hand_over() {
+            context.waker().wake_by_ref();
+        }
+        polled
+    }
+
     /// `MPI_Wait`.
     #[inline(always)]
     pub fn wait(&self, request: Request) -> Completion {
@@ -227,6 +252,7 @@ impl Progress {
     /// As [`wait`](Self::wait), as a part of the MPI function `call`.
     #[inline(always)]
     pub fn wait_in(&self, call: &'static str, request: Request) -> Completion {
+        forward!(self.wait_in(call, request));
         match self.try_take(request) {
             Some(status) => Completion { status, ..Completion::EMPTY },
             None => self.wait_slow(call, request),
@@ -255,6 +281,12 @@ impl Progress {
         requests: impl Iterator<Item = (T, Request)> + Clone,
     ) -> Option<T> {
         requests.clone().next()?;
+        if let Some(host) = self.host() {
+            let all = Vec::from_iter(requests.clone().map(|(_, request)| request));
+            // SAFETY: the list outlives the call.
+            let index = unsafe { host.wait_any_for_guest(call, Slice::of(&all)) }?;
+            return requests.map(|(label, _)| label).nth(index);
+        }
         let all = || requests.clone().map(|(_, request)| request);
         let first_complete = || requests.clone().find(|&(_, request)| self.is_complete(request));
         let mut scans = 0;
@@ -310,6 +342,7 @@ impl Progress {
 
     /// `MPI_Cancel`. The request must still be completed, and its status says whether this worked.
     pub fn cancel(&self, request: Request) -> Result<()> {
+        forward!(self.cancel(request));
         let mut state = self.lock_and_notify();
         match state.current_run(request).target() {
             Target::Sent | Target::NullReceive => Ok(()),
@@ -331,6 +364,7 @@ impl Progress {
 
     /// `MPI_Request_free`: the work goes on, and nobody hears of its end.
     pub fn free(&self, request: Request) -> Result<()> {
+        forward!(self.free(request));
         let mut state = self.lock();
         match request.target() {
             Target::Sent | Target::NullReceive => {}
@@ -354,7 +388,7 @@ impl Progress {
                 }
             },
         }
-        let waker = state.requests.take_waker(request);
+        let waker = self.take_waker(&mut state, request);
         drop(state);
         drop(waker);
         Ok(())

@@ -5,6 +5,7 @@ use oxmpi_pml::Id;
 /// Names work in progress on one engine. It is stale once a wait or test has reported its end,
 /// unless it is persistent, and its bits are then used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
 pub struct Request(u32);
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Waker;
 
 use oxmpi_base::{Error, ErrorKind, Group, Result};
 use oxmpi_btl::Rank;
@@ -15,6 +14,7 @@ use oxmpi_pml::Id;
 use slab::Slab;
 
 use super::handle::{Request, Watcher};
+use crate::outside_waker::OutsideWaker;
 use crate::status::{Completion, Peer, Status};
 use crate::waker::OwnWaker;
 
@@ -79,6 +79,8 @@ pub enum Origin {
     Rank(usize),
     /// It is any member of this group.
     Among(Group),
+    /// The same in a [guest](crate::host), by the address of its host's group.
+    AmongHosts(usize),
 }
 
 impl Origin {
@@ -88,6 +90,7 @@ impl Origin {
         match self {
             &Self::Rank(rank) => Peer::Rank(rank),
             Self::Among(group) => group.rank_of(world_rank).map_or(Peer::Any, Peer::Rank),
+            Self::AmongHosts(_) => Peer::Any,
         }
     }
 }
@@ -148,7 +151,7 @@ pub(crate) struct Requests {
     /// The keys of the composite requests that are events, and have not happened.
     pub(crate) events: Vec<usize>,
     /// The wakers of other executors.
-    pub(crate) wakers: HashMap<Request, Waker>,
+    pub(crate) wakers: HashMap<Request, OutsideWaker>,
     /// The serial numbers of the calls of `wait_any` that have watchers, none of which has fired.
     pub(crate) waiting_for_any: Vec<u32>,
     pub(crate) next_serial: u32,
@@ -175,11 +178,6 @@ impl Requests {
     /// A composite request whose handle is still held.
     pub(crate) fn live(&self, key: usize) -> Option<&Kind> {
         self.composites.get(key).filter(|it| !it.is_freed).map(|it| &it.kind)
-    }
-
-    /// Gives up the waker that is kept for `request`, to be woken or dropped outside the lock.
-    pub(crate) fn take_waker(&mut self, request: Request) -> Option<Waker> {
-        if self.wakers.is_empty() { None } else { self.wakers.remove(&request) }
     }
 
     /// The events that have not been seen to happen.

@@ -6,7 +6,7 @@ mod oracle;
 use oracle::{Case, Form, Kind};
 use oxmpi::Communicator;
 use oxmpi_btl::sim::Random;
-use oxmpi_tests::{is_full, run, run_everywhere};
+use oxmpi_tests::{Transport, is_full, job, run};
 
 const FORMS: [Form; 5] =
     [Form::Blocking, Form::Blocking, Form::Awaited, Form::Nonblocking, Form::Persistent];
@@ -24,19 +24,26 @@ fn check_every_kind(comm: &Communicator<'_>, rounds: usize) -> oxmpi::Result<()>
     Ok(())
 }
 
+/// Not as a guest, which lacks the C library's form of persistent request.
+fn check_on_every_transport(ranks: usize, rounds: usize) {
+    for transport in Transport::ALL {
+        job(ranks, transport).run(|world| check_every_kind(world, rounds));
+    }
+}
+
 #[test]
 fn two_ranks_get_the_serial_result() {
-    run_everywhere(2, |world| check_every_kind(world, 20));
+    check_on_every_transport(2, 20);
 }
 
 #[test]
 fn three_ranks_get_the_serial_result() {
-    run_everywhere(3, |world| check_every_kind(world, 6));
+    check_on_every_transport(3, 6);
 }
 
 #[test]
 fn eight_ranks_get_the_serial_result() {
-    run_everywhere(8, |world| check_every_kind(world, 3));
+    check_on_every_transport(8, 3);
 }
 
 #[test]

@@ -57,3 +57,13 @@ fn sample_sort_sorts() {
 fn the_hash_table_counts_every_key() {
     passes("hash_table", "keys was counted once");
 }
+
+#[test]
+fn the_task_farm_finds_every_prime() {
+    passes("task_farm", "9592 primes");
+}
+
+#[test]
+fn the_stencil_fades_a_wave_at_its_known_rate() {
+    passes("stencil", "faded as it should");
+}

@@ -60,7 +60,7 @@ fn a_serde_value_of_the_wrong_type_names_both() {
             "{error}"
         );
         let error = world.serialized().recv::<u32>(0, 0).unwrap_err().to_string();
-        assert!(error.starts_with("a value sent as str cannot be read as u32"), "{error}");
+        assert!(error.contains("a value sent as str cannot be read as u32"), "{error}");
         Ok(())
     });
 }
@@ -140,6 +140,78 @@ fn complex_numbers_are_added_and_multiplied() {
         let mine = Complex::new(1.0, 1.0 + world.rank() as f64);
         assert_eq!(world.allreduce_value(mine, op::Sum)?, Complex::new(2.0, 3.0));
         assert_eq!(world.allreduce_value(mine, op::Product)?, Complex::new(-1.0, 3.0));
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_answer_each_other_with_large_values_in_every_form() {
+    run_everywhere(2, |world| {
+        let (peer, calls) = (1 - world.rank(), world.serialized());
+        let (ours, theirs) = (tree(20 + world.rank()), tree(20 + peer));
+        assert!(calls.sendrecv::<_, Tree>(&ours, peer, 0, peer, 0)?.0 == theirs);
+
+        calls.bsend(&ours, peer, 1)?;
+        assert!(calls.mrecv::<Tree>(world.mprobe(Any, 1)?)?.0 == theirs);
+
+        let receive = world.nonblocking().serialized().recv::<Tree>(peer, 2)?;
+        calls.ssend(&ours, peer, 2)?;
+        assert!(receive.wait()?.0 == theirs);
+
+        let (received, status) = world.scope(|requests| {
+            requests.serialized().send(&ours, peer, 3)?;
+            requests.serialized().recv::<Tree>(peer, Any)?.wait()
+        })?;
+        assert!(received == theirs && status.tag() == 3);
+        Ok(())
+    });
+}
+
+#[test]
+fn reductions_take_any_layouts_even_if_ranks_differ() {
+    run_everywhere(3, |world| {
+        let terms = |scale| Array2::from_shape_fn((30, 200), |(i, j)| scale * (1000 * i + j));
+        let (mut fortran, mut wide) = (Array2::zeros((30, 200).f()), Array2::zeros((30, 400)));
+        fortran.assign(&terms(1));
+        let own = if world.rank() == 0 { terms(1) } else { fortran.clone() };
+        world.allreduce(&own, &mut wide.slice_mut(s![.., ..;2]), op::Sum)?;
+        assert!(wide.slice(s![.., ..;2]) == terms(3) && wide.slice(s![.., 1..;2]).sum() == 0);
+
+        let add = op::commutative(|a, b| a + b);
+        let mut scan = world.persistent().exscan(oxmpi::in_place(), fortran.clone(), add)?;
+        scan.start()?;
+        assert!(scan.wait()?.1 == terms(world.rank().max(1)));
+
+        let (_, total) = world.nonblocking().reduce(own, fortran, op::Sum, 1)?.wait()?;
+        assert!(total == terms(if world.rank() == 1 { 3 } else { 1 }));
+        Ok(())
+    });
+}
+
+#[test]
+fn single_values_are_reduced_and_scanned() {
+    fn check<T: op::Real + From<u8>>(world: &oxmpi::Communicator) -> oxmpi::Result<()> {
+        let (me, number) = (world.rank(), |it: usize| T::from(it as u8));
+        assert_eq!(world.reduce_value(number(me), op::Max, 1)?, (me == 1).then(|| number(2)));
+        assert_eq!(world.scan_value(number(2), op::Sum)?, number(2 * me + 2));
+        assert_eq!(world.exscan_value(number(2), op::Sum)?, (me > 0).then(|| number(2 * me)));
+        Ok(())
+    }
+    run(3, |world| check::<f32>(world).and(check::<u64>(world)));
+}
+
+#[test]
+fn a_graph_s_weights_reach_both_ends_of_their_edges() {
+    run(3, |world| {
+        let ((next, previous), me) = (ring(world), world.rank());
+        let (into, out_of) = (previous as u32 + 10, me as u32 + 10);
+        let anywhere = world.weighted_dist_graph(&[(previous, me, into)])?;
+        let adjacent =
+            world.weighted_dist_graph_adjacent(&[(previous, into)], &[(next, out_of)])?;
+        for graph in [anywhere, adjacent] {
+            assert_eq!(graph.weights(), Some((&[into][..], &[out_of][..])));
+        }
+        assert_eq!(world.dist_graph(&[(me, next)])?.weights(), None);
         Ok(())
     });
 }

@@ -13,7 +13,7 @@ use oxmpi_tests::{Transport, job, run, run_everywhere, stdout_of};
 const NEW: AccessMode = AccessMode::CREATE.union(AccessMode::READ_WRITE);
 
 /// A folder of rank 0's, which goes when that rank drops it.
-fn folder(world: &Communicator<'_>) -> Result<(PathBuf, Option<tempfile::TempDir>)> {
+pub fn folder(world: &Communicator<'_>) -> Result<(PathBuf, Option<tempfile::TempDir>)> {
     let made = (world.rank() == 0).then(|| tempfile::tempdir().unwrap());
     let mut name = made.as_ref().map_or(Vec::new(), |it| it.path().as_os_str().as_bytes().into());
     world.broadcast_vec(&mut name, 0)?;

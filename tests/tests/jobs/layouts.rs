@@ -164,10 +164,8 @@ fn collectives_take_the_columns_of_a_matrix() {
             kind_of(world.alltoallv(&matrix, &mut rebuilt, &columns, &repeated)),
             ErrorKind::Buffer
         );
-        assert_eq!(
-            kind_of(world.allreduce(&column.view(&matrix)?, &mut mine, op::Sum)),
-            ErrorKind::Buffer
-        );
+        world.allreduce(&column.view(&matrix)?, &mut mine, op::Sum)?;
+        assert_eq!(mine, [0, 9]);
         Ok(())
     });
 }

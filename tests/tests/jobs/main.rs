@@ -12,9 +12,13 @@ mod examples;
 mod failures;
 mod features;
 mod files;
+mod futures;
+mod halos;
 mod hazards;
+mod languages;
 mod layouts;
 mod messages;
+mod ownership;
 mod processes;
 mod requests;
 mod shared_memory;
@@ -31,4 +35,22 @@ fn ring(comm: &oxmpi::Communicator) -> (usize, usize) {
 #[track_caller]
 fn kind_of<T>(outcome: oxmpi::Result<T>) -> oxmpi::ErrorKind {
     outcome.err().expect("the call fails").kind()
+}
+
+/// Runs `main` as the whole program of each rank of `job`, which is the only job of the calling test.
+fn with_main(
+    job: oxmpi_tests::Job,
+    main: impl FnOnce() -> oxmpi::Result<()>,
+) -> std::process::Output {
+    if std::env::var_os("OXMPI_RANK").is_some() {
+        use std::process::{ExitCode, Termination, exit};
+        exit(i32::from(main().report() != ExitCode::SUCCESS));
+    }
+    let (test, program) = (std::thread::current(), std::env::current_exe().unwrap());
+    let mut command = job.env("TEST_OXMPI_JOB", "main").command(program);
+    command.args([test.name().unwrap(), "--exact", "--nocapture"]).output().unwrap()
+}
+
+fn errors_of(output: &std::process::Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into()
 }

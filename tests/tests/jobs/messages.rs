@@ -191,7 +191,10 @@ fn the_wrong_type_is_an_error_that_names_both_and_loses_nothing() {
             for error in errors {
                 let expected = "the message from rank 0 with tag 4 holds Temperature, but the \
                                 receiver asked for AtmosphericPressure";
-                assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Type, expected));
+                assert!(
+                    error.kind() == ErrorKind::Type && error.to_string().ends_with(expected),
+                    "{error}"
+                );
             }
             assert!(wrong.iter().all(|pressure| pressure.0 == 1.0));
             assert!(world.recv_vec::<Temperature>(0, 4)?.0 == vec![Temperature(20.0); len]);

@@ -102,5 +102,17 @@ fn a_rank_that_replaces_its_program_does_not_run_alone() {
     let output = output.expect("it is the test's only job");
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(!output.status.success() && !printed.contains("ok 1"), "{output:?}");
-    assert!(String::from_utf8_lossy(&output.stderr).contains("PMI_FD"), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("before an exec"), "{output:?}");
+}
+
+#[test]
+fn the_manual_has_every_flag_of_the_launcher_s_help() {
+    let manual = include_str!("../../../docs/mpirun.md");
+    let help = oxmpi_tests::stdout_of(
+        Command::new(oxmpi_tests::mpirun().with_file_name("mpiexec")).arg("--help"),
+    );
+    let flags =
+        Vec::from_iter(help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()));
+    assert!(flags.len() > 20 && help.contains("Usage: mpiexec"));
+    flags.iter().for_each(|flag| assert!(manual.contains(&format!("`{flag}")), "{flag}"));
 }

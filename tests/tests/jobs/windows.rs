@@ -1,7 +1,6 @@
 //! One-sided communication through the Rust API, on every path.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 use std::time::Duration;
 
 use oxmpi::op::{NoOp, Replace, Sum};
@@ -135,14 +134,8 @@ fn an_exclusive_lock_keeps_out_other_ranks_and_the_owner() {
 #[test]
 fn an_epoch_ends_while_its_target_makes_no_call() {
     run_everywhere(2, |world| {
-        let mut folder = None;
-        if world.rank() == 0 {
-            folder = Some(tempfile::tempdir().unwrap());
-        }
-        let mut name = folder.iter().flat_map(|it| it.path().to_str().unwrap().bytes()).collect();
-        world.broadcast_vec(&mut name, 0)?;
-        let (sign, data) =
-            (Path::new(str::from_utf8(&name).unwrap()).join("done"), vec![1; 1 << 18]);
+        let (folder, _made) = crate::files::folder(world)?;
+        let (sign, data) = (folder.join("done"), vec![1; 1 << 18]);
         with_each_memory::<u32>(world, data.len(), |window| {
             if world.rank() == 0 {
                 window.lock(1, |epoch| {

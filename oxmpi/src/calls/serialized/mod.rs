@@ -11,10 +11,16 @@ use std::any::type_name;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::element::Shape;
+use super::mode::{Running, Single};
+use super::{Calls, Message};
+use crate::address::destination;
+use crate::element::{Shape, zeroed_vec};
 use crate::raw::Mode;
 use crate::raw::coll::Role;
-use crate::{Blocks, Communicator, Element, Error, ErrorKind, Result, Root, Source, Status, Tag};
+use crate::request::{ActiveRequest, Value};
+use crate::{
+    Blocks, Buffer, Communicator, Element, Error, ErrorKind, Result, Root, Source, Status, Tag,
+};
 
 const NAME: &str = "a serialized value";
 const SHAPE: &Shape = &Shape::structure(NAME, 1, &[(0, u8::SHAPE)]);
@@ -51,16 +57,65 @@ impl Communicator<'_> {
 }
 
 impl Serialized<'_> {
-    /// Sends a value.
+    /// Sends a value. A large one waits for its receive, so two ranks must not both send first.
     pub fn send<T: Serialize + ?Sized>(
         self,
         value: &T,
         to: impl Into<Option<usize>>,
         tag: i32,
     ) -> Result<()> {
-        let mut bytes = Vec::new();
-        encode(value, &mut bytes)?;
-        self.0.send_as(SHAPE, &bytes, to.into(), tag, Mode::Standard)
+        self.0.call("send", || {
+            self.0.send_as(SHAPE, &encoded(value)?, to.into(), tag, Mode::Standard)
+        })
+    }
+
+    /// Sends a value, and waits until a receive has matched it.
+    pub fn ssend<T: Serialize + ?Sized>(
+        self,
+        value: &T,
+        to: impl Into<Option<usize>>,
+        tag: i32,
+    ) -> Result<()> {
+        self.0.call("ssend", || {
+            self.0.send_as(SHAPE, &encoded(value)?, to.into(), tag, Mode::Synchronous)
+        })
+    }
+
+    /// Sends a value, and never waits.
+    pub fn bsend<T: Serialize + ?Sized>(
+        self,
+        value: &T,
+        to: impl Into<Option<usize>>,
+        tag: i32,
+    ) -> Result<()> {
+        self.0.call("bsend", || {
+            self.0.send_as(SHAPE, &encoded(value)?, to.into(), tag, Mode::Buffered)
+        })
+    }
+
+    /// Sends one value and receives another at once.
+    pub fn sendrecv<S: Serialize + ?Sized, R: DeserializeOwned>(
+        self,
+        value: &S,
+        to: impl Into<Option<usize>>,
+        send_tag: i32,
+        from: impl Into<Source>,
+        recv_tag: impl Into<Tag>,
+    ) -> Result<(R, Status)> {
+        self.0.call("sendrecv", || {
+            let send = self.0.nonblocking().serialized().send(value, to, send_tag)?;
+            let received = self.recv(from, recv_tag)?;
+            send.wait().map(|()| received)
+        })
+    }
+
+    /// Receives the value of a message that [`Communicator::mprobe`] has claimed.
+    pub fn mrecv<T: DeserializeOwned>(self, message: Message<'_>) -> Result<(T, Status)> {
+        self.0.call("mrecv", || {
+            let mut bytes = zeroed_vec(message.envelope().0.bytes)?;
+            let status = message.recv_as(SHAPE, &mut bytes)?;
+            decode_message((bytes, status))
+        })
     }
 
     /// Receives a value. The message is consumed even if it cannot be read as a `T`.
@@ -69,8 +124,8 @@ impl Serialized<'_> {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<(T, Status)> {
-        let (bytes, status) = self.0.recv_vec_as(SHAPE, from.into(), tag.into())?;
-        Ok((decode(&bytes)?, status))
+        self.0
+            .call("recv", || decode_message(self.0.recv_vec_as(SHAPE, from.into(), tag.into())?))
     }
 
     /// Replaces every other rank's `value` with the root's.
@@ -129,6 +184,76 @@ impl Serialized<'_> {
     }
 }
 
+/// Requests that carry any serde value, from [`Calls::serialized`].
+#[derive(Debug)]
+pub struct SerializedCalls<M>(Calls<M>);
+
+impl<'a, M: Single<'a> + Copy> Calls<M> {
+    /// Calls that start requests for any serde value. It needs the feature `serde`.
+    pub fn serialized(&self) -> SerializedCalls<M> {
+        SerializedCalls(Self(self.0))
+    }
+}
+
+impl<'a, M: Single<'a>> SerializedCalls<M> {
+    /// Starts [`Serialized::send`]. The request holds the value's encoding, and not the value.
+    pub fn send<T: Serialize + ?Sized>(
+        &self,
+        value: &T,
+        to: impl Into<Option<usize>>,
+        tag: i32,
+    ) -> Result<M::Request<()>> {
+        self.0.call("send", || self.start_send(encoded(value)?, to.into(), tag, Mode::Standard))
+    }
+
+    /// Starts [`Serialized::ssend`].
+    pub fn ssend<T: Serialize + ?Sized>(
+        &self,
+        value: &T,
+        to: impl Into<Option<usize>>,
+        tag: i32,
+    ) -> Result<M::Request<()>> {
+        self.0.call("ssend", || self.start_send(encoded(value)?, to.into(), tag, Mode::Synchronous))
+    }
+
+    /// Starts [`Serialized::recv`]. One that is cancelled has no value, and so ends with an error.
+    pub fn recv<T: DeserializeOwned + Send + 'a>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<M::Request<(T, Status)>> {
+        self.0.call("recv", || self.0.recv_vec_as(SHAPE, from.into(), tag.into(), decode_message))
+    }
+
+    fn start_send(
+        &self,
+        bytes: Vec<u8>,
+        to: Option<usize>,
+        tag: i32,
+        mode: Mode,
+    ) -> Result<M::Request<()>> {
+        let (Calls(requests), to) = (&self.0, destination(to, tag, SHAPE));
+        // SAFETY: the request's value keeps the bytes.
+        unsafe {
+            let request = requests.communicator().raw().isend(bytes.region().whole()?, to, mode)?;
+            let value = Value::Deferred(Box::new(move |_| {
+                drop(bytes);
+                Ok(())
+            }));
+            Ok(requests.adopt(Running::new(ActiveRequest::plain(request), value)))
+        }
+    }
+}
+
+fn encoded<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    encode(value, &mut bytes).map(|()| bytes)
+}
+
+fn decode_message<T: DeserializeOwned>((bytes, status): (Vec<u8>, Status)) -> Result<(T, Status)> {
+    Ok((decode(&bytes)?, status))
+}
+
 /// Appends the type's name, for the receiver's errors, and then the value. A failure appends nothing.
 fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
     let start = bytes.len();
@@ -155,7 +280,7 @@ fn encode_each<'a, T: Serialize + 'a>(
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let Some(end) = bytes.iter().position(|&byte| byte == 0) else {
-        let message = "no value came: its source is no rank, or could not serialize it";
+        let message = "no value came: its receive was cancelled, or its source is no rank or could not serialize it";
         return Err(Error::new(ErrorKind::Encoding, message));
     };
     decoder::read(&bytes[end + 1..]).map_err(|error| {
