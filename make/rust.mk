@@ -1,4 +1,4 @@
-.PHONY: test-jobs-full test-as-user
+.PHONY: test-jobs-full test-as-user packages
 
 test: export RUSTDOC = $(CURDIR)/scripts/strict-rustdoc
 
@@ -8,3 +8,7 @@ test-jobs-full: ## Run the hazards at full size (9 GiB), and collectives at 1 to
 
 test-as-user: ## Build a new crate against this repository's git URL, and run it
 	scripts/check-as-user
+
+packages: ## Pack every published crate, and check that it builds alone, with its tests
+	scripts/packages build
+	scripts/check-packages
