@@ -21,6 +21,7 @@ const LOCAL_SIDE: u64 = 2;
 const GROUP_CREATION: u64 = 4;
 const BRIDGE: u64 = 5;
 const NAMED_CREATION: u64 = 6;
+const PARTITIONED: u64 = 7;
 
 /// The base of the `serial`th communicator that `world_rank` issues one for.
 ///
@@ -49,6 +50,11 @@ pub const fn group_creation(base: u64) -> u64 {
 /// Where the leaders of a new intercommunicator exchange their groups.
 pub const fn bridge(base: u64) -> u64 {
     base + BRIDGE
+}
+
+/// Where partitioned sends meet their receives.
+pub const fn partitioned(base: u64) -> u64 {
+    base + PARTITIONED
 }
 
 /// Where a creation with no parent runs. No communicator uses this context of its block.
@@ -84,7 +90,7 @@ impl Purpose {
     pub fn of(context: u64) -> Self {
         match context % BLOCK {
             _ if context == FINALIZE => Self::Finalize,
-            0 => Self::PointToPoint,
+            0 | PARTITIONED => Self::PointToPoint,
             GROUP_CREATION | BRIDGE | NAMED_CREATION => Self::Creation,
             _ => Self::Collective,
         }

@@ -7,6 +7,7 @@
 //! | `Get_count(parameters)` | `MPI_Get_count` calls `get_count` with its parameters. |
 //! | `… -> role` | It returns this, or `void`, in place of an error code. |
 //! | `… = name(arguments)` | It calls `name` instead, with these arguments after its own. |
+//! | `… => name(arguments)` | The same, with none of its own. |
 //! | `collective Bcast(…)` | Also `MPI_Ibcast` and `MPI_Bcast_init`, told apart by a `Form`. |
 //! | `missing …` | It has no body yet, and is exported so that programs load. |
 //! | `callback User_function(…)` | The type `MPI_User_function`. |
@@ -115,7 +116,8 @@ impl Reader {
     fn functions(&self, line: &'static str) -> Vec<Function> {
         let (line, is_missing) = strip_keyword(line, "missing ");
         let (line, is_collective) = strip_keyword(line, "collective ");
-        let (line, call) = line.split_once(" = ").unwrap_or((line, ""));
+        let instead = line.split_once(" => ");
+        let (line, call) = instead.or(line.split_once(" = ")).unwrap_or((line, ""));
         let (target, extra) = split_call(call);
         let (name, _) = split_call(split_result(line).0);
         let target = if target.is_empty() { name.to_lowercase() } else { target.into() };
@@ -136,7 +138,8 @@ impl Reader {
         let mut functions = Vec::new();
         for (name, added, extra) in forms {
             for signature in self.widths(line, Some(&name), &added) {
-                let forwarded = signature.parameters.len() - added.len();
+                let forwarded =
+                    if instead.is_some() { 0 } else { signature.parameters.len() - added.len() };
                 let body = Body { target: target.clone(), forwarded, extra };
                 functions.push(Function { signature, body: (!is_missing).then_some(body) });
             }

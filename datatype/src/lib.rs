@@ -36,6 +36,7 @@ mod queries;
 mod shape;
 mod shared;
 mod signature;
+mod tail;
 mod type_map;
 
 pub use array::{DistributedAxis, Distribution, Order, SubarrayAxis};
@@ -47,5 +48,6 @@ pub use op::Op;
 pub use pack::copy;
 pub use plan::{Run, RunLayout};
 pub use primitive::Primitive;
+pub use tail::Tail;
 
 const _: () = assert!(usize::BITS == 64, "the predefined types are those of a 64-bit system");

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use oxmpi_btl::{Layout, RawBytes, RawBytesMut};
+use oxmpi_btl::{RawBytes, RawBytesMut};
 use oxmpi_core::{Buffer, Result, Sink, Source};
-use oxmpi_datatype::Datatype;
+use oxmpi_datatype::{Datatype, Tail};
 
 use crate::scratch::Scratch;
 
@@ -129,24 +129,6 @@ impl Part {
             Some(tail) => Sink::scattered(self.base, self.len, tail),
             None => Sink::bytes(self.base, self.len),
         }
-    }
-}
-
-/// A datatype's layout without its first `skip` packed bytes.
-struct Tail {
-    datatype: Datatype,
-    skip: usize,
-}
-
-impl Layout for Tail {
-    unsafe fn pack(&self, base: *const u8, offset: usize, out: RawBytesMut<'_>) {
-        // SAFETY: the caller's promise.
-        unsafe { self.datatype.layout().pack(base, self.skip + offset, out) }
-    }
-
-    unsafe fn unpack(&self, base: *mut u8, offset: usize, packed: RawBytes<'_>) {
-        // SAFETY: the caller's promise.
-        unsafe { self.datatype.layout().unpack(base, self.skip + offset, packed) }
     }
 }
 

@@ -13,8 +13,10 @@ mod info;
 mod launcher;
 mod memory;
 mod p2p;
+mod partitioned;
 mod runtime;
 mod send_buffer;
+mod session;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod startup;
@@ -33,9 +35,12 @@ pub use oxmpi_pml::{Label, Side, Sink, Source, Stats, Traffic};
 pub use oxmpi_progress::{
     Buffer, Completion, Event, Generalized, Peer, Progress, Request, Status, Transfer,
 };
+pub use oxmpi_tuning::{Settings, Tuning};
 pub use p2p::{ANY_TAG, Address, MAX_TAG, Message, Mode};
+pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use runtime::Runtime;
 pub use send_buffer::{AttachedBuffer, BSEND_OVERHEAD, SendBuffer};
+pub use session::Session;
 pub use startup::{
     all_settings, check_settings, describe_transports, register_transport, unknown_settings,
 };

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use oxmpi_base::{Result, context};
 use oxmpi_btl::{Rank, Transport};
@@ -33,7 +33,24 @@ pub struct Runtime {
     contexts_issued: AtomicU64,
     tuning: Tuning,
     hosting: Option<Hosting>,
+    users: Mutex<Users>,
     finalize_hooks: Mutex<Vec<Hook>>,
+}
+
+/// What keeps a rank in its job: `MPI_Init`, and [sessions](crate::Session).
+#[derive(Default)]
+pub(crate) struct Users {
+    has_world: bool,
+    pub(crate) sessions: usize,
+    pub(crate) send_buffers: Vec<Arc<AttachedBuffer>>,
+    pub(crate) leaves_at_exit: bool,
+    pub(crate) has_left: bool,
+}
+
+impl Users {
+    pub(crate) fn are_gone(&self) -> bool {
+        !self.has_world && self.sessions == 0
+    }
 }
 
 /// What a [guest](crate::host) knows of its host.
@@ -98,6 +115,7 @@ impl Runtime {
         Self {
             progress: Arc::new(progress),
             hosting: parts.hosting,
+            users: Mutex::default(),
             finalize_hooks: Mutex::default(),
             workspace,
             monitor,
@@ -249,13 +267,36 @@ impl Runtime {
         unsafe { self.memory.deallocate(self, start) }
     }
 
-    /// Waits until every rank has called this and every message has arrived, and leaves the job.
-    /// After it, only memory may be allocated and freed.
+    /// Notes the call of `MPI_Init`, which keeps it in its job until [`finalize`](Self::finalize).
+    pub fn open_world(&self) {
+        self.users().has_world = true;
+    }
+
+    /// `MPI_Finalize`. It leaves the job, unless the process has had a session and so leaves at its exit.
     pub fn finalize(&self) -> Result<()> {
-        const CALL: &str = "MPI_Finalize";
         if let Some(host) = self.host() {
             return host.ask(Question::Finalize);
         }
+        let mut users = self.users();
+        (users.has_world, users.has_left) = (false, !users.leaves_at_exit);
+        let leaves = users.has_left;
+        drop(users);
+        if leaves { self.leave() } else { Ok(()) }
+    }
+
+    /// Whether it has begun to leave its job. Afterwards, only memory may be allocated and freed.
+    pub fn has_left(&self) -> bool {
+        self.users().has_left
+    }
+
+    pub(crate) fn users(&self) -> MutexGuard<'_, Users> {
+        self.users.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until every rank has called this and every message has arrived, and leaves the job.
+    pub(crate) fn leave(&self) -> Result<()> {
+        const CALL: &str = "MPI_Finalize";
+        self.users().has_left = true;
         let hooked = self.run_finalize_hooks().inspect(|_| self.seal());
         self.drain(CALL);
         self.block_on(CALL, context::FINALIZE, self.quiesce())?;

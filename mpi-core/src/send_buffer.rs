@@ -88,6 +88,10 @@ impl AttachedBuffer {
 }
 
 impl Account {
+    pub(crate) fn room(&self) -> usize {
+        self.buffer.len.unwrap_or(usize::MAX) - lock(&self.usage).bytes
+    }
+
     pub(crate) fn reserve(
         self: Arc<Self>,
         progress: &Arc<Progress>,

@@ -51,11 +51,9 @@ pub(crate) fn is_main_thread() -> bool {
 impl Instance {
     /// Starts MPI, or joins the C library if that has. Says which.
     pub(crate) fn start(level: ThreadLevel) -> Result<(&'static Self, StartedBy)> {
-        let host = if cfg!(feature = "c") { Host::find()? } else { None };
-        let Some(host) = host else {
-            // SAFETY: no handle is `Send` or `Sync`, unless `Threads` has made it so.
-            let instance = Self::get_or_install(|| unsafe { Runtime::start(level) })?;
-            IS_MAIN_THREAD.set(true);
+        let Some(host) = Self::host()? else {
+            let instance = Self::start_alone(level)?;
+            instance.runtime.open_world();
             return Ok((instance, StartedBy::Rust));
         };
         let starter = if host.has_started() {
@@ -66,9 +64,35 @@ impl Instance {
         Ok((Self::attach(host)?, starter))
     }
 
+    /// Starts MPI unless it has been started. Another session may come from any thread.
+    pub(crate) fn start_for_sessions() -> Result<&'static Self> {
+        let instance = match Self::host()? {
+            Some(host) => host.start_for_sessions().and_then(|()| Self::attach(host))?,
+            None => Self::start_alone(ThreadLevel::Multiple)?,
+        };
+        if !instance.allows_this_thread() {
+            let text =
+                "only the thread that started MPI may use it: start it with `init_with_threads`";
+            return Err(Error::new(ErrorKind::Startup, text));
+        }
+        Ok(instance)
+    }
+
+    /// The C library, unless the crate has been working without it.
+    fn host() -> Result<Option<Host>> {
+        let is_alone = INSTANCE.get().is_some_and(|it| !it.runtime.is_guest());
+        if cfg!(feature = "c") && !is_alone { Host::find() } else { Ok(None) }
+    }
+
+    fn start_alone(level: ThreadLevel) -> Result<&'static Self> {
+        // SAFETY: no handle is `Send` or `Sync`, unless `Threads` has made it so.
+        let start = || unsafe { Runtime::start(level) };
+        Self::get_or_install(|| start().inspect(|_| IS_MAIN_THREAD.set(true)))
+    }
+
     /// Joins the C library, unless it has a runtime already.
     pub(crate) fn attach(host: Host) -> Result<&'static Self> {
-        // SAFETY: as in `start`, and the host gives no communicator to a thread that may not call.
+        // SAFETY: as in `start_alone`, and the host gives no communicator to a thread that may not call.
         let instance = Self::get_or_install(|| unsafe { Runtime::attach(host) })?;
         if instance.runtime.is_guest() {
             IS_MAIN_THREAD.set(host.is_main_thread());

@@ -31,6 +31,8 @@
 //! | The same as requests | [`Calls`], [`Request`], [`RequestSet`], [`Persistent`] |
 //! | What can be sent | [`Element`], [`Buffer`], [`Datatype`], [`Blocks`] |
 //! | Reductions | [`op`] |
+//! | Messages that threads fill in parts | [`PartitionedSend`] |
+//! | A library's own use of MPI | [`Session`] |
 //! | Ghost cells | [`Halo`] |
 //! | One-sided communication | [`Window`] |
 //! | Parallel files | [`File`] |
@@ -57,7 +59,9 @@ mod file;
 mod halo;
 mod instance;
 pub mod op;
+mod partitioned;
 mod request;
+mod session;
 pub mod testing;
 mod threads;
 pub mod transport;
@@ -81,9 +85,11 @@ pub use halo::{Halo, Interior, PersistentHalo};
 #[doc(hidden)]
 pub use oxmpi_core as raw;
 pub use oxmpi_derive::Element;
+pub use partitioned::{Partition, PartitionedRecv, PartitionedSend};
 #[doc(inline)]
 pub use raw::{Comparison, Error, ErrorKind, Info, Result};
 pub use request::{Completer, Pending, Persistent, Request, RequestSet};
+pub use session::Session;
 pub use threads::{Shareable, Shared, Threads};
 pub use universe::{Universe, init, init_with_threads};
 pub use window::{Epoch, Local, Place, SharedWindow, Window};

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::{
-    Communicator, Completer, File, Grid, Halo, Message, Persistent, PersistentHalo, Request,
-    RequestSet, SharedWindow, Window,
+    Communicator, Completer, File, Grid, Halo, Message, PartitionedRecv, PartitionedSend,
+    Persistent, PersistentHalo, Request, RequestSet, SharedWindow, Window,
 };
 
 /// Proof, from [`init_with_threads`](crate::init_with_threads), that any thread may call MPI.
@@ -103,6 +103,8 @@ shareable! {
     [T, const N: usize] Halo<'_, T, N>,
     [B: crate::Stable, const N: usize] PersistentHalo<'_, B, N>,
     [] Message<'_>,
+    [T: Send + Sync] PartitionedSend<'_, T>,
+    [T: Send + Sync] PartitionedRecv<'_, T>,
     [T: Send] Request<'_, T>,
     [T: Send] RequestSet<'_, T>,
     [T: Send] Persistent<'_, T>,

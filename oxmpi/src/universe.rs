@@ -44,7 +44,7 @@ pub fn init_with_threads() -> Result<(Universe, Threads)> {
 fn start(level: ThreadLevel) -> Result<Universe> {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if STARTED.swap(true, Ordering::Relaxed) {
-        let message = "a process can initialize oxmpi only once: in tests, use `oxmpi::testing`";
+        let message = "a process can initialize oxmpi only once: use a `Session`, or in tests `oxmpi::testing`";
         return Err(Error::new(ErrorKind::Startup, message));
     }
     let (instance, started_by) = Instance::start(level)?;
@@ -97,7 +97,10 @@ impl Universe {
         let instance = self.world.instance();
         match self.started_by {
             _ if instance.is_finalized() => Ok(()),
-            StartedBy::Rust => instance.runtime.finalize(),
+            // After a session, the runtime goes on until the process exits.
+            StartedBy::Rust => {
+                instance.dropped.wait_for_all(&instance.runtime).and(instance.runtime.finalize())
+            }
             StartedBy::C => instance.dropped.wait_for_all(&instance.runtime),
         }
     }

@@ -136,4 +136,6 @@ fn cargo_build(selection: &[&str]) {
 #[doc = include_str!("../../docs/rust-and-c.md")]
 #[doc = include_str!("../../docs/one-sided.md")]
 #[doc = include_str!("../../docs/files.md")]
+#[doc = include_str!("../../docs/sessions.md")]
+#[doc = include_str!("../../docs/partitioned.md")]
 struct Manual;

@@ -38,10 +38,11 @@ fn export(module: &str, function: &Function) -> String {
         return format!("export!({head} -> {} {{ {body} }});\n", rust_value(role));
     }
     // A file's errors never go to a communicator (MPI 4.1, section 14.7).
-    let has_window = parameters.iter().any(|it| it.role == Role::Handle("Win") && !it.is_written());
+    let has = |kind| parameters.iter().any(|it| it.role == Role::Handle(kind) && !it.is_written());
     let (kind, null) = match module {
         "files" => ("File", "MPI_FILE_NULL"),
-        _ if has_window => ("Win", "MPI_WIN_NULL"),
+        _ if has("Win") => ("Win", "MPI_WIN_NULL"),
+        _ if has("Session") => ("Session", "MPI_SESSION_NULL"),
         _ => ("Comm", "MPI_COMM_NULL"),
     };
     let is_input = |it: &&Parameter| it.role == Role::Handle(kind) && !it.is_written();

@@ -92,13 +92,15 @@ impl Procedure<'_> {
     pub fn keeps_buffers(&self) -> bool {
         self.arguments().any(|it| it.role == Role::Handle("Request"))
             || ["windows", "buffering", "environment", "datatypes"].contains(&self.module)
+            || self.name.ends_with("_buffer")
             || self.name.ends_with("_begin")
             || self.name.ends_with("_end")
     }
 
     /// The count and datatype that describe the whole of a buffer, and nothing else.
     pub fn elements_of(&self, buffer: &Parameter) -> Option<[&Parameter; 2]> {
-        let is_whole = self.module != "collectives" || self.name.to_lowercase().contains("bcast");
+        let is_whole = !["collectives", "partitioned"].contains(&self.module)
+            || self.name.to_lowercase().contains("bcast");
         let mut rest =
             self.signature.parameters.iter().skip_while(|it| it.name != buffer.name).skip(1);
         let (count, datatype) = (rest.next()?, rest.next()?);

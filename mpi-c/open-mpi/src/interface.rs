@@ -70,6 +70,10 @@ pub fn weights_empty() -> *const c_int {
     std::ptr::without_provenance(3)
 }
 
+pub fn all_handles() -> usize {
+    usize::MAX
+}
+
 variables! {
     BOTTOM: c_int = "mpi_fortran_bottom_";
     IN_PLACE: c_int = "mpi_fortran_in_place_";

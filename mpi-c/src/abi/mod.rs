@@ -13,6 +13,7 @@
 //! | `STANDARD_ABI` | The version of the standard's interface, if it is that. |
 //! | `OTHER_SPLITS` | Its own types of split. One with no `SplitType` keeps all ranks together. |
 //! | `initialize()` | Runs in `MPI_Init`. |
+//! | `all_handles()` | The value of `MPI_T_PVAR_ALL_HANDLES`. |
 //! | `unweighted()`, `weights_empty()` | The values of `MPI_UNWEIGHTED` and `MPI_WEIGHTS_EMPTY`. |
 
 mod callbacks;

@@ -90,6 +90,13 @@ impl Failure {
         self
     }
 
+    /// Sends it to the error handler of a session that could not be made.
+    #[cold]
+    pub fn answered_by_new_session(mut self, reaction: Reaction) -> Self {
+        self.0.answer = Some((Owner::Session(MPI_SESSION_NULL), reaction));
+        self
+    }
+
     /// It is that of request `index`, and its code has gone into that request's status.
     #[cold]
     pub fn in_status(mut self, index: usize) -> Self {

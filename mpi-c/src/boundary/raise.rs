@@ -8,7 +8,7 @@ use super::failure::Details;
 use super::reaction::{Callback, Owner, Reaction};
 use super::{Failure, Result};
 use crate::abi::*;
-use crate::objects::{codes, comm, file, process, window};
+use crate::objects::{codes, comm, file, process, session, window};
 
 /// Runs the body of an exported function. A C++ exception from a callback passes through to the
 /// caller, and a panic ends the job, since nothing is then known of the messages in flight.
@@ -102,6 +102,10 @@ fn reaction(owner: Owner) -> (Owner, Reaction) {
             let (handle, reaction) = file::reaction(handle);
             (Owner::File(handle), reaction)
         }
+        Owner::Session(handle) => match session::SESSIONS.get(handle) {
+            Ok(session) => (owner, session.errhandler().reaction()),
+            Err(_) => reaction(Owner::Comm(MPI_COMM_NULL)),
+        },
         Owner::Win(handle) => match window::WINDOWS.get(handle) {
             Ok(window) => (owner, window.errhandler().reaction()),
             Err(_) => reaction(Owner::Comm(MPI_COMM_NULL)),

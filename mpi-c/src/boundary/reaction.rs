@@ -27,6 +27,7 @@ impl Language {
 pub enum Callback {
     Comm(MPI_Comm_errhandler_function, Language),
     File(MPI_File_errhandler_function, Language),
+    Session(MPI_Session_errhandler_function, Language),
     Win(MPI_Win_errhandler_function, Language),
 }
 
@@ -43,6 +44,7 @@ pub enum Reaction {
 pub enum Owner {
     Comm(MPI_Comm),
     File(MPI_File),
+    Session(MPI_Session),
     Win(MPI_Win),
 }
 
@@ -59,6 +61,10 @@ impl Callback {
                 (Self::File(function, language), Owner::File(file)) => {
                     language.lend(file, |it| function(it, &raw mut code));
                     Some(code)
+                }
+                (Self::Session(function, language), Owner::Session(session)) => {
+                    language.lend(session, |it| function(it, &raw mut code));
+                    None
                 }
                 (Self::Win(function, language), Owner::Win(window)) => {
                     language.lend(window, |it| function(it, &raw mut code));

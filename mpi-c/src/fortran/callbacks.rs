@@ -50,6 +50,7 @@ error_handlers! {
     comm_create_errhandler "MPI_Comm_create_errhandler" Comm;
     errhandler_create "MPI_Errhandler_create" Comm;
     file_create_errhandler "MPI_File_create_errhandler" File;
+    session_create_errhandler "MPI_Session_create_errhandler" Session;
     win_create_errhandler "MPI_Win_create_errhandler" Win;
 }
 

@@ -1,8 +1,8 @@
-//! Buffers for buffered sends: the process's, and those of communicators.
+//! Buffers for buffered sends: the process's, and those of communicators and sessions.
 
 use std::ptr;
 
-use oxmpi_core::{self as raw, SendBuffer};
+use oxmpi_core::{self as raw, AttachedBuffer, SendBuffer};
 
 use super::requests;
 use crate::abi::*;
@@ -12,12 +12,11 @@ use crate::objects::process;
 
 const _: () = assert!(MPI_BSEND_OVERHEAD as usize >= raw::BSEND_OVERHEAD);
 
-/// The place for the buffer of `comm`, or of the process.
-fn place(comm: Option<&raw::Comm>) -> Result<&raw::AttachedBuffer> {
-    Ok(comm.map_or(process::running()?.runtime.send_buffer(), raw::Comm::send_buffer))
+fn of_process() -> Result<&'static AttachedBuffer> {
+    Ok(process::running()?.runtime.send_buffer())
 }
 
-fn attach(comm: Option<&raw::Comm>, base: *mut u8, size: impl Number) -> Result {
+pub(super) fn attach(place: &AttachedBuffer, base: *mut u8, size: impl Number) -> Result {
     let len = match base.addr() as isize {
         MPI_BUFFER_AUTOMATIC => None,
         _ => Some(size.non_negative(MPI_ERR_ARG, "size")?),
@@ -26,50 +25,51 @@ fn attach(comm: Option<&raw::Comm>, base: *mut u8, size: impl Number) -> Result 
         fail!(MPI_ERR_BUFFER, "the buffer is a null pointer");
     }
     let buffer = SendBuffer { address: base.expose_provenance(), len };
-    Ok(place(comm)?.attach(buffer)?)
+    Ok(place.attach(buffer)?)
 }
 
-fn detach<N: Number>(comm: Option<&raw::Comm>, base: Out<*mut u8>, size: Out<N>) -> Result {
+pub(super) fn detach<N: Number>(
+    place: &AttachedBuffer,
+    base: Out<*mut u8>,
+    size: Out<N>,
+) -> Result {
     let none = SendBuffer { address: 0, len: None };
-    let buffer = place(comm)?.detach(&process::running()?.runtime).unwrap_or(none);
+    let buffer = place.detach(&process::running()?.runtime).unwrap_or(none);
     base.set(ptr::with_exposed_provenance_mut(buffer.address));
     size.give(N::or_undefined(buffer.len.unwrap_or(0)))
 }
 
-fn flush(comm: Option<&raw::Comm>, call: &'static str) -> Result {
+pub(super) fn flush(place: &AttachedBuffer, call: &'static str) -> Result {
     let runtime = &process::running()?.runtime;
-    runtime
-        .wait_in(call, place(comm)?.flush(runtime))
-        .error
-        .map_or(Ok(()), |error| Err(error.into()))
+    runtime.wait_in(call, place.flush(runtime)).error.map_or(Ok(()), |error| Err(error.into()))
 }
 
 pub fn buffer_attach(base: *mut u8, size: impl Number) -> Result {
-    attach(None, base, size)
+    attach(of_process()?, base, size)
 }
 
 pub fn buffer_detach(base: Out<*mut u8>, size: Out<impl Number>) -> Result {
-    detach(None, base, size)
+    detach(of_process()?, base, size)
 }
 
 pub fn buffer_flush() -> Result {
-    flush(None, "MPI_Buffer_flush")
+    flush(of_process()?, "MPI_Buffer_flush")
 }
 
 pub fn buffer_iflush(request: Out<MPI_Request>) -> Result {
-    request.give(requests::handle(place(None)?.flush(&process::running()?.runtime)))
+    request.give(requests::handle(of_process()?.flush(&process::running()?.runtime)))
 }
 
 pub fn comm_attach_buffer(comm: Comm, base: *mut u8, size: impl Number) -> Result {
-    attach(Some(&comm), base, size)
+    attach(comm.send_buffer(), base, size)
 }
 
 pub fn comm_detach_buffer(comm: Comm, base: Out<*mut u8>, size: Out<impl Number>) -> Result {
-    detach(Some(&comm), base, size)
+    detach(comm.send_buffer(), base, size)
 }
 
 pub fn comm_flush_buffer(comm: Comm) -> Result {
-    flush(Some(&comm), "MPI_Comm_flush_buffer")
+    flush(comm.send_buffer(), "MPI_Comm_flush_buffer")
 }
 
 pub fn comm_iflush_buffer(comm: Comm, request: Out<MPI_Request>) -> Result {

@@ -1,6 +1,7 @@
 //! Starting and ending, and what a process can ask about its surroundings.
 
 use std::ffi::{c_char, c_int};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use oxmpi_core::{self as raw, Runtime, ThreadLevel};
@@ -41,6 +42,22 @@ pub(super) fn start(thread_level: c_int) -> Result {
     if CALLED.swap(true, Ordering::Relaxed) {
         fail!(MPI_ERR_OTHER, "a process can initialise MPI only once");
     }
+    join(thread_level, level)?.set_initialized(thread_level, this_thread());
+    Ok(())
+}
+
+/// Another session may want any thread level, so the first takes the highest.
+pub(super) fn start_for_sessions() -> Result<&'static Process> {
+    join(MPI_THREAD_MULTIPLE, ThreadLevel::Multiple)
+}
+
+/// Joins the job, unless the process has.
+fn join(thread_level: c_int, level: ThreadLevel) -> Result<&'static Process> {
+    static JOINING: Mutex<()> = Mutex::new(());
+    let _turn = lock(&JOINING);
+    if let Some(process) = process::started() {
+        return Ok(process);
+    }
     // SAFETY: MPI obliges the program to keep to the level that it is given.
     let runtime = unsafe { Runtime::start(level) }?;
     // Not every launcher's variables give the size.
@@ -51,7 +68,7 @@ pub(super) fn start(thread_level: c_int) -> Result {
         files: oxmpi_io::Workspace::new(&runtime),
         windows: oxmpi_osc::Workspace::new(&runtime),
         thread_level,
-        main_thread: this_thread(),
+        first_thread: this_thread(),
         universe_size: runtime.universe_size().unwrap_or(0).max(runtime.size()) as c_int,
         application: runtime.appnum().map(|number| number as c_int),
         progress: runtime.engine().clone(),
@@ -59,7 +76,7 @@ pub(super) fn start(thread_level: c_int) -> Result {
     };
     crate::interface::initialize();
     process.set_running();
-    Ok(())
+    process::running()
 }
 
 pub(super) fn this_thread() -> libc::pthread_t {
@@ -69,6 +86,9 @@ pub(super) fn this_thread() -> libc::pthread_t {
 
 pub fn finalize() -> Result {
     let process = process::running()?;
+    if !process::is_initialized() || process::is_finalized() {
+        fail!(MPI_ERR_OTHER, "it must be called once, after MPI_Init");
+    }
     for (comm, handle) in [(&process.comm_self, MPI_COMM_SELF), (&process.world, MPI_COMM_WORLD)] {
         comm.attributes().clear(handle.word())?;
     }
@@ -90,11 +110,11 @@ pub fn abort(_comm: MPI_Comm, code: c_int) -> Result {
 }
 
 pub fn query_thread(level: Out<c_int>) -> Result {
-    level.give(process::running()?.thread_level)
+    level.give(process::running()?.threading().0)
 }
 
 pub fn is_thread_main(flag: Out<c_int>) -> Result {
-    flag.give((process::running()?.main_thread == this_thread()).into())
+    flag.give((process::running()?.threading().1 == this_thread()).into())
 }
 
 pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {

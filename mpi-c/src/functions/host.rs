@@ -43,6 +43,14 @@ impl FrontEnd for Library {
         process::running().is_ok()
     }
 
+    fn is_initialized() -> bool {
+        process::is_initialized()
+    }
+
+    fn start_for_sessions() -> Result<()> {
+        environment::start_for_sessions().map(drop).map_err(error)
+    }
+
     fn start(level: ThreadLevel) -> Result<()> {
         let level =
             if level == ThreadLevel::Multiple { MPI_THREAD_MULTIPLE } else { MPI_THREAD_FUNNELED };
@@ -50,7 +58,7 @@ impl FrontEnd for Library {
     }
 
     fn is_main_thread() -> bool {
-        process::started().is_some_and(|it| it.main_thread == environment::this_thread())
+        process::started().is_some_and(|it| it.threading().1 == environment::this_thread())
     }
 
     fn finalize() -> Result<()> {

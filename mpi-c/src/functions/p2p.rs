@@ -18,11 +18,11 @@ use crate::objects::{Table, lock, process};
 static MESSAGES: Table<MPI_Message, Mutex<Option<Message>>> = Table::new();
 
 /// A rank and a tag.
-type Envelope = (c_int, c_int);
+pub(super) type Envelope = (c_int, c_int);
 type Started = Out<MPI_Request>;
 
 #[inline(always)]
-fn address((rank, tag): Envelope) -> Result<Address> {
+pub(super) fn address((rank, tag): Envelope) -> Result<Address> {
     let peer = match rank {
         0.. => Peer::Rank(rank as usize),
         MPI_ANY_SOURCE => Peer::Any,
@@ -34,7 +34,10 @@ fn address((rank, tag): Envelope) -> Result<Address> {
 
 /// Codes pass whatever they have for the buffer of a neighbour that is not there.
 #[inline(always)]
-fn checked((base, count, datatype): Elements<impl Number>, (rank, _): Envelope) -> Result<Data> {
+pub(super) fn checked(
+    (base, count, datatype): Elements<impl Number>,
+    (rank, _): Envelope,
+) -> Result<Data> {
     Data::new((
         base,
         if rank == MPI_PROC_NULL { count.wide().min(0) } else { count.wide() },

@@ -27,6 +27,11 @@ pub fn weights_empty() -> *const c_int {
     MPI_WEIGHTS_EMPTY.as_ptr()
 }
 
+/// The value of `MPI_T_PVAR_ALL_HANDLES`.
+pub fn all_handles() -> usize {
+    MPI_T_PVAR_ALL_HANDLES.as_ptr().addr()
+}
+
 /// A common block, aligned as much as any compiler's.
 #[repr(C, align(64))]
 struct Common([c_int; 7]);

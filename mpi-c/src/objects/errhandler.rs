@@ -32,7 +32,9 @@ impl Errhandler {
     }
 
     pub fn for_communicator(self) -> Result<Self> {
-        if let Reaction::Call(Callback::File(..) | Callback::Win(..)) = self.reaction() {
+        if let Reaction::Call(Callback::File(..) | Callback::Session(..) | Callback::Win(..)) =
+            self.reaction()
+        {
             fail!(MPI_ERR_ARG, "the error handler is not from MPI_Comm_create_errhandler");
         }
         Ok(self)

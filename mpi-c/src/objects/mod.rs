@@ -12,6 +12,7 @@ pub mod keyval;
 pub mod op;
 pub mod process;
 mod refcounted;
+pub mod session;
 mod table;
 pub mod window;
 

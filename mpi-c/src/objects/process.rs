@@ -13,10 +13,12 @@ use super::set_threads_may_overlap;
 use crate::abi::{MPI_ERR_OTHER, MPI_THREAD_MULTIPLE};
 use crate::boundary::{Failure, Result};
 
-/// Set by initialisation, and never dropped.
+/// Set by initialisation or the first session, and never dropped.
 static STARTED: OnceLock<Process> = OnceLock::new();
-/// Points at that until finalisation.
+/// Points at that until the process leaves its job.
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+/// The thread level that `MPI_Init` gave, and the thread that called it.
+static WORLD: OnceLock<(c_int, libc::pthread_t)> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 pub struct Process {
@@ -27,8 +29,9 @@ pub struct Process {
     pub comm_self: Communicator,
     pub files: Arc<oxmpi_io::Workspace>,
     pub windows: Arc<oxmpi_osc::Workspace>,
+    /// The runtime's, and the thread that started it.
     pub thread_level: c_int,
-    pub main_thread: libc::pthread_t,
+    pub first_thread: libc::pthread_t,
     pub universe_size: c_int,
     pub application: Option<c_int>,
 }
@@ -42,7 +45,20 @@ impl Process {
 
     pub fn set_finalized(&self) {
         FINALIZED.store(true, Ordering::Release);
-        RUNNING.store(ptr::null_mut(), Ordering::Release);
+        if self.runtime.has_left() {
+            RUNNING.store(ptr::null_mut(), Ordering::Release);
+        }
+    }
+
+    /// Notes the call of `MPI_Init`, which may follow a session.
+    pub fn set_initialized(&self, thread_level: c_int, main_thread: libc::pthread_t) {
+        self.runtime.open_world();
+        WORLD.get_or_init(|| (thread_level, main_thread));
+    }
+
+    /// The thread level and the main thread, as the program is told them.
+    pub fn threading(&self) -> (c_int, libc::pthread_t) {
+        WORLD.get().copied().unwrap_or((self.thread_level, self.first_thread))
     }
 }
 
@@ -65,7 +81,7 @@ fn not_running() -> Failure {
 }
 
 pub fn is_initialized() -> bool {
-    running().is_ok() || is_finalized()
+    WORLD.get().is_some()
 }
 
 pub fn is_finalized() -> bool {

@@ -30,4 +30,8 @@ pub fn weights_empty() -> *const c_int {
     std::ptr::without_provenance(11)
 }
 
+pub fn all_handles() -> usize {
+    1
+}
+
 pub fn initialize() {}

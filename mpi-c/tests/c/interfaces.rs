@@ -26,8 +26,16 @@ fn build(compiler: &Path, name: &str, label: &str, flags: &[&str]) -> PathBuf {
 
 #[test]
 fn the_test_programs_pass_on_the_standard_s_interface() {
-    for name in ["messages", "collectives", "objects", "datatypes", "errors", "threads", "profiler"]
-    {
+    for name in [
+        "messages",
+        "collectives",
+        "objects",
+        "datatypes",
+        "errors",
+        "threads",
+        "profiler",
+        "partitioned",
+    ] {
         let (source, program) = (source(&format!("{name}.c")), scratch(&format!("abi-{name}")));
         compile_with(&mut command(PREFIX.join("bin/mpicc_abi")), &source, &program);
         passes(&source, &mut mpirun(&PREFIX, 3, &program));
@@ -76,6 +84,16 @@ fn a_cxx_program_for_open_mpi_loads_and_its_script_has_open_mpi_s_variables() {
         succeed(mpirun(&PREFIX, 2, "sh".as_ref()).args(["-c", script]).arg(program)),
         "sum ok\n"
     );
+}
+
+#[test]
+fn tools_see_settings_and_counters_through_every_interface() {
+    for program in compilers().map(|it| build(&it, "tools.c", "tools", &[])) {
+        passes(
+            &source("tools.c"),
+            mpirun(&PREFIX, 2, &program).env("OXMPI_TUNE", "wait.spin_polls=77"),
+        );
+    }
 }
 
 #[test]

@@ -42,6 +42,26 @@ fn threads_share_the_handle_tables() {
 }
 
 #[test]
+fn partitions_travel_as_they_are_marked() {
+    passes_at_each_size("partitioned");
+}
+
+#[test]
+fn sessions_come_and_go_around_the_world_model_but_one_left_open_ends_the_job() {
+    let program = compile("sessions");
+    for ranks in [1, 3] {
+        assert_eq!(
+            succeed_with_errors(&mut mpirun(&PREFIX, ranks, &program)),
+            ("sessions ok\n".into(), "".into())
+        );
+    }
+    let ended = output(mpirun(&PREFIX, 2, &program).arg("early"));
+    assert!(
+        String::from_utf8_lossy(&ended.stderr).contains("rank 1 on") && !ended.status.success()
+    );
+}
+
+#[test]
 fn a_profiler_wraps_the_library() {
     passes_at_each_size("profiler");
 }
@@ -72,8 +92,8 @@ fn an_exception_from_a_callback_reaches_the_caller_if_there_is_one() {
 #[test]
 fn a_missing_function_is_named_once_whatever_the_handler() {
     let (_, said) = succeed_with_errors(&mut mpirun(&PREFIX, 1, &compile("missing")));
-    assert_eq!(said.lines().count(), 3, "{said}");
-    for function in ["MPI_T_init_thread", "MPI_Open_port", "MPI_Comm_accept"] {
+    assert_eq!(said.lines().count(), 2, "{said}");
+    for function in ["MPI_Open_port", "MPI_Comm_accept"] {
         assert!(said.contains(&format!("{function}: oxmpi does not implement")), "{said}");
     }
 }

@@ -189,6 +189,32 @@ contains
     call MPI_Request_free(request, e)
 #endif
   end subroutine
+
+  subroutine a_session_carries_a_partitioned_message
+#ifdef OXMPI
+    HANDLE(MPI_Session) :: session
+    HANDLE(MPI_Group) :: group
+    HANDLE(MPI_Comm) :: comm
+    HANDLE(MPI_Request) :: requests(2)
+    integer, asynchronous :: sent(4), received(4)
+    integer :: length
+    character(20) :: name
+    call MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session, e)
+    length = len(name)
+    call MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, length, name, e)
+    CHECK(name == 'mpi://WORLD')
+    call MPI_Group_from_session_pset(session, name, group, e)
+    call MPI_Comm_create_from_group(group, 'test', MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, comm, e)
+    sent = rank
+    call MPI_Psend_init(sent, 2, 2_MPI_COUNT_KIND, MPI_INTEGER, right, 0, comm, MPI_INFO_NULL, requests(1), e)
+    call MPI_Precv_init(received, 1, 4_MPI_COUNT_KIND, MPI_INTEGER, left, 0, comm, MPI_INFO_NULL, requests(2), e)
+    call MPI_Startall(2, requests, e)
+    call MPI_Pready_range(0, 1, requests(1), e)
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, e)
+    CHECK(all(received == left))
+    call MPI_Session_finalize(session, e)
+#endif
+  end subroutine
 end module
 
 program bindings
@@ -204,6 +230,7 @@ program bindings
   call attributes_are_integers
   call callbacks_get_fortran_s_handles
   call sections_move_only_their_elements
+  call a_session_carries_a_partitioned_message
   if (rank == 0) print '(a)', 'bindings ok'
   call MPI_Finalize(e)
 end program

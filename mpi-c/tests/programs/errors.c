@@ -190,7 +190,7 @@ static void a_missing_function_names_itself(void) {
     FAILS(UNSUPPORTED_OPERATION, MPI_Comm_accept("port", MPI_INFO_NULL, 0, WORLD, &comm));
     CHECK(explains(raised, "MPI_Comm_accept"));
     raised = 0;
-    CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &word) == MPI_ERR_UNSUPPORTED_OPERATION && !raised);
+    CHECK(MPI_T_cvar_get_num(&word) == MPI_T_ERR_NOT_INITIALIZED && !raised);
 }
 
 static void a_program_adds_and_removes_classes(void) {

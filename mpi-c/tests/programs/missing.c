@@ -7,8 +7,6 @@ int main(void) {
     MPI_Errhandler handler;
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm comm;
-    int level;
-    for (int i = 0; i < 2; i++) MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     start(MPI_THREAD_SINGLE);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     for (int i = 0; i < 2; i++) MPI_Open_port(MPI_INFO_NULL, port);

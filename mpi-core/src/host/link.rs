@@ -57,7 +57,7 @@ impl Host {
         Error::new(ErrorKind::Startup, text)
     }
 
-    /// Whether MPI has been started, and perhaps ended too.
+    /// `MPI_Initialized`.
     pub fn has_started(self) -> bool {
         self.ask(Question::HasStarted)
     }
@@ -65,6 +65,11 @@ impl Host {
     /// `MPI_Init_thread`.
     pub fn start(self, level: ThreadLevel) -> Result<()> {
         self.ask(Question::Start(level))
+    }
+
+    /// Starts MPI for sessions, unless it has been started.
+    pub fn start_for_sessions(self) -> Result<()> {
+        self.ask(Question::StartForSessions)
     }
 
     /// `MPI_Is_thread_main`.
@@ -118,7 +123,7 @@ fn loaded(symbol: &CStr) -> Option<*mut c_void> {
 }
 
 /// Each side keeps addresses of the other's code, so `dlclose` must not unmap it.
-fn keep_loaded(code: *const c_void) {
+pub(crate) fn keep_loaded(code: *const c_void) {
     let mut object = MaybeUninit::uninit();
     // SAFETY: `dladdr` fills the struct if it succeeds. Only the main program is not found by its name.
     unsafe {

@@ -9,6 +9,7 @@ mod protocol;
 mod serve;
 
 pub use link::Host;
+pub(crate) use link::keep_loaded;
 pub(crate) use protocol::{Blueprint, Invitation, Notice, Question, Report, Twin};
 pub use protocol::{Entry, Handle};
 pub use serve::{FrontEnd, entry};

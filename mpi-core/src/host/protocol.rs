@@ -43,10 +43,14 @@ pub enum Handle {
 /// A guest's questions, each with the type of its answer. A `usize` is the address of a twin.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Question {
-    /// `bool`: whether MPI has been started, and perhaps ended too.
+    /// `bool`: whether `MPI_Init` has been called.
     HasStarted,
     /// `Result<()>`
     Start(ThreadLevel),
+    /// `Result<()>`: starts MPI for sessions, unless it has been started.
+    StartForSessions,
+    /// `Result<()>`
+    OpenSession,
     /// `Result<Invitation>`
     Join,
     /// `bool`
@@ -76,6 +80,7 @@ pub(crate) enum Question {
 /// What needs no answer.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
+    CloseSession,
     Warn(String),
     Panicked(String),
     DropTwin(usize),

@@ -11,15 +11,22 @@ use super::protocol::{Entry, FINGERPRINT, Handle, Invitation, Notice, Question, 
 use crate::comm::Comm;
 use crate::diagnosis::ReportSource;
 use crate::runtime::Runtime;
+use crate::session;
 use crate::thread_level::ThreadLevel;
 
 /// The C interface, as its guests need it.
 pub trait FrontEnd {
-    /// The runtime, from `MPI_Init` on. It is never dropped.
+    /// The runtime, once MPI has been started. It is never dropped.
     fn runtime() -> Option<&'static Arc<Runtime>>;
 
     /// Whether MPI has started and not ended.
     fn is_running() -> bool;
+
+    /// `MPI_Initialized`.
+    fn is_initialized() -> bool;
+
+    /// The first step of `MPI_Session_init`.
+    fn start_for_sessions() -> Result<()>;
 
     /// `MPI_Init_thread`.
     fn start(level: ThreadLevel) -> Result<()>;
@@ -56,7 +63,9 @@ unsafe extern "C" fn ask<F: FrontEnd>(question: Bytes) -> Bytes {
     // SAFETY: the caller's promise.
     let twin = |twin: usize| unsafe { &*address(twin) };
     let answer = match decode(&question) {
-        Question::HasStarted => encode(F::runtime().is_some()),
+        Question::HasStarted => encode(F::is_initialized()),
+        Question::StartForSessions => encode(F::start_for_sessions()),
+        Question::OpenSession => encode(session::open(runtime())),
         Question::Start(level) => encode(F::start(level)),
         Question::Join => encode(admit::<F>().map(|()| invitation(runtime()))),
         Question::IsMainThread => encode(F::is_main_thread()),
@@ -81,6 +90,7 @@ unsafe extern "C" fn ask<F: FrontEnd>(question: Bytes) -> Bytes {
         Question::Free(handle) => encode(F::free(handle)),
         Question::Notice(notice) => {
             match notice {
+                Notice::CloseSession => session::close(runtime()),
                 Notice::Warn(message) => runtime().warn(&message),
                 Notice::Panicked(message) => runtime().note_panic(message),
                 // SAFETY: the guest gives up the count that `into_twin` left it.

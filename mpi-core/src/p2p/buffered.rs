@@ -20,7 +20,15 @@ impl Comm {
     ) -> Result<()> {
         let (runtime, progress) = (self.runtime(), self.runtime().engine());
         let account = self.send_buffer().account().or_else(|| runtime.send_buffer().account());
-        let account = account.ok_or_else(|| {
+        let of_sessions = || {
+            runtime
+                .users()
+                .send_buffers
+                .iter()
+                .filter_map(|it| it.account())
+                .max_by_key(|it| it.room())
+        };
+        let account = account.or_else(of_sessions).ok_or_else(|| {
             Error::new(ErrorKind::Buffer, "a buffered send needs a buffer: attach one first")
         })?;
         let reservation = account.clone().reserve(progress, source.len()).or_else(|_| {

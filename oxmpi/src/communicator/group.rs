@@ -23,7 +23,7 @@ use crate::{Comparison, Result, raw};
 pub struct Group {
     pub(crate) members: raw::Group,
     /// This process's world rank.
-    pub(super) me: Rank,
+    pub(crate) me: Rank,
 }
 
 impl Group {

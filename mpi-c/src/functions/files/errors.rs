@@ -16,7 +16,9 @@ pub fn file_create_errhandler(
 }
 
 pub fn file_set_errhandler(handle: MPI_File, errhandler: Errhandler) -> Result {
-    if let Reaction::Call(Callback::Comm(..) | Callback::Win(..)) = errhandler.reaction() {
+    if let Reaction::Call(Callback::Comm(..) | Callback::Session(..) | Callback::Win(..)) =
+        errhandler.reaction()
+    {
         fail!(MPI_ERR_ARG, "the error handler is not from MPI_File_create_errhandler");
     }
     file::set_errhandler(handle, errhandler)

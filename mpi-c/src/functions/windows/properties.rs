@@ -80,7 +80,9 @@ pub fn win_create_errhandler(
 }
 
 pub fn win_set_errhandler(window: Window, errhandler: Errhandler) -> Result {
-    if let Reaction::Call(Callback::Comm(..) | Callback::File(..)) = errhandler.reaction() {
+    if let Reaction::Call(Callback::Comm(..) | Callback::File(..) | Callback::Session(..)) =
+        errhandler.reaction()
+    {
         fail!(MPI_ERR_ARG, "the error handler is not from MPI_Win_create_errhandler");
     }
     window.set_errhandler(errhandler);
