@@ -8,7 +8,7 @@ static int out[TOTAL], in[2 * TOTAL];
 static void a_partition_arrives_before_the_rest_are_ready_wherever_the_receiver_cuts(void) {
     MPI_Datatype triple, sparse;
     MPI_Request requests[2];
-    MPI_Status statuses[2];
+    MPI_Status statuses[2] = {{.MPI_ERROR = 77}, {.MPI_ERROR = 77}};
     /* Three ints with gaps, so that the sender's partitions end inside an element. */
     MPI_Type_vector(3, 1, 2, MPI_INT, &triple);
     MPI_Type_create_resized(triple, 0, 6 * sizeof(int), &sparse);
@@ -29,6 +29,7 @@ static void a_partition_arrives_before_the_rest_are_ready_wherever_the_receiver_
         MPI_Pready_range(0, 3, requests[0]);
         MPI_Waitall(2, requests, statuses);
         for (int i = 0; i < TOTAL; i++) CHECK(in[2 * i] == run * i + left && in[2 * i + 1] == 0);
+        CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_SUCCESS);
         CHECK(statuses[1].MPI_SOURCE == left && statuses[1].MPI_TAG == 4 && count_of(&statuses[1], MPI_INT) == TOTAL);
     }
     MPI_Request_free(&requests[0]), MPI_Request_free(&requests[1]);

@@ -107,8 +107,13 @@ impl PartitionedReceive {
             Run::None => true,
             Run::Starting(_) => false,
             Run::Posted(receives, each) => {
-                let (each, all) = (*each.max(&1), receives.iter());
-                let overlapping = all.take(bytes.end.div_ceil(each)).skip(bytes.start / each);
+                let (ours, theirs) = (self.array.partitions, receives.len());
+                let (first, end) = match each {
+                    // With no bytes to go by, each partition stands for its share of the sender's.
+                    0 => (partition * theirs / ours, ((partition + 1) * theirs).div_ceil(ours)),
+                    &each => (bytes.start / each, bytes.end.div_ceil(each)),
+                };
+                let overlapping = receives.iter().take(end).skip(first);
                 overlapping.flatten().all(|&receive| progress.is_complete(receive))
             }
         };

@@ -128,6 +128,8 @@ pub fn waitall(count: c_int, array: Array<MPI_Request>, statuses: *mut MPI_Statu
         return outcomes.finish();
     }
     for (index, place) in places.enumerate() {
+        // The standard promises this only after a failure, but MPICH's programs read it anyway.
+        outcomes.statuses.at(index).set_error(MPI_SUCCESS);
         outcomes.add(index, |status| wait_in("MPI_Waitall", progress, place, status));
     }
     outcomes.finish()
