@@ -135,7 +135,6 @@ unsafe fn at_width<T: Copy, O: Operation<T>>(
     }
 }
 
-/// Reads a whole block before writing any of it, so it can be vectorised though `out` is an input.
 #[inline(always)]
 unsafe fn blocks<T: Copy, O: Operation<T>>(
     left: *const u8,
@@ -147,16 +146,32 @@ unsafe fn blocks<T: Copy, O: Operation<T>>(
     let mut at = 0;
     // SAFETY: the blocks and the rest tile `len`, and each holds whole elements.
     unsafe {
+        // Unrolled, since the loop's own instructions count on a core that another thread shares.
+        while at != len - len % (4 * BLOCK) {
+            for at in [at, at + BLOCK, at + 2 * BLOCK, at + 3 * BLOCK] {
+                block::<T, O>(left.add(at), right.add(at), out.add(at));
+            }
+            at += 4 * BLOCK;
+        }
         while len - at >= BLOCK {
-            let mut block = MaybeUninit::<[u8; BLOCK]>::uninit();
-            scalar::<T, O>(left.add(at), right.add(at), block.as_mut_ptr().cast(), BLOCK);
-            ptr::copy_nonoverlapping(block.as_ptr().cast(), out.add(at), BLOCK);
+            block::<T, O>(left.add(at), right.add(at), out.add(at));
             at += BLOCK;
-            // Stops the compiler from vectorising across blocks, with gathers and scatters.
-            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            std::arch::asm!("", options(nostack, preserves_flags));
         }
         scalar::<T, O>(left.add(at), right.add(at), out.add(at), len % BLOCK);
+    }
+}
+
+/// Reads a whole block before writing any of it, so it can be vectorised though `out` is an input.
+#[inline(always)]
+unsafe fn block<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8) {
+    let mut results = MaybeUninit::<[u8; BLOCK]>::uninit();
+    // SAFETY: the caller's promise, for one block.
+    unsafe {
+        scalar::<T, O>(left, right, results.as_mut_ptr().cast(), BLOCK);
+        ptr::copy_nonoverlapping(results.as_ptr().cast(), out, BLOCK);
+        // Stops the compiler from vectorising across blocks, with gathers and scatters.
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        std::arch::asm!("", options(nostack, preserves_flags));
     }
 }
 
@@ -167,7 +182,7 @@ mod tests {
     use crate::op::operation::{Lxor, Max, Min, Prod, Sum};
 
     fn check<T: Copy, O: Operation<T>>() {
-        const LEN: usize = 256 * BLOCK + 48;
+        const LEN: usize = 257 * BLOCK + 48;
         // Few distinct bytes make for ties, zeros of both signs, infinities and NaNs.
         let mut rng = fastrand::Rng::with_seed(0);
         let mut byte = |_| rng.choice([0, 0, 0x80, 0xff, 0x7f, 0x3c]).unwrap();
