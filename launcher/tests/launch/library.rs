@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use oxmpi_pmi::mark;
+
 use crate::MPIRUN;
 use crate::harness::{Scratch, run, text};
 
@@ -99,10 +101,20 @@ fn nothing_is_preloaded_into_a_program_that_is_linked_to_oxmpi() {
     let flags = "plain/lib/libmpi.so.12 -Wl,--enable-new-dtags,-rpath,$ORIGIN/plain/lib";
     compile(&scratch, source, "linked", flags);
     run(&mut mpirun(&scratch, "-n 1 ./linked")).output();
-    // Like a Rust program, mpirun has oxmpi inside.
-    let mut job = mpirun(&scratch, &format!("-n 1 -x LD_DEBUG=files {MPIRUN} --version"));
-    let loaded = run(&mut job).err;
-    assert!(loaded.contains("libc.so") && !loaded.contains("libmpi.so"), "{loaded}");
+}
+
+#[test]
+fn a_program_with_oxmpi_inside_gets_the_c_library_only_as_a_guest() {
+    let scratch = installed("plain");
+    for sections in [&[mark::SECTION][..], &[mark::SECTION, mark::GUEST_SECTION]] {
+        let notes = sections.iter().map(|it| {
+            format!(r#"asm(".pushsection {it},\"a\",@note; .long 0, 0, 0; .popsection");"#)
+        });
+        compile(&scratch, &(notes.collect::<String>() + "int main(void) {}"), "marked", "");
+        let loaded = run(&mut mpirun(&scratch, "-n 1 -x LD_DEBUG=files ./marked")).err;
+        assert!(loaded.contains("libc.so"), "{loaded}");
+        assert_eq!(loaded.contains("libmpi.so"), sections.len() == 2, "{loaded}");
+    }
 }
 
 #[test]
