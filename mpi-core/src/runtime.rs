@@ -44,11 +44,13 @@ pub(crate) struct Users {
     pub(crate) sessions: usize,
     pub(crate) send_buffers: Vec<Arc<AttachedBuffer>>,
     pub(crate) leaves_at_exit: bool,
+    /// Whether that exit has begun. Other exit handlers may still have to finalize.
+    pub(crate) is_exiting: bool,
     pub(crate) has_left: bool,
 }
 
 impl Users {
-    pub(crate) fn are_gone(&self) -> bool {
+    fn are_gone(&self) -> bool {
         !self.has_world && self.sessions == 0
     }
 }
@@ -277,11 +279,33 @@ impl Runtime {
         if let Some(host) = self.host() {
             return host.ask(Question::Finalize);
         }
+        self.users().has_world = false;
+        self.leave_if_due()
+    }
+
+    /// Leaves the job, unless something keeps it there.
+    pub(crate) fn leave_if_due(&self) -> Result<()> {
         let mut users = self.users();
-        (users.has_world, users.has_left) = (false, !users.leaves_at_exit);
-        let leaves = users.has_left;
+        if users.has_left || !users.are_gone() || (users.leaves_at_exit && !users.is_exiting) {
+            return Ok(());
+        }
+        users.has_left = true;
+        let is_exiting = users.is_exiting;
         drop(users);
-        if leaves { self.leave() } else { Ok(()) }
+        if is_exiting {
+            // Any thread may be the one that exits, whatever the thread level.
+            self.seal();
+        }
+        self.leave()
+    }
+
+    /// If it has no users but stays in its job, waits until the program may free the buffers of requests
+    /// that it has freed. `call` has ended the last use.
+    pub fn release_buffers(&self, call: &'static str) {
+        let is_idle = |users: MutexGuard<'_, Users>| users.are_gone() && !users.has_left;
+        if is_idle(self.users()) {
+            self.wait_for_freed(call);
+        }
     }
 
     /// Whether it has begun to leave its job. Afterwards, only memory may be allocated and freed.
@@ -294,9 +318,8 @@ impl Runtime {
     }
 
     /// Waits until every rank has called this and every message has arrived, and leaves the job.
-    pub(crate) fn leave(&self) -> Result<()> {
+    fn leave(&self) -> Result<()> {
         const CALL: &str = "MPI_Finalize";
-        self.users().has_left = true;
         let hooked = self.run_finalize_hooks().inspect(|_| self.seal());
         self.drain(CALL);
         self.block_on(CALL, context::FINALIZE, self.quiesce())?;

@@ -11,7 +11,6 @@ use oxmpi_base::{Error, ErrorKind, Group, Result};
 use crate::host::{Notice, Question};
 use crate::runtime::Runtime;
 use crate::send_buffer::AttachedBuffer;
-use crate::thread_level::ThreadLevel;
 
 /// One use of MPI, until it is dropped.
 pub struct Session {
@@ -85,11 +84,7 @@ pub(crate) fn open(runtime: &Arc<Runtime>) -> Result<()> {
         return Err(Error::new(ErrorKind::Other, text));
     }
     if !users.leaves_at_exit {
-        let exit = Box::new(Exit {
-            runtime: runtime.clone(),
-            process: std::process::id(),
-            thread: this_thread(),
-        });
+        let exit = Box::new(Exit { runtime: runtime.clone(), process: std::process::id() });
         crate::host::keep_loaded(at_exit as *const c_void);
         // SAFETY: the handler takes this argument, and stays mapped.
         if unsafe { on_exit(at_exit, Box::into_raw(exit).cast()) } != 0 {
@@ -103,27 +98,25 @@ pub(crate) fn open(runtime: &Arc<Runtime>) -> Result<()> {
 
 pub(crate) fn close(runtime: &Runtime) {
     runtime.users().sessions -= 1;
+    leave_if_due(runtime);
+}
+
+fn leave_if_due(runtime: &Runtime) {
+    runtime.leave_if_due().unwrap_or_else(|error| runtime.abort(1, &error.to_string()));
 }
 
 struct Exit {
     runtime: Arc<Runtime>,
     /// A child of `fork` inherits the handler.
     process: u32,
-    thread: libc::pthread_t,
-}
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
 }
 
 /// A rank that fails, or is still using MPI, does not leave in order. Its launcher then ends the job.
 unsafe extern "C" fn at_exit(status: c_int, exit: *mut c_void) {
     // SAFETY: `open` has leaked it.
-    let Exit { runtime, process, thread } = unsafe { &*exit.cast() };
-    let may_call = runtime.thread_level() == ThreadLevel::Multiple || *thread == this_thread();
-    if status == 0 && *process == std::process::id() && may_call && runtime.users().are_gone() {
-        runtime.seal();
-        runtime.leave().unwrap_or_else(|error| runtime.abort(1, &error.to_string()));
+    let Exit { runtime, process } = unsafe { &*exit.cast() };
+    if status == 0 && *process == std::process::id() {
+        runtime.users().is_exiting = true;
+        leave_if_due(runtime);
     }
 }

@@ -73,7 +73,12 @@ impl<'u> Communicator<'u> {
             |whole: raw::Buffer<'_>| raw::PartitionedSend::new(self.raw(), whole, partitions, to);
         // SAFETY: a send reads a partition only after its mark, which ends its loan.
         let make = || unsafe {
-            Elements::new(self, (elements, partitions), set_up, raw::PartitionedSend::start)
+            Elements::new(
+                self,
+                (elements, partitions),
+                set_up,
+                raw::PartitionedSend::start_for_any_thread,
+            )
         };
         self.call("partitioned_send", make).map(|(elements, raw)| PartitionedSend { elements, raw })
     }
@@ -103,8 +108,8 @@ impl<'u> Communicator<'u> {
 /// ```
 /// # let universe = oxmpi::init()?;
 /// # let world = universe.alone();
-/// let mut send = world.partitioned_send(vec![0; 8], 4, 0, 7)?;
-/// let mut receive = world.partitioned_recv(vec![0; 8], 2, 0, 7)?;
+/// let mut send = world.partitioned_send(vec![0_usize; 8], 4, 0, 7)?;
+/// let mut receive = world.partitioned_recv(vec![0_usize; 8], 2, 0, 7)?;
 /// receive.start()?;
 /// let partitions = send.start()?;
 /// std::thread::scope(|threads| {

@@ -41,7 +41,8 @@ impl Due {
             match watcher {
                 Watcher::Task(key) => resume(progress, key),
                 Watcher::Freed(id) => {
-                    let mut state = progress.lock();
+                    let mut state = progress.lock_and_notify();
+                    state.requests.freed -= 1;
                     state.engine.finish(id);
                     state.requests.notes[id.0 as usize] = Note::default();
                 }

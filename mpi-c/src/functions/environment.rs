@@ -93,6 +93,7 @@ pub fn finalize() -> Result {
         comm.attributes().clear(handle.word())?;
     }
     process.runtime.finalize()?;
+    process.runtime.release_buffers("MPI_Finalize");
     process.set_finalized();
     Ok(())
 }

@@ -36,7 +36,10 @@ pub fn session_init(hints: MPI_Info, errhandler: MPI_Errhandler, new: Out<MPI_Se
 }
 
 pub fn session_finalize(place: Out<MPI_Session>) -> Result {
-    SESSIONS.remove(place.get())?.send_buffer().detach(&process::running()?.runtime);
+    let (session, runtime) = (SESSIONS.remove(place.get())?, &process::running()?.runtime);
+    session.send_buffer().detach(runtime);
+    drop(session);
+    runtime.release_buffers("MPI_Session_finalize");
     place.give(MPI_SESSION_NULL)
 }
 

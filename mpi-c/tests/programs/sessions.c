@@ -1,6 +1,7 @@
 /* Sessions before, during and after the time between MPI_Init and MPI_Finalize. With an argument, rank 1 exits with
  * one open. */
 #include "check.h"
+#include <unistd.h>
 
 static int raised;
 
@@ -31,18 +32,37 @@ static void use_a_session(int leaves_early) {
     CHECK(session == MPI_SESSION_NULL);
 }
 
+static void finalize_with_a_freed_send(void) {
+    static char out[1 << 22], in[1 << 22];
+    MPI_Request request;
+    memset(out, 1, sizeof out);
+    MPI_Isend(out, sizeof out, MPI_CHAR, right, 0, WORLD, &request);
+    MPI_Request_free(&request);
+    usleep(50000 * rank);
+    MPI_Recv(in, sizeof in, MPI_CHAR, left, 0, WORLD, MPI_STATUS_IGNORE);
+    CHECK(!memchr(in, 0, sizeof in));
+    MPI_Finalize();
+    memset(out, 0, sizeof out);
+}
+
+static MPI_Session last;
+
+static void end_the_last(void) { MPI_Session_finalize(&last); }
+
 int main(int argc, char **argv) {
     int flag;
     (void)argv;
+    if (argc == 1) atexit(end_the_last);
     use_a_session(argc > 1), use_a_session(0);
     MPI_Initialized(&flag);
     CHECK(!flag);
     start(MPI_THREAD_FUNNELED);
     use_a_session(0);
-    MPI_Finalize();
+    finalize_with_a_freed_send();
     MPI_Finalized(&flag);
     CHECK(flag);
     use_a_session(0);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &last);
     if (rank == 0) puts("sessions ok");
     return 0;
 }

@@ -153,8 +153,9 @@ impl PartitionedReceive {
         let (Address { peer, tag, signature }, room) = (self.from, self.array.len());
         let (kind, flaw) = if !(Label { signature, ..Label::default() }).admits(channel.signature) {
             (ErrorKind::Type, "holds another type than this receive asks for".into())
-        } else if len > room {
-            (ErrorKind::Truncated, format!("has {len} bytes, but the receive has room for {room}"))
+        } else if len != room {
+            let kind = if len > room { ErrorKind::Truncated } else { ErrorKind::Count };
+            (kind, format!("has {len} bytes, but the receive has {room}: make them the same"))
         } else {
             return Ok(());
         };

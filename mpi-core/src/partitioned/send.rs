@@ -16,6 +16,7 @@ use super::array::Array;
 use super::channel::{Alias, Channel};
 use crate::comm::Comm;
 use crate::p2p::Address;
+use crate::thread_level::ThreadLevel;
 
 /// A send whose partitions travel as each is marked ready.
 ///
@@ -64,10 +65,29 @@ impl PartitionedSend {
     /// # Safety
     /// The last run has ended. Each partition stays readable and unchanged from its mark until this one does.
     pub unsafe fn start(self: &Arc<Self>) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe { self.spawn(false) }
+    }
+
+    /// As [`start`](Self::start), where threads that may not call MPI mark partitions. Until they have, the
+    /// rank is never taken for deadlocked.
+    ///
+    /// # Safety
+    /// As for `start`.
+    pub unsafe fn start_for_any_thread(self: &Arc<Self>) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe { self.spawn(self.comm.runtime().thread_level() < ThreadLevel::Multiple) }
+    }
+
+    unsafe fn spawn(self: &Arc<Self>, leaves_doubt: bool) -> Request {
         self.is_awaited.iter().for_each(|it| it.store(true, Relaxed));
         // SAFETY: all that the future holds is `Send`, or only names memory.
         let task = unsafe {
-            self.comm.progress().spawn("MPI_Psend_init", self.comm.context(), self.clone().run())
+            self.comm.progress().spawn(
+                "MPI_Psend_init",
+                self.comm.context(),
+                self.clone().run(leaves_doubt),
+            )
         };
         self.task.store(task.bits(), Relaxed);
         task
@@ -88,8 +108,9 @@ impl PartitionedSend {
         Ok(())
     }
 
-    async fn run(self: Arc<Self>) -> Result<()> {
+    async fn run(self: Arc<Self>, leaves_doubt: bool) -> Result<()> {
         let (mut unmarked, mut leaving) = (self.array.partitions, VecDeque::new());
+        let mut doubt = None;
         poll_fn(|context| {
             while let Some(partition) = self.marked.pop() {
                 unmarked -= 1;
@@ -104,6 +125,8 @@ impl PartitionedSend {
                     piece,
                 ));
             }
+            // A waker that is kept tells diagnosis that something outside MPI may end the wait.
+            doubt = (leaves_doubt && unmarked > 0).then(|| context.waker().clone());
             while let Some((transfer, _)) = leaving.front_mut() {
                 ready!(Pin::new(transfer).poll(context))?;
                 leaving.pop_front();

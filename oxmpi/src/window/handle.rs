@@ -61,13 +61,16 @@ fn agree(instance: &'static Instance, comm: Arc<Comm>, is_held: bool) -> Result<
 impl Parts {
     /// `None`, with the window leaked, if finalizing has answered for it.
     fn leave(self) -> Result<Option<Leaving>> {
-        let instance = self.instance;
-        let Some(comm) = lock(&instance.open_windows.held).remove(&self.raw.comm().context())
-        else {
+        let (instance, context) = (self.instance, self.raw.comm().context());
+        let Some(comm) = lock(&instance.open_windows.held).remove(&context) else {
             std::mem::forget(self);
             return Ok(None);
         };
-        self.raw.check_idle()?;
+        if let Err(error) = self.raw.check_idle() {
+            lock(&instance.open_windows.held).insert(context, comm);
+            std::mem::forget(self);
+            return Err(error);
+        }
         Ok(Some(Leaving { agreement: agree(instance, comm, false)?, parts: self }))
     }
 }

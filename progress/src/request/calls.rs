@@ -373,6 +373,7 @@ impl Progress {
                 if state.take_operation(id).is_none() {
                     state.requests.notes[id.0 as usize].origin = None;
                     state.engine.watch(id, Watcher::Freed(id).token());
+                    state.requests.freed += 1;
                 }
             }
             Target::Composite(key) => match state.requests.live(key).ok_or_else(stale)? {
@@ -392,6 +393,12 @@ impl Progress {
         drop(state);
         drop(waker);
         Ok(())
+    }
+
+    /// Waits, in the MPI function `call`, until no send or receive whose request was freed uses its buffer.
+    pub fn wait_for_freed(&self, call: &'static str) {
+        let have_ended = || (self.lock().requests.freed == 0).then_some(());
+        self.wait_until(call, Awaited::Requests(&Vec::new), have_ended);
     }
 
     /// For a persistent request, the request of its current run.

@@ -154,6 +154,8 @@ pub(crate) struct Requests {
     pub(crate) wakers: HashMap<Request, OutsideWaker>,
     /// The serial numbers of the calls of `wait_any` that have watchers, none of which has fired.
     pub(crate) waiting_for_any: Vec<u32>,
+    /// The operations whose requests have been freed, and that have not ended.
+    pub(crate) freed: usize,
     pub(crate) next_serial: u32,
 }
 

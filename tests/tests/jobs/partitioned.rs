@@ -52,3 +52,21 @@ fn a_partitioned_message_of_another_type_or_length_is_refused_and_its_send_ends(
         Ok(())
     });
 }
+
+#[test]
+fn ranks_that_wait_for_each_other_s_slow_threads_are_not_deadlocked() {
+    run(2, |world| {
+        let mut send = world.partitioned_send(vec![0], 1, 1 - world.rank(), 0)?;
+        let mut receive = world.partitioned_recv(vec![0], 1, 1 - world.rank(), 0)?;
+        let mut partition = send.start()?.remove(0);
+        receive.start()?;
+        std::thread::scope(|threads| {
+            threads.spawn(move || {
+                std::thread::sleep(std::time::Duration::from_millis(2500));
+                partition.fill(1);
+            });
+            receive.wait().map(|received| assert_eq!(received, [1]))
+        })?;
+        send.wait().map(drop)
+    });
+}

@@ -55,3 +55,13 @@ fn a_first_session_after_finalize_is_refused() {
         errors_of(&output)
     );
 }
+
+#[test]
+fn a_process_leaves_its_job_whichever_thread_exits() {
+    let on_another_thread =
+        || oxmpi::init().and_then(|universe| count("mpi://WORLD").and(universe.finalize()));
+    let output = with_main(job(2, Transport::SharedMemory), || {
+        std::thread::spawn(on_another_thread).join().unwrap()
+    });
+    assert!(output.status.success(), "{}", errors_of(&output));
+}
