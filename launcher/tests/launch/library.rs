@@ -27,7 +27,8 @@ const AWKWARD: &str = "our: mpi";
 
 fn compile(scratch: &Scratch, source: &str, output: &str, flags: &str) {
     fs::write(scratch.path("source.c"), source).unwrap();
-    run(scratch.command("cc").args(["source.c", "-o", output]).args(flags.split(' '))).output();
+    run(scratch.command("cc").args(["source.c", "-o", output]).args(flags.split_whitespace()))
+        .output();
 }
 
 fn library(scratch: &Scratch, folder: &str, name: &str, whose: &str) {
