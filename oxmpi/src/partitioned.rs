@@ -93,7 +93,7 @@ impl<'u> Communicator<'u> {
     ) -> Result<PartitionedRecv<'u, T>> {
         let from = destination(from.into(), tag, T::SHAPE);
         let set_up = |whole: raw::Buffer<'_>| {
-            raw::PartitionedReceive::new(self.raw(), whole, partitions, from)
+            raw::PartitionedReceive::new(self.raw(), whole, partitions, from, true)
         };
         // SAFETY: a partition is lent only once it has arrived, and any bytes make its elements.
         let make = || unsafe {

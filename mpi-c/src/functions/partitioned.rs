@@ -102,7 +102,7 @@ pub fn precv_init(
     request: Out<MPI_Request>,
 ) -> Result {
     let (room, partitions) = whole(room, from)?;
-    let receive = PartitionedReceive::new(&comm, room.buffer(), partitions, address(from)?)?;
+    let receive = PartitionedReceive::new(&comm, room.buffer(), partitions, address(from)?, false)?;
     request.give(persist(&comm, Side::Receive(receive)))
 }
 

@@ -60,6 +60,19 @@ static void threads_mark_partitions_while_another_waits(void) {
     MPI_Request_free(&shared_send), MPI_Request_free(&receive);
 }
 
+static void a_receive_may_have_more_room_than_its_send_fills(void) {
+    int sent[2] = {7, 8}, received[4] = {0, 0, -1, -1};
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Psend_init(sent, 2, 1, MPI_INT, right, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(received, 4, 1, MPI_INT, left, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    MPI_Pready_range(0, 1, requests[0]);
+    MPI_Waitall(2, requests, statuses);
+    CHECK(count_of(&statuses[1], MPI_INT) == 2 && received[1] == 8 && received[2] == -1);
+    MPI_Request_free(&requests[0]), MPI_Request_free(&requests[1]);
+}
+
 static void mistakes_are_errors_that_leave_no_rank_waiting(void) {
     MPI_Request send, receive;
     int flag;
@@ -77,4 +90,5 @@ static void mistakes_are_errors_that_leave_no_rank_waiting(void) {
 }
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(a_partition_arrives_before_the_rest_are_ready_wherever_the_receiver_cuts),
-     CASE(threads_mark_partitions_while_another_waits), CASE(mistakes_are_errors_that_leave_no_rank_waiting))
+     CASE(threads_mark_partitions_while_another_waits), CASE(a_receive_may_have_more_room_than_its_send_fills),
+     CASE(mistakes_are_errors_that_leave_no_rank_waiting))

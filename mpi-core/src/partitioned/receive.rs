@@ -19,6 +19,7 @@ pub struct PartitionedReceive {
     comm: Arc<Comm>,
     array: Array,
     from: Address,
+    must_be_filled: bool,
     /// `None` for the null process.
     sender: Option<Rank>,
     /// No task runs, and no progress is made, while this is held.
@@ -43,12 +44,14 @@ enum Run {
 }
 
 impl PartitionedReceive {
-    /// `MPI_Precv_init`, for `whole` cut into equal `partitions`.
+    /// `MPI_Precv_init`, for `whole` cut into equal `partitions`. If it `must_be_filled`, a shorter send
+    /// is an error, as a longer one always is.
     pub fn new(
         comm: &Arc<Comm>,
         whole: Buffer<'_>,
         partitions: usize,
         from: Address,
+        must_be_filled: bool,
     ) -> Result<Arc<Self>> {
         if from.peer == Peer::Any || from.tag < 0 {
             let kind = if from.tag < 0 { ErrorKind::Tag } else { ErrorKind::Rank };
@@ -58,8 +61,9 @@ impl PartitionedReceive {
             ));
         }
         let (array, sender) = (Array::new(whole, partitions)?, comm.source(from)?.map(|it| it.0));
+        let state = Mutex::default();
         let receive =
-            Arc::new(Self { comm: comm.clone(), array, from, sender, state: Mutex::default() });
+            Arc::new(Self { comm: comm.clone(), array, from, must_be_filled, sender, state });
         let weak = Arc::downgrade(&receive);
         let hear = move |channel| weak.upgrade().map_or((), |it| it.hear(channel));
         sender.map_or(Ok(()), |sender| Channel::expect(comm, sender, from.tag, hear))?;
@@ -153,7 +157,7 @@ impl PartitionedReceive {
         let (Address { peer, tag, signature }, room) = (self.from, self.array.len());
         let (kind, flaw) = if !(Label { signature, ..Label::default() }).admits(channel.signature) {
             (ErrorKind::Type, "holds another type than this receive asks for".into())
-        } else if len != room {
+        } else if len > room || len < room && self.must_be_filled {
             let kind = if len > room { ErrorKind::Truncated } else { ErrorKind::Count };
             (kind, format!("has {len} bytes, but the receive has {room}: make them the same"))
         } else {

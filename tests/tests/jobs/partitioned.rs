@@ -39,14 +39,15 @@ fn a_partitioned_message_of_another_type_or_length_is_refused_and_its_send_ends(
         assert_eq!(kind_of(world.partitioned_send(vec![0; 5], 2, 0, 0)), ErrorKind::Count);
         let mut wrong_type = world.partitioned_recv(vec![0.5_f32; 4], 1, 0, 0)?;
         let mut too_short = world.partitioned_recv(vec![0_u32; 3], 1, 0, 0)?;
-        wrong_type.start().and(too_short.start())?;
-        for _ in 0..2 {
+        let mut too_long = world.partitioned_recv(vec![0_u32; 5], 1, 0, 0)?;
+        wrong_type.start().and(too_short.start()).and(too_long.start())?;
+        for _ in 0..3 {
             let mut send = world.partitioned_send(vec![1_u32; 4], 2, 0, 0)?;
             send.start().map(drop).and(send.wait())?;
         }
         assert_eq!(
-            [kind_of(wrong_type.wait()), kind_of(too_short.wait())],
-            [ErrorKind::Type, ErrorKind::Truncated]
+            [kind_of(wrong_type.wait()), kind_of(too_short.wait()), kind_of(too_long.wait())],
+            [ErrorKind::Type, ErrorKind::Truncated, ErrorKind::Count]
         );
         assert_eq!(wrong_type.wait()?, [0.5; 4]);
         Ok(())
