@@ -1,11 +1,13 @@
 //! The conformance suite over libfabric's own providers, on the loopback interface.
 
-mod job;
-
-use job::open;
-use oxmpi_btl::conformance::Suite;
+use oxmpi_btl::Transport;
+use oxmpi_btl::conformance::{Suite, open_job};
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl_ofi::Role;
+
+fn open(size: u32, settings: &Settings) -> Vec<Box<dyn Transport>> {
+    open_job(size, |me, cards| oxmpi_btl_ofi::open(me, settings, cards, Role::OnlyNetwork))
+}
 
 fn settings(provider: &str, tune: &str) -> Settings {
     let names = ["OXMPI_OFI_PROVIDER", "OXMPI_OFI_DOMAINS", "OXMPI_TUNE"];

@@ -3,17 +3,15 @@
 //! Started on the host, the test boots the guest and runs itself there. It is one test, since a
 //! boot takes longer than all of its checks.
 
-#[path = "../../btl-ofi/tests/job/mod.rs"]
-mod job;
-
 use std::env;
 use std::process::Command;
 use std::time::Duration;
 
 use oxmpi::op::Sum;
 use oxmpi::{Communicator, Result};
-use oxmpi_btl::conformance::Suite;
+use oxmpi_btl::conformance::{Suite, open_job};
 use oxmpi_btl::settings::Settings;
+use oxmpi_btl_ofi::Role;
 use oxmpi_tests::{Job, is_full, mpirun, stdout_of};
 
 const IN_GUEST: &str = "TEST_IN_GUEST";
@@ -109,7 +107,8 @@ fn hazards_pass() {
 }
 
 fn it_conforms() {
-    let mut suite = Suite::new(|size| job::open(size, &Settings::from_env())).light();
+    let open = |me, cards| oxmpi_btl_ofi::open(me, &Settings::from_env(), cards, Role::OnlyNetwork);
+    let mut suite = Suite::new(|size| open_job(size, open)).light();
     let selection = [
         "frames_of_every_size_arrive_whole",
         "flushed_frames_arrive_without_their_sender",

@@ -16,12 +16,14 @@ mod checks;
 mod driver;
 mod ensure;
 mod inbox;
+mod job;
 mod one_sided;
 mod pattern;
 mod setup;
 
 use std::time::Duration;
 
+pub use self::job::open_job;
 use self::setup::Setup;
 use crate::{Fault, Transport};
 

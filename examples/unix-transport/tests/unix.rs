@@ -1,41 +1,16 @@
 //! The transport passes oxmpi's conformance suite, and carries a real job.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Once};
 
 use oxmpi::testing::Job;
 use oxmpi::transport::settings::Settings;
 use oxmpi::transport::{Component, Directory, Fault, Identity, Opened, Rank, Transport, register};
-use oxmpi_btl::conformance::Suite;
+use oxmpi_btl::conformance::{Suite, open_job};
 use oxmpi_unix_transport::Unix;
 
-/// The cards of a job whose ranks are all in this process.
-#[derive(Default)]
-struct Cards(Mutex<Vec<Vec<u8>>>);
-
-impl Directory for Cards {
-    fn card(&self, _: &str, peer: Rank) -> Result<Option<Vec<u8>>, Fault> {
-        Ok(self.0.lock().unwrap().get(peer as usize).cloned())
-    }
-
-    fn host(&self, _: Rank) -> String {
-        "here".into()
-    }
-
-    fn warn(&self, message: &str) {
-        panic!("{message}");
-    }
-}
-
 fn transports(size: u32) -> Vec<Box<dyn Transport>> {
-    let cards = Arc::new(Cards::default());
-    let open = |rank| {
-        let identity = Identity { rank, size, secret: [7; 16] };
-        let opened = Unix.open(identity, &Settings::default(), cards.clone()).unwrap();
-        cards.0.lock().unwrap().push(opened.card);
-        opened.transport
-    };
-    (0..size).map(open).collect()
+    open_job(size, |identity, directory| Unix.open(identity, &Settings::default(), directory))
 }
 
 #[test]
