@@ -143,7 +143,12 @@ impl Shape {
 
     /// Whether a copy that lies `step` bytes further on has all of its data above this one's.
     pub fn is_cleared_by(&self, step: i128) -> bool {
-        step >= self.true_upper.at as i128 - self.true_lower.at as i128
+        step >= self.clearance()
+    }
+
+    /// The least such step.
+    pub fn clearance(&self) -> i128 {
+        self.true_upper.at as i128 - self.true_lower.at as i128
     }
 
     /// `count` copies, of which the lowest lies at `down` and the highest at `up`. `count` is not 0.

@@ -29,18 +29,37 @@ impl TypeMap {
 
     /// A copy at each displacement, which counts in units of `scale` bytes.
     pub fn placed(&self, displacements: &[isize], scale: isize) -> Result<Self> {
-        let Some(&first) = displacements.first() else { return Self::join([]) };
-        let (least, most) = displacements
-            .iter()
-            .fold((first, first), |(least, most), &at| (least.min(at), most.max(at)));
+        let (Some(&first), Some(&last)) = (displacements.first(), displacements.last()) else {
+            return Self::join([]);
+        };
+        let is_rising = self.rises_clear(displacements, scale);
+        let widen = |(least, most): (isize, isize), &at| (least.min(at), most.max(at));
+        let (least, most) = if is_rising {
+            (first, last)
+        } else {
+            displacements.iter().fold((first, first), widen)
+        };
         let [one, other] = [least, most].map(|at| fit(at as i128 * scale as i128));
         let (one, other) = (one? as i128, other? as i128);
         // The products fit, since those of the least and the most do.
         let step = |pair: &[isize]| (pair[1] * scale) as i128 - (pair[0] * scale) as i128;
-        let are_in_order = displacements.windows(2).all(|it| self.shape.is_cleared_by(step(it)));
+        let are_in_order =
+            is_rising || displacements.windows(2).all(|it| self.shape.is_cleared_by(step(it)));
         let ends = (one.min(other), one.max(other));
         let shape = self.shape.spread(displacements.len(), ends, are_in_order)?;
         Ok(Self { shape, plan: self.plan.placed(displacements, scale) })
+    }
+
+    /// Whether the displacements rise from 0 or more, by steps that each clear a copy, as most do. It
+    /// only subtracts and gathers signs, which every processor does in vectors.
+    fn rises_clear(&self, displacements: &[isize], scale: isize) -> bool {
+        let (1.., Ok(extent @ 0..)) = (scale, fit(self.shape.clearance())) else { return false };
+        let least_step = extent.unsigned_abs().div_ceil(scale.unsigned_abs()) as isize;
+        let signs = |signs, (&at, &next): (&isize, &isize)| {
+            let step = next.wrapping_sub(at);
+            signs | next | step | step.wrapping_sub(least_step)
+        };
+        displacements.iter().zip(&displacements[1..]).fold(displacements[0], signs) >= 0
     }
 
     /// Blocks of copies, each with a length and a displacement in units of `scale` bytes.

@@ -115,7 +115,7 @@ impl Plan {
             return Self::run(offsets[0], len).repeated(offsets.len(), stride);
         }
         // Runs of one length copy faster than mixed ones, unless merging saves most of the copies.
-        if steps().filter(|&step| step == len as isize).count() > offsets.len() / 4 * 3 {
+        if steps().filter(|&step| step != len as isize).nth(offsets.len() / 4).is_none() {
             return Self::of_runs(offsets.iter().map(|&at| (at, len)));
         }
         let size = len * offsets.len();
