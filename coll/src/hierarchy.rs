@@ -4,7 +4,7 @@ use std::iter::repeat;
 
 use oxmpi_base::Group;
 
-use crate::board::Board;
+use crate::board::{Board, Seats};
 use crate::place::Place;
 
 /// One rank's place in a forest over its node's ranks, which are numbered among themselves.
@@ -20,8 +20,51 @@ pub(crate) struct Hierarchy {
     pub(crate) top: Vec<usize>,
     /// The most ranks in an innermost group.
     pub(crate) width: usize,
+    /// `None` unless there are several caches, and several ranks share each.
+    pub(crate) butterfly: Option<Butterfly>,
     /// Each rank's seat at the node's board, if there is one.
     pub(crate) seats: Vec<u16>,
+    /// The other ranks of this one's socket, and those of other sockets. Both are empty without a board.
+    pub(crate) near: Readers,
+    pub(crate) far: Readers,
+}
+
+/// One rank's part in combining the results of a node's innermost groups, and giving them to all.
+///
+/// The first few members of each group are its *carriers*, and all groups have as many. Carrier `c` of
+/// `n` fetches the results of the groups `c`, `c + n` and so on, each from another carrier. So no cache
+/// line is fetched by many caches, and no rank fetches many lines from afar.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Butterfly {
+    /// This rank's group, in order.
+    pub(crate) group: Vec<usize>,
+    pub(crate) carriers: usize,
+    /// Those that this rank exchanges its group's result with, in the order of their groups. Only a
+    /// carrier has any, and it may be among them.
+    pub(crate) partners: Vec<usize>,
+}
+
+impl Butterfly {
+    fn new(groups: &[&[usize]], me: usize, fan_in: usize) -> Option<Self> {
+        let carriers = groups.iter().map(|group| group.len()).min()?.min(groups.len());
+        if carriers < 2 || groups.len() > carriers * fan_in {
+            return None;
+        }
+        let (index, group) = groups.iter().enumerate().find(|(_, group)| group.contains(&me))?;
+        let partners = match group[..carriers].iter().position(|&rank| rank == me) {
+            Some(carrier) => groups[carrier..].iter().step_by(carriers).collect(),
+            None => Vec::new(),
+        };
+        let partners = partners.into_iter().map(|group| group[index % carriers]).collect();
+        Some(Self { group: group.to_vec(), carriers, partners })
+    }
+}
+
+/// Ranks that are posted to together. Their seats are worked out once, as they are many.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Readers {
+    pub(crate) ranks: Vec<usize>,
+    pub(crate) seats: Seats,
 }
 
 impl Hierarchy {
@@ -31,12 +74,17 @@ impl Hierarchy {
         };
         let seats: Vec<_> = local.iter().map(|rank| board.seat(rank) as u16).collect();
         let places: Vec<_> = seats.iter().map(|&seat| board.place(seat.into())).collect();
-        Self { seats, ..Self::of_places(&places, me, fan_in) }
+        let [near, far] = [true, false].map(|is_near| {
+            let is_meant = |&rank: &usize| (places[rank].socket == places[me].socket) == is_near;
+            let ranks = Vec::from_iter((0..places.len()).filter(|&it| it != me).filter(is_meant));
+            Readers { seats: ranks.iter().map(|&rank| usize::from(seats[rank])).collect(), ranks }
+        });
+        Self { seats, near, far, ..Self::of_places(&places, me, fan_in) }
     }
 
     fn of_places(places: &[Place], me: usize, fan_in: usize) -> Self {
         let (mut parent, mut children, mut width) = (None, Vec::new(), None);
-        let mut top: Vec<_> = (0..places.len()).collect();
+        let (mut top, mut butterfly) = (Vec::from_iter(0..places.len()), None);
         for shared_parts in [3, 2, 1].into_iter().chain(repeat(0)) {
             if top.len() <= fan_in {
                 break;
@@ -48,9 +96,13 @@ impl Hierarchy {
                 parts
             };
             top.sort_by_key(domain);
-            let groups = top
+            let groups: Vec<_> = top
                 .chunk_by(|a, b| domain(a) == domain(b))
-                .flat_map(|ranks| ranks.chunks(ranks.len().div_ceil(ranks.len().div_ceil(fan_in))));
+                .flat_map(|ranks| ranks.chunks(ranks.len().div_ceil(ranks.len().div_ceil(fan_in))))
+                .collect();
+            if shared_parts == 3 && places.iter().any(|&place| place != places[0]) {
+                butterfly = Butterfly::new(&groups, me, fan_in);
+            }
             let (mut leaders, mut widest) = (Vec::new(), 1);
             for group in groups {
                 match group.iter().position(|&rank| rank == me) {
@@ -66,7 +118,8 @@ impl Hierarchy {
             top.sort_unstable();
         }
         let width = width.unwrap_or(places.len().isqrt());
-        Self { parent, children, top, width, seats: Vec::new() }
+        let (seats, near, far) = Default::default();
+        Self { parent, children, top, width, butterfly, seats, near, far }
     }
 }
 
@@ -90,6 +143,22 @@ mod tests {
         let by_socket: Vec<_> = (0..32).map(|rank| place(rank % 2 * 16 + rank / 2)).collect();
         let second = Hierarchy::of_places(&by_socket, 1, 4);
         assert_eq!((second.children, second.top), (vec![3, 5, 7, 9], vec![0, 1, 16, 17]));
+    }
+
+    #[test]
+    fn the_carriers_of_each_group_fetch_every_group_once_from_ranks_that_expect_them() {
+        for (ranks, stride) in [(18, 1), (31, 1), (32, 1), (57, 13), (128, 1)] {
+            let places: Vec<_> = (0..ranks).map(|rank| place(rank * stride % 32)).collect();
+            let of = |me| Hierarchy::of_places(&places, me, 16).butterfly.unwrap();
+            let all: Vec<_> = (0..ranks).map(of).collect();
+            for (rank, it) in all.iter().enumerate() {
+                assert!(it.partners.iter().all(|&partner| all[partner].partners.contains(&rank)));
+                let fetched = it.group.iter().flat_map(|&member| &all[member].partners);
+                let mut fetched = Vec::from_iter(fetched.flat_map(|&it| all[it].group.clone()));
+                fetched.sort_unstable();
+                assert!(fetched.into_iter().eq(0..ranks));
+            }
+        }
     }
 
     #[test]

@@ -20,6 +20,25 @@ pub(crate) use slots::{Key, Post, Refusal, Slots};
 /// Set in the word of a rank that has said where it runs.
 const PLACED: u64 = 1 << 48;
 
+/// Some of a board's ranks, as a bit for each seat.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Seats(pub(crate) [u64; Board::MOST_RANKS / 64]);
+
+impl Seats {
+    pub(crate) fn contains(&self, seat: usize) -> bool {
+        self.0[seat / 64] >> (seat % 64) & 1 == 1
+    }
+}
+
+impl FromIterator<usize> for Seats {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = usize>>(seats: I) -> Self {
+        let mut set = Self::default();
+        seats.into_iter().for_each(|seat| set.0[seat / 64] |= 1 << (seat % 64));
+        set
+    }
+}
+
 /// One rank's view of its node's board. All of its state is in the shared memory, so a
 /// [guest](oxmpi_progress::host) may have a second view.
 pub struct Board {

@@ -8,8 +8,10 @@ use crate::algorithm::bcast;
 use crate::batch::Batch;
 use crate::view::View;
 
-/// The step in which one rank's data spreads over its node. It is the last of any call.
-const SPREAD: usize = 3;
+/// The steps in which one rank's data spreads over its node, which are the last of any call. Other
+/// sockets get a post of their own, so that half as many caches queue for each line.
+const SPREAD: usize = 4;
+const SPREAD_FAR: usize = 5;
 
 pub(crate) async fn bcast(site: Site<'_>, data: View<'_>, root: usize) -> Result<()> {
     let Site { team, nodes, .. } = site;
@@ -51,8 +53,14 @@ pub(super) async fn spread<'a>(
     let is_flat = posts.has_board() && data.len() <= local.tuning().many_core_flat_bytes;
     let children = hierarchy.children.iter().copied();
     match (local.rank == root, is_flat) {
-        (true, true) => posts.post(SPREAD, 0..local.size(), data).await,
-        (false, true) => posts.read(SPREAD, root, data).await?,
+        (true, true) => {
+            posts.post_to(SPREAD_FAR, &hierarchy.far, data).await;
+            posts.post_to(SPREAD, &hierarchy.near, data).await;
+        }
+        (false, true) => {
+            let is_far = hierarchy.far.seats.contains(posts.seat(root));
+            posts.read(if is_far { SPREAD_FAR } else { SPREAD }, root, data).await?;
+        }
         (true, false) => {
             posts.post(SPREAD, hierarchy.top.iter().copied().chain(children), data).await;
         }

@@ -15,7 +15,8 @@ use smallvec::SmallVec;
 
 use super::site::Site;
 use crate::batch::Batch;
-use crate::board::{Board, Key, Post, Refusal, STEPS};
+use crate::board::{Board, Key, Post, Refusal, STEPS, Seats};
+use crate::hierarchy::Readers;
 use crate::scratch::Scratch;
 use crate::team::Team;
 use crate::view::View;
@@ -63,25 +64,48 @@ impl<'a> Posts<'a> {
         self.post_parts(step, readers, data, move |_| data)
     }
 
+    /// As [`post`](Self::post), for a set that is at hand.
+    pub(super) fn post_to<'s>(
+        &'s mut self,
+        step: usize,
+        readers: &'s Readers,
+        data: View<'a>,
+    ) -> impl Future<Output = ()> {
+        self.publish(step, readers.ranks.iter().copied(), Some(&readers.seats), data, move |_| data)
+    }
+
     /// As [`post`](Self::post), where each reader wants only its `part` of the data.
-    pub(super) async fn post_parts(
+    pub(super) fn post_parts(
         &mut self,
         step: usize,
         readers: impl Iterator<Item = usize> + Clone,
         data: View<'a>,
         part: impl Fn(usize) -> View<'a>,
-    ) {
+    ) -> impl Future<Output = ()> {
         let me = self.local.rank;
-        let readers = readers.filter(move |&reader| reader != me);
+        self.publish(step, readers.filter(move |&reader| reader != me), None, data, part)
+    }
+
+    async fn publish(
+        &mut self,
+        step: usize,
+        readers: impl Iterator<Item = usize> + Clone,
+        seats: Option<&Seats>,
+        data: View<'a>,
+        part: impl Fn(usize) -> View<'a>,
+    ) {
         if readers.clone().next().is_none() {
             return;
         }
         if let Some(board) = self.board {
             let (key, signature) = (self.key(step), self.local.label().signature);
-            let mut set = [0; Board::MOST_RANKS / 64];
-            for seat in readers.clone().map(|reader| self.seat(reader)) {
-                set[seat / 64] |= 1 << (seat % 64);
-            }
+            let gathered;
+            let Seats(set) = if let Some(seats) = seats {
+                seats
+            } else {
+                gathered = readers.clone().map(|reader| self.seat(reader)).collect();
+                &gathered
+            };
             // SAFETY: the slot has room for so many bytes, and nobody reads it meanwhile.
             let fill = |room| unsafe { View::bytes(room, data.len()) }.copy_from(data);
             let mut outcome = Err(Refusal::Busy);
@@ -292,7 +316,7 @@ impl<'a> Posts<'a> {
     }
 
     #[inline(always)]
-    fn seat(&self, rank: usize) -> usize {
+    pub(super) fn seat(&self, rank: usize) -> usize {
         self.seats[rank].into()
     }
 }

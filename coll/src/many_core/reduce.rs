@@ -12,6 +12,7 @@ use super::posts::Posts;
 use super::site::Site;
 use crate::algorithm::{allreduce, barrier, reduce};
 use crate::batch::Batch;
+use crate::hierarchy::Butterfly;
 use crate::parts::{Offsets, Row};
 use crate::reducer::Reducer;
 use crate::scratch::Scratch;
@@ -20,8 +21,12 @@ use crate::view::View;
 
 // The steps.
 const UP: usize = 0;
-const DOWN: usize = 1;
-const FROM_NODES: usize = 2;
+const ACROSS: usize = 1;
+const DOWN: usize = 2;
+const FROM_NODES: usize = 3;
+
+/// Room for what a rank posts in each step within its node. A diverted post needs it until the call's end.
+type Partials<'v> = [View<'v>; 3];
 
 /// Combines operands that may come as packed bytes.
 #[derive(Clone, Copy)]
@@ -93,17 +98,18 @@ async fn to_all(
     result: View<'_>,
 ) -> Result<()> {
     let Site { team, nodes, .. } = site;
-    let (mut spare, mut partial) = (Scratch::new(), Scratch::new());
+    let (mut spare, mut scratch) = (Scratch::new(), [(); 3].map(|()| Scratch::new()));
     let combiner = match reducer {
         Some(reducer) => Combiner::new(&team, reducer, &mut spare, terms)?,
         None => Combiner::NOTHING,
     };
-    let partial = partial.like(team.pool(), terms)?;
+    let [first, second, third] = scratch.each_mut().map(|it| it.like(team.pool(), terms));
+    let partials = [first?, second?, third?];
     if nodes.count() > 1 {
-        return Box::pin(across_nodes(&site, combiner, terms, partial, result)).await;
+        return Box::pin(across_nodes(&site, combiner, terms, partials, result)).await;
     }
     let mut posts = Posts::new(&site);
-    within_node(&site, &mut posts, combiner, terms, partial, result).await?;
+    within_node(&site, &mut posts, combiner, terms, partials, result).await?;
     posts.finish().await
 }
 
@@ -111,7 +117,7 @@ async fn across_nodes(
     site: &Site<'_>,
     combiner: Combiner<'_>,
     terms: View<'_>,
-    partial: View<'_>,
+    partials: Partials<'_>,
     result: View<'_>,
 ) -> Result<()> {
     let Site { team, nodes, .. } = *site;
@@ -119,7 +125,7 @@ async fn across_nodes(
     let (served, len) = (site.served(), terms.len());
     if !site.is_direct(len) {
         let mut posts = Posts::new(site);
-        to_one(site, &mut posts, combiner, terms, partial, result, 0).await?;
+        to_one(site, &mut posts, combiner, terms, partials[0], result, 0).await?;
         match (team.leaders(nodes), combiner.reducer) {
             (Some(leaders), Some(reducer)) => {
                 allreduce::flat(&leaders, &reducer, result, result).await?;
@@ -133,7 +139,7 @@ async fn across_nodes(
     let ours = ours.like(team.pool(), terms)?;
     let theirs = Row::new(theirs.bytes(team.pool(), served.len() * len)?, Offsets::of(len));
     let mut posts = Posts::new(site);
-    within_node(site, &mut posts, combiner, terms, partial, ours).await?;
+    within_node(site, &mut posts, combiner, terms, partials, ours).await?;
 
     let mut batch = Batch::new();
     for (index, node) in served.enumerate() {
@@ -189,16 +195,20 @@ pub(crate) async fn reduce(
     posts.finish().await
 }
 
-/// Gives every rank of this node the `result` of the node's terms. All of the top compute it.
+/// Gives every rank of this node the `result` of the node's terms.
 async fn within_node<'a>(
     site: &Site<'_>,
     posts: &mut Posts<'a>,
     combiner: Combiner<'a>,
     terms: View<'a>,
-    partial: View<'a>,
+    partials: Partials<'a>,
     result: View<'a>,
 ) -> Result<()> {
-    let hierarchy = site.hierarchy;
+    let (hierarchy, partial) = (site.hierarchy, partials[0]);
+    if let Some(butterfly) = &hierarchy.butterfly {
+        partial.copy_from(terms);
+        return by_butterfly(butterfly, posts, combiner, partials, result).await;
+    }
     let top = hierarchy.top.iter().copied();
     ascend(site, posts, combiner, terms, partial, top.clone()).await?;
     match hierarchy.parent {
@@ -209,6 +219,27 @@ async fn within_node<'a>(
     }
     posts.post(DOWN, hierarchy.children.iter().copied(), result).await;
     Ok(())
+}
+
+/// The same where caches are shared, from the terms in the first of the partials.
+async fn by_butterfly<'a>(
+    Butterfly { group, carriers, partners }: &Butterfly,
+    posts: &mut Posts<'a>,
+    combiner: Combiner<'a>,
+    [terms, of_group, of_partners]: Partials<'a>,
+    result: View<'a>,
+) -> Result<()> {
+    let [group, carriers, partners] =
+        [&group[..], &group[..*carriers], partners].map(|ranks| ranks.iter().copied());
+    let whole = |_| 0..terms.len();
+    posts.post(UP, carriers.clone(), terms).await;
+    if partners.len() > 0 {
+        posts.read_each(UP, group.clone(), terms, whole, combiner.summing(of_group)).await?;
+        posts.post(ACROSS, partners.clone(), of_group).await;
+        posts.read_each(ACROSS, partners, of_group, whole, combiner.summing(of_partners)).await?;
+        posts.post(DOWN, group, of_partners).await;
+    }
+    posts.read_each(DOWN, carriers, of_partners, whole, combiner.summing(result)).await
 }
 
 /// Gives this node's rank `root` the `result` of the node's terms.

@@ -135,12 +135,12 @@ fn compare(nodes: u32, per_node: u32, cases: &[(Kind, usize, f64)]) {
 #[test]
 fn short_calls_on_one_large_node_take_less_time_than_messages_do() {
     use Kind::*;
-    let short = [(Barrier, 0, 0.75), (Bcast, 8, 0.55), (Reduce, 8, 0.8), (Allreduce, 8, 0.95)];
+    let short = [(Barrier, 0, 0.5), (Bcast, 8, 0.5), (Reduce, 8, 0.8), (Allreduce, 8, 0.65)];
     compare(1, 128, &short);
     compare(1, 128, &[(Allgather, 8, 0.8), (Alltoall, 8, 0.5)]);
     let longest = [
         (Bcast, 64 << 10, 0.5),
-        (Allreduce, 64, 0.95),
+        (Allreduce, 64, 0.6),
         (Allgather, 512, 0.85),
         (Alltoall, 256, 0.5),
     ];
