@@ -2,12 +2,11 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use oxmpi_btl::{Fault, Flow, Rank, Receiver};
+use oxmpi_btl::{Fault, Flow, Rank, Receiver, prefetch};
 use oxmpi_tuning::shm::Shm;
 
 use crate::cells::Cells;
 use crate::limits::RINGS;
-use crate::prefetch;
 use crate::queue::{Arrival, Consumer, LINE, Position, Queue, weight};
 use crate::segment::{Mailbox, Segment};
 
@@ -127,7 +126,12 @@ impl Inbox {
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.is_shared_ready() || self.rings.iter().any(|ring| ring.consumer.is_ready())
+        self.is_shared_ready() || self.has_ready_ring()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_ready_ring(&self) -> bool {
+        self.rings.iter().any(|ring| ring.consumer.is_ready())
     }
 
     #[inline(always)]
@@ -156,6 +160,17 @@ impl Inbox {
         if (marks >> ring & 1 == 1) != is_wanted {
             self.mailbox.uncached_rings.store(marks ^ 1 << ring, Relaxed);
         }
+    }
+
+    /// The sender of the first ring that has a frame. Polls read that ring first from now on.
+    #[inline(always)]
+    pub(crate) fn next_sender(&mut self) -> Option<Rank> {
+        let place = self.rings.iter().position(|ring| ring.consumer.is_ready())?;
+        if place > 0 {
+            self.rings.swap(0, place);
+            self.peeked = None;
+        }
+        Some(self.rings[0].sender)
     }
 
     /// The next frame in the ring of `sender`, which is the next of all its frames.

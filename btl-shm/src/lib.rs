@@ -8,6 +8,7 @@
 //! A frame of up to 56 bytes is one cache line, written by its sender and read by its receiver. On
 //! a ring it takes no read-modify-write, fence or system call.
 
+mod absence;
 mod cells;
 mod cma;
 mod failure;
@@ -17,7 +18,6 @@ mod limits;
 mod mapping;
 mod node_memory;
 mod outbox;
-mod prefetch;
 mod queue;
 mod random;
 mod segment;

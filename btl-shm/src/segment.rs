@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 
 use oxmpi_btl::Fault;
 
+use crate::absence::Absence;
 use crate::cells::{self, CellBitmap, Cells};
 use crate::cma::ProcessIdentity;
 use crate::limits::{MAX_FRAME, RINGS};
@@ -40,11 +41,6 @@ pub(crate) struct Mailbox {
     pub(crate) absence: Absence,
     cursors: [Cursors; 1 + RINGS],
 }
-
-/// Whether a rank has not polled since it last announced a long message. It is a hint, and has a
-/// line of its own because it changes with every such message.
-#[repr(C, align(128))]
-pub(crate) struct Absence(pub(crate) AtomicU32);
 
 /// The views that it gives out say `'static`, but are good only while it lives. Their one user, the
 /// transport, owns it.

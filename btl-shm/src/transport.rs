@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{
     Access, Armed, Busy, Fault, FrameHead, Get, GetStatus, InMemory, Limits, OneSided, Put, Rank,
     RawBytes, RawBytesMut, Receiver, Refusal, RemoteKey, Rendezvous, Taken, Transport,
-    defeats_string_copy,
+    defeats_string_copy, prefetch,
 };
 use oxmpi_tuning::shm::{self, CopyMethod};
 use oxmpi_tuning::{Log, Tuning, log};
@@ -19,7 +18,6 @@ use crate::handover::{self, Host};
 use crate::inbox::{Inbox, Switch};
 use crate::limits::MAX_FRAME;
 use crate::outbox::Outbox;
-use crate::prefetch;
 use crate::queue::{INLINE, Reservation};
 use crate::random::random;
 use crate::segment::{Mailbox, Segment};
@@ -59,7 +57,7 @@ pub struct Shm {
     reserved: Option<Reservation<'static>>,
     waker: Waker,
     notices: VecDeque<Notice>,
-    /// What this rank's [`Absence`](crate::segment::Absence) says.
+    /// What this rank's [`Absence`](crate::absence::Absence) says.
     is_absent: bool,
     uses_cma: bool,
     is_crowded: bool,
@@ -236,18 +234,15 @@ impl Shm {
 
     fn set_absent(&mut self, is_absent: bool) {
         if std::mem::replace(&mut self.is_absent, is_absent) != is_absent {
-            self.mailboxes[self.outbox.me].absence.0.store(is_absent.into(), Relaxed);
+            self.mailboxes[self.outbox.me].absence.set(is_absent);
         }
     }
 
-    /// Whether `sender` sleeps, or has gone on to compute instead of waiting for its send.
-    fn is_away(&self, sender: Rank) -> bool {
+    /// Whether `sender` sleeps, or has gone on to compute instead of waiting for its send. In an exchange,
+    /// one that has yet to wait is more likely to be copying its own part of a collective.
+    fn is_away(&self, sender: Rank, is_exchange: bool) -> bool {
         let mailbox = &self.mailboxes[self.place(sender)];
-        let is_absent = |_| {
-            std::hint::spin_loop();
-            mailbox.absence.0.load(Relaxed) != 0
-        };
-        mailbox.sleep_flag.is_armed() || (0..=self.tuning.absence_spins).all(is_absent)
+        mailbox.sleep_flag.is_armed() || !is_exchange && mailbox.absence.lasts(self.tuning.absence)
     }
 
     /// Asks for idle rings back, and returns those that have been asked for.
@@ -287,6 +282,15 @@ impl Shm {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn has_other_work(&self) -> bool {
+        self.inbox.is_shared_ready()
+            || self.inbox.has_made_room
+            || self.is_absent
+            || !self.outbox.stalls.is_empty()
+            || !self.notices.is_empty()
     }
 
     /// All that a poll does but for reading rings.
@@ -368,12 +372,7 @@ impl Transport for Shm {
 
     fn poll(&mut self, receiver: &mut dyn Receiver) -> Result<bool, Fault> {
         let mut moved = self.inbox.poll_rings(receiver);
-        if self.inbox.is_shared_ready()
-            || self.inbox.has_made_room
-            || self.is_absent
-            || !self.outbox.stalls.is_empty()
-            || !self.notices.is_empty()
-        {
+        if self.has_other_work() {
             moved |= self.poll_slow(receiver)?;
         }
         self.waker.has_slept &= !moved;
@@ -430,6 +429,17 @@ impl Transport for Shm {
 impl InMemory for Shm {
     fn linger(&mut self) {
         self.inbox.linger();
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.inbox.has_ready_ring() && !self.has_other_work()
+    }
+
+    fn next_sender(&mut self, may_linger: bool) -> Option<Rank> {
+        if may_linger {
+            self.inbox.linger();
+        }
+        self.inbox.next_sender()
     }
 
     fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<&[u8]> {
@@ -501,7 +511,7 @@ unsafe impl OneSided for Shm {
         let allows_cma = self.process(peer).is_some();
         let suits_cma = allows_cma && !defeats_string_copy(source as usize, target);
         // Where ranks share CPUs, a sender is seldom running, and yet soon will be.
-        let is_away = suits_cma && !self.is_crowded && self.is_away(peer);
+        let is_away = suits_cma && !self.is_crowded && self.is_away(peer, is_exchange);
         let method = match self.tuning.method {
             Some(CopyMethod::Cma) if !allows_cma => CopyMethod::Pieces,
             Some(forced) => forced,

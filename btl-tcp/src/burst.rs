@@ -25,6 +25,8 @@ use crate::socket::Socket;
 pub struct Streak {
     peer: Rank,
     count: u32,
+    /// How many the streak before had.
+    previous: u32,
     /// When the last one ended.
     pub last: Duration,
 }
@@ -32,14 +34,17 @@ pub struct Streak {
 impl Streak {
     /// Counts a send, and says whether it is of a burst.
     pub fn extend(&mut self, peer: Rank, now: Duration, tuning: &Tcp) -> bool {
-        let follows = peer == self.peer && now.saturating_sub(self.last) <= tuning.burst_gap;
-        *self =
-            Self { peer, count: if follows { self.count.saturating_add(1) } else { 1 }, last: now };
-        self.count > tuning.burst_after
+        if peer != self.peer || now.saturating_sub(self.last) > tuning.burst_gap {
+            self.end();
+        }
+        (self.peer, self.count, self.last) = (peer, self.count.saturating_add(1), now);
+        self.count > if self.previous > 2 * tuning.burst_after { 1 } else { tuning.burst_after }
     }
 
     pub fn end(&mut self) {
-        self.count = 0;
+        if self.count > 0 {
+            self.previous = mem::take(&mut self.count);
+        }
     }
 }
 
@@ -158,5 +163,15 @@ mod tests {
         assert_eq!([10, 11, 12, 13, 14].map(|at| send(1, at)), [false, false, false, true, true]);
         assert_eq!([20, 30, 40, 50].map(|at| send(1, at)), [false; 4]);
         assert_eq!([2, 1, 2, 1].map(|peer| send(peer, 50)), [false; 4]);
+    }
+
+    #[test]
+    fn after_a_long_streak_the_next_is_a_burst_from_its_second_send() {
+        let mut streak = Streak::default();
+        let mut sent_at_once = |sends| {
+            streak.end();
+            (0..sends).filter(|_| !streak.extend(1, Duration::ZERO, &Tcp::DEFAULT)).count()
+        };
+        assert_eq!([7, 7, 1, 7, 6, 7].map(&mut sent_at_once), [3, 1, 1, 3, 1, 3]);
     }
 }

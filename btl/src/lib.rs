@@ -15,6 +15,7 @@ mod foreign;
 mod job;
 mod layout;
 mod owned;
+pub mod prefetch;
 mod rank;
 mod receiver;
 mod remote;

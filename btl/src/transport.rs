@@ -183,6 +183,18 @@ pub trait InMemory: Transport {
     /// Spins for up to about a microsecond, until a poll would find a frame.
     fn linger(&mut self);
 
+    /// Whether a poll is sure to do nothing. It lets a program that tests in a loop skip that.
+    fn is_idle(&self) -> bool {
+        false
+    }
+
+    /// The peer whose frame the next poll is sure to deliver first, if that is known, after lingering
+    /// if `may_linger`.
+    fn next_sender(&mut self, may_linger: bool) -> Option<Rank> {
+        let _ = may_linger;
+        None
+    }
+
     /// Lends the next frame from `peer`, if it is at hand, after lingering if `may_linger`.
     fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<&[u8]>;
 

@@ -1,7 +1,6 @@
 //! The ways to run a call: blocking, nonblocking, persistent, or as a step of something larger.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use oxmpi_base::Result;
@@ -9,7 +8,7 @@ use oxmpi_progress::{Buffer, Completion, Request};
 
 use crate::call::{Call, Reduction};
 use crate::communicator::Communicator;
-use crate::owned::{OwnedCall, Owner};
+use crate::owned::{Owned, Owner};
 use crate::prepare::{self, Driver};
 use crate::signature::{ElementType, Kind};
 
@@ -39,13 +38,13 @@ impl<'a> Driver<'a> for Blocking {
     }
 
     #[inline(always)]
-    fn drive(
+    fn drive<F: Future<Output = Result<()>> + 'a>(
         self,
         comm: &Communicator,
         kind: Kind,
-        work: impl Future<Output = Result<()>> + 'a,
+        work: impl FnOnce() -> F,
     ) -> Result<()> {
-        comm.progress().block_on(kind.blocking(), comm.collective_context(), work)
+        comm.progress().block_on(kind.blocking(), comm.collective_context(), work())
     }
 }
 
@@ -101,13 +100,16 @@ impl<'a> Driver<'a> for Deferred {
         self.0.unwrap_or_else(|| next_tag(comm))
     }
 
-    fn drive(
+    #[inline(always)]
+    fn drive<F: Future<Output = Result<()>> + 'a>(
         self,
         _: &Communicator,
         kind: Kind,
-        work: impl Future<Output = Result<()>> + 'a,
+        work: impl FnOnce() -> F,
     ) -> Result<Self::Output> {
-        Ok((kind, Box::pin(work)))
+        // The room comes first, so that the future is built there and not copied.
+        let work: Box<F> = Box::write(Box::new_uninit(), work());
+        Ok((kind, Box::into_pin(work)))
     }
 }
 
@@ -126,34 +128,38 @@ unsafe fn defer<'a>(
 /// Work, and what it borrows. The fields drop in this order.
 struct Task {
     work: Work<'static>,
-    _owned: Arc<OwnedCall>,
+    context: u64,
+    _owned: Owned,
 }
 
 impl Future for Task {
-    type Output = Result<()>;
+    type Output = Completion;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.work.as_mut().poll(context)
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Completion> {
+        self.work.as_mut().poll(context).map(|result| Completion::from_result(self.context, result))
     }
 }
 
 /// Starts a call in the progress engine. A persistent one has its `tag` already.
 ///
 /// # Safety
-/// As for [`block_on`], until the request ends.
-unsafe fn spawn(owned: Arc<OwnedCall>, tag: Option<i32>, element: ElementType) -> Result<Request> {
-    // SAFETY: the task below drops `owned` only after the work that borrows it.
-    let borrowed: &'static OwnedCall = unsafe { &*Arc::as_ptr(&owned) };
-    let comm = borrowed.comm();
+/// As for [`block_on`], until the request ends. `owned` keeps all that `comm` and `call` borrow.
+#[inline(always)]
+unsafe fn spawn(
+    owned: Owned,
+    // By reference, since what an argument itself borrows must outlive the call.
+    &(comm, call): &(&'static Communicator, Call<'static>),
+    tag: Option<i32>,
+    element: ElementType,
+) -> Result<Request> {
     // SAFETY: the caller's promise.
-    let (kind, work) = unsafe { defer(comm, tag, element, borrowed.call()) }?;
-    let task = Task { work, _owned: owned.clone() };
+    let (kind, work) = unsafe { defer(comm, tag, element, call) }?;
     let name = if tag.is_some() { kind.persistent() } else { kind.nonblocking() };
-    let (progress, context) = (comm.progress(), comm.collective_context());
-    let task = async move { Completion::from_result(context, task.await) };
+    let progress = comm.progress();
+    let task = Task { work, context: comm.collective_context(), _owned: owned };
     // SAFETY: the work holds only pointers that the caller vouches for, on any thread.
     Ok(unsafe {
-        match borrowed.call().has_user_op() {
+        match call.has_user_op() {
             true => progress.spawn_with_callbacks(name, task),
             false => progress.spawn_with_status(name, task),
         }
@@ -186,15 +192,20 @@ pub unsafe fn block_on(comm: &Communicator, element: ElementType, call: Call<'_>
 /// [reserved](reserve_persistent_tag) `tag`, it is a run of that persistent collective.
 ///
 /// # Safety
-/// As for [`block_on`], until the request ends, and no other run with this tag is active.
+/// As for [`block_on`], until the request ends, and no other run with this tag is active. `owner` is not
+/// the last reference to its communicator.
 pub unsafe fn start(
     owner: Owner,
     tag: Option<i32>,
     element: ElementType,
     call: Call<'_>,
 ) -> Result<Request> {
-    // SAFETY: the caller's promise.
-    unsafe { spawn(OwnedCall::new(owner, call), tag, element) }
+    let mut owned = Owned::new(owner);
+    // SAFETY: the caller's promise, and what is kept goes along with `owned`.
+    unsafe {
+        let kept = owned.keep(call);
+        spawn(owned, &kept, tag, element)
+    }
 }
 
 /// Takes the sequence number of a persistent collective whose buffers may change between its runs.
@@ -210,10 +221,12 @@ pub unsafe fn persistent(owner: Owner, call: Call<'_>) -> Result<Request> {
     let comm = (*owner).as_ref();
     // SAFETY: the work is dropped unpolled, and checking arguments touches no buffer.
     drop(unsafe { defer(comm, Some(PERSISTENT), ElementType::UNSTATED, call) }?);
-    let (owned, tag) = (OwnedCall::new(owner.clone(), call), reserve_persistent_tag(comm));
-    // SAFETY: the caller's promise, and any thread may use what is owned.
+    let (mut owned, tag) = (Owned::new(owner.clone()), reserve_persistent_tag(comm));
+    // SAFETY: the caller's promise. Any thread may use what is owned, and each run shares it.
     Ok(unsafe {
-        comm.progress().persistent(move || spawn(owned.clone(), Some(tag), ElementType::UNSTATED))
+        let kept = owned.keep(call);
+        comm.progress()
+            .persistent(move || spawn(owned.clone(), &kept, Some(tag), ElementType::UNSTATED))
     })
 }
 

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use oxmpi_datatype::{Datatype, Op};
 use oxmpi_progress::Buffer;
 
 use crate::call::{Blocks, Call, Datatypes, Numbers, Reduction};
@@ -11,37 +12,31 @@ use crate::communicator::Communicator;
 /// What a nonblocking or persistent call keeps alive: whatever its communicator is a part of.
 pub type Owner = Arc<dyn AsRef<Communicator> + Send + Sync>;
 
-/// A call, with all that it refers to but the buffers.
-pub(crate) struct OwnedCall {
-    /// Borrows from `_store`.
-    call: Call<'static>,
-    _store: Store,
+/// All that a call refers to but its buffers. Moving this moves none of that, and a clone shares it.
+#[derive(Clone)]
+pub(crate) struct Owned {
+    store: Store,
     owner: Owner,
 }
 
-// SAFETY: the call holds addresses, which only unsafe calls follow, and borrows from the store,
-// which is `Send` and `Sync`.
-unsafe impl Send for OwnedCall {}
-// SAFETY: as above.
-unsafe impl Sync for OwnedCall {}
-
-impl OwnedCall {
-    pub(crate) fn new(owner: Owner, call: Call<'_>) -> Arc<Self> {
-        let mut store = Store::default();
-        Arc::new(Self { call: store.call(call), _store: store, owner })
+impl Owned {
+    pub(crate) fn new(owner: Owner) -> Self {
+        Self { store: Store::default(), owner }
     }
 
-    pub(crate) fn comm(&self) -> &Communicator {
-        (*self.owner).as_ref()
-    }
-
-    pub(crate) fn call(&self) -> Call<'_> {
-        self.call
+    /// The communicator, and a copy of `call`.
+    ///
+    /// # Safety
+    /// Neither is used after this, and every later clone of it, has been dropped.
+    #[inline(always)]
+    pub(crate) unsafe fn keep(&mut self, call: Call<'_>) -> (&'static Communicator, Call<'static>) {
+        // SAFETY: the caller's promise, and the owner is behind an `Arc`.
+        (unsafe { &*std::ptr::from_ref((*self.owner).as_ref()) }, self.store.call(call))
     }
 }
 
 /// Values at fixed addresses. What its methods return is `'static` only while it lives.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Store(Vec<Arc<dyn Any + Send + Sync>>);
 
 impl Store {
@@ -49,12 +44,20 @@ impl Store {
         let value = Arc::new(value);
         let address = Arc::as_ptr(&value);
         self.0.push(value);
-        // SAFETY: the value lives as long as the store, and `OwnedCall` lends the reference for no longer.
+        // SAFETY: the value lives as long as the store, and the caller of `Owned::keep` uses it for no longer.
         unsafe { &*address }
     }
 
+    fn datatype(&mut self, datatype: &Datatype) -> &'static Datatype {
+        datatype.primitive().map_or_else(|| self.keep(datatype.clone()), |it| it.datatype())
+    }
+
+    fn op(&mut self, op: &Op) -> &'static Op {
+        Op::PREDEFINED.get(usize::from(op.id()) - 1).unwrap_or_else(|| self.keep(op.clone()))
+    }
+
     fn buffer(&mut self, Buffer { base, count, datatype }: Buffer<'_>) -> Buffer<'static> {
-        Buffer { base, count, datatype: self.keep(datatype.clone()) }
+        Buffer { base, count, datatype: self.datatype(datatype) }
     }
 
     fn optional(&mut self, buffer: Option<Buffer<'_>>) -> Option<Buffer<'static>> {
@@ -72,7 +75,7 @@ impl Store {
             counts: self.numbers(blocks.counts),
             displacements: self.numbers(blocks.displacements),
             datatypes: match blocks.datatypes {
-                Datatypes::Same(datatype) => Datatypes::Same(self.keep(datatype.clone())),
+                Datatypes::Same(datatype) => Datatypes::Same(self.datatype(datatype)),
                 Datatypes::Each(datatypes) => {
                     Datatypes::Each(self.keep(datatypes.to_vec()).as_slice())
                 }
@@ -84,8 +87,7 @@ impl Store {
         &mut self,
         Reduction { send, recv, datatype, op }: Reduction<'_>,
     ) -> Reduction<'static> {
-        let (datatype, op) = self.keep((datatype.clone(), op.clone()));
-        Reduction { send, recv, datatype, op }
+        Reduction { send, recv, datatype: self.datatype(datatype), op: self.op(op) }
     }
 
     fn call(&mut self, call: Call<'_>) -> Call<'static> {

@@ -5,6 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use oxmpi_btl::{Armed, Fault, OwnedTransport, Rank, Transport};
 
+use crate::budget::cost;
 use crate::config::Config;
 use crate::envelope::{ANY_SOURCE, Envelope};
 use crate::operation::{Id, Outcome, Owner, Stage};
@@ -73,6 +74,12 @@ impl Engine {
     pub fn add_job(&mut self, size: u32) -> Option<Rank> {
         let excess = self.state.budget.credit.saturating_sub(self.config.credit(size));
         self.state.peers.add_job(size, excess / 4)
+    }
+
+    /// Whether `peer` is a process of another job, and is not known to have finalized.
+    pub fn is_in_other_job(&self, peer: Rank) -> bool {
+        let state = &self.state;
+        peer >= state.job_size && state.is_peer(peer) && !state.peers[peer].has_departed
     }
 
     /// Whether any send or receive is under way for which `is_meant` holds. A receive that has not met its
@@ -239,6 +246,12 @@ impl Engine {
     /// Ends what [`arm`](Self::arm) began.
     pub fn disarm(&mut self) {
         self.transports.iter_mut().for_each(|transport| transport.disarm());
+    }
+
+    /// The longest message that any sender can send eagerly, although a quarter of its credit is owed.
+    pub fn eager_limit(&self) -> usize {
+        let within_credit = (self.state.budget.credit / 4 * 3).saturating_sub(cost(0));
+        self.transports.iter().map(|it| it.limits().eager).fold(within_credit, usize::min)
     }
 
     /// Whether `id` has not ended, and is more than a receive with room for `eager_limit` bytes at most,

@@ -1,12 +1,12 @@
 //! Short cuts for the commonest cases. Each either does its whole job or changes nothing, and the
 //! caller then takes the general way.
 
-use oxmpi_btl::{Fault, Rank, Refusal};
+use oxmpi_btl::{Fault, Rank, Refusal, prefetch};
 
 use crate::budget::cost;
 use crate::data::{Sink, Source};
 use crate::engine::Engine;
-use crate::envelope::{ANY_TAG, Envelope, Label};
+use crate::envelope::{ANY_SOURCE, ANY_TAG, Envelope, Label};
 use crate::link::{Payload, write_frame};
 use crate::matching::Key;
 use crate::operation::{Id, Stage};
@@ -99,6 +99,26 @@ impl Engine {
         Ok(Some(Envelope { peer: from, label: sent, len }))
     }
 
+    /// As [`try_receive`](Self::try_receive), from any source.
+    ///
+    /// # Safety
+    /// As for `try_receive`.
+    #[inline(always)]
+    pub unsafe fn try_receive_any(
+        &mut self,
+        label: Label,
+        sink: Sink,
+        may_linger: bool,
+    ) -> Result<Option<Envelope>, Fault> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.try_peek(ANY_SOURCE, label, may_linger) {
+                Some(next) => self.try_receive(next.peer, label, sink, false),
+                None => self.try_receive_stored(ANY_SOURCE, label, sink),
+            }
+        }
+    }
+
     #[inline(never)]
     unsafe fn try_receive_stored(
         &mut self,
@@ -119,6 +139,24 @@ impl Engine {
         self.flush().map(|_| Some(envelope))
     }
 
+    /// As [`probe`](Self::probe), for a whole message that is still with its transport. It is the next to
+    /// be stored, so a later receive with the same wildcards takes no other rank's instead.
+    #[inline(always)]
+    pub fn try_peek(&mut self, from: Rank, label: Label, may_linger: bool) -> Option<Envelope> {
+        let state = &self.state;
+        if state.unexpected.len() > 0 || !state.operations.is_empty() || self.quick_polls_left == 0
+        {
+            return None;
+        }
+        let transport = self.transports.first_mut()?.in_memory()?;
+        let peer = transport.next_sender(may_linger).filter(|&peer| state.is_peer(peer))?;
+        let (sent, data) = transport.peek(peer, false).and_then(whole_message)?;
+        // Its receive is likely to follow.
+        prefetch::for_reading(data.as_ptr());
+        let is_match = Key::new(from, &label).matches(Key::new(peer, &sent));
+        is_match.then_some(Envelope { peer, label: sent, len: data.len() })
+    }
+
     /// Starts a receive, if no message has come unexpected.
     ///
     /// # Safety
@@ -132,6 +170,13 @@ impl Engine {
         let id = state.operations.insert(Stage::Receive(ReceiveState::Posted), from, label, sink.0);
         state.posted.push(Key::new(from, &label), id);
         Some(Id(id))
+    }
+
+    /// Whether [progress](Self::progress) is sure to do nothing.
+    #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        let [only] = &mut self.transports[..] else { return false };
+        self.state.peers.busy.is_empty() && only.in_memory().is_some_and(|it| it.is_idle())
     }
 
     /// For a caller whose [progress](Self::progress) has just found nothing: waits a moment for a

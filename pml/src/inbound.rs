@@ -73,7 +73,7 @@ impl Receiver for State {
 
 impl State {
     #[inline(always)]
-    fn is_peer(&self, rank: Rank) -> bool {
+    pub(crate) fn is_peer(&self, rank: Rank) -> bool {
         (rank as usize) < self.peers.count() && rank != self.rank
     }
 

@@ -39,6 +39,12 @@ impl Engine {
         Ok(Id(id))
     }
 
+    /// Whether any message waits for a receive.
+    #[inline]
+    pub fn has_unexpected(&self) -> bool {
+        self.state.unexpected.len() > 0
+    }
+
     /// The message that such a receive would match now.
     #[inline]
     pub fn probe(&mut self, from: Rank, label: Label) -> Option<Envelope> {

@@ -6,6 +6,9 @@
 //! Yielding is far cheaper than sleeping, unless a busy process shares the core and takes a whole time slice each
 //! time. A sleeper gets its core back when it is woken. Ranks of the job that are computing take
 //! slices too, but seldom, so only a run of losses counts.
+//!
+//! A yield that finds nothing else to run only spoils the core's predictions for what follows the wait.
+//! So while they find nothing, they grow rarer.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,6 +19,8 @@ const MOST_DEBT: u32 = 8 * PENALTY;
 const SLEEP_ONLY_WAITS: u32 = 256;
 /// The most waits between two that spin although ranks outnumber CPUs.
 const MOST_SKIPS: u32 = 127;
+/// How often the spin between two yields may double.
+const MOST_DOUBLINGS: u32 = 4;
 
 /// What waits have learnt about the machine. Threads may lose each other's updates, harmlessly.
 #[derive(Default)]
@@ -25,6 +30,8 @@ pub(crate) struct Backoff {
     /// The waits that are still to do without a spin, and how many did after the last failure.
     skips_left: AtomicU32,
     skips: AtomicU32,
+    /// The last yields in a row that found nothing else to run.
+    idle_yields: AtomicU32,
 }
 
 impl Backoff {
@@ -43,6 +50,18 @@ impl Backoff {
         let skips = (self.skips.load(Relaxed) * 4 + 3).min(MOST_SKIPS);
         self.skips.store(skips, Relaxed);
         self.skips_left.store(skips, Relaxed);
+    }
+
+    /// The polls before the next yield, which are `least` or more.
+    #[inline]
+    pub(crate) fn polls(&self, least: u32) -> u32 {
+        least.saturating_mul(1 << self.idle_yields.load(Relaxed))
+    }
+
+    /// Notes whether a yield found nothing else to run.
+    pub(crate) fn note_idle(&self, was_idle: bool) {
+        let count = if was_idle { self.idle_yields.load(Relaxed) + 1 } else { 0 };
+        self.idle_yields.store(count.min(MOST_DOUBLINGS), Relaxed);
     }
 
     /// Whether this wait should yield before it sleeps.
@@ -94,6 +113,16 @@ mod tests {
         assert_eq!(spins(false), 10_000);
         assert!(spins(true) < 100);
         assert!(spins(false) > 9_800);
+    }
+
+    #[test]
+    fn yields_grow_rarer_until_one_finds_something_else_to_run() {
+        let backoff = Backoff::default();
+        let polls = [true, true, true, true, true, false].map(|was_idle| {
+            backoff.note_idle(was_idle);
+            backoff.polls(10)
+        });
+        assert_eq!(polls, [20, 40, 80, 160, 160, 10]);
     }
 
     #[test]

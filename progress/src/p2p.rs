@@ -71,6 +71,19 @@ impl Progress {
         self.or_abort(unsafe { state.engine.try_receive(from, label, sink, may_linger) })
     }
 
+    /// As [`try_receive`](Self::try_receive), from any source.
+    ///
+    /// # Safety
+    /// As for `try_receive`.
+    #[inline(always)]
+    pub unsafe fn try_receive_any(&self, label: Label, sink: Sink) -> Option<Envelope> {
+        forward!(self.try_receive_any(label, sink));
+        let mut state = self.lock_and_notify();
+        let may_linger = self.may_linger(&state);
+        // SAFETY: the caller's promise.
+        self.or_abort(unsafe { state.engine.try_receive_any(label, sink, may_linger) })
+    }
+
     /// The fast path of a nonblocking receive from the communicator's `rank`, if no message has
     /// come unexpected. Otherwise nothing changes.
     ///
@@ -175,7 +188,14 @@ impl Progress {
     #[inline(always)]
     pub fn probe(&self, call: &'static str, from: Rank, label: Label) -> Envelope {
         forward!(self.probe(call, from, label));
-        self.wait_until(call, Awaited::Probe(from, label), || self.lock().engine.probe(from, label))
+        let mut state = self.lock_and_notify();
+        let may_linger = self.may_linger(&state);
+        let peeked = state.engine.try_peek(from, label, may_linger);
+        drop(state);
+        peeked.unwrap_or_else(|| {
+            let probe = || self.lock().engine.probe(from, label);
+            self.wait_until(call, Awaited::Probe(from, label), probe)
+        })
     }
 
     /// As [`probe`](Self::probe), but makes progress once instead of waiting.
@@ -187,6 +207,22 @@ impl Progress {
             return Some(found);
         }
         self.poll_with(state).then(|| self.lock().engine.probe(from, label))?
+    }
+
+    /// The fast path of [`try_probe`](Self::try_probe): whether no probe could find anything. If so,
+    /// this counts as its progress.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        if self.is_guest() {
+            return false;
+        }
+        let mut state = self.lock();
+        let is_quiet = !state.engine.has_unexpected() && self.skips_poll(&mut state);
+        drop(state);
+        if is_quiet {
+            self.count_idle_poll();
+        }
+        is_quiet
     }
 
     /// Finds the first message that matches, and claims it if its signature is admitted. It waits for

@@ -99,8 +99,7 @@ impl Progress {
     /// Unless `options.is_threaded`, one thread at a time uses it and its transfers. Its wakers may
     /// be used by any. The supervisor's `abort` does not call it.
     pub unsafe fn new(engine: Engine, options: Options, supervisor: Arc<dyn Supervisor>) -> Self {
-        let limits = engine.transports().iter().map(|transport| transport.limits().eager);
-        let background = Background::new(options.background, limits.min().unwrap_or(usize::MAX));
+        let background = Background::new(options.background, engine.eager_limit());
         let sleep = Sleep::new(options.is_threaded);
         Self {
             state: Lock::new(State {

@@ -10,7 +10,7 @@ use crate::progress::Progress;
 use crate::request::{Kind, Note, Request, Watcher, Work};
 use crate::state::State;
 use crate::status::Completion;
-use crate::waker::task_of;
+use crate::waker::{OwnWaker, task_of};
 
 /// The watchers that are due at one moment. Each runs once before any runs again.
 pub(crate) struct Due {
@@ -21,21 +21,26 @@ pub(crate) struct Due {
 impl Due {
     #[inline(never)]
     pub(crate) fn take(progress: &Progress, state: &mut State) -> Self {
-        let tokens = std::iter::from_fn(|| state.engine.pop_woken());
-        let mut watchers: SmallVec<_> = tokens.map(Watcher::from_token).collect();
+        let mut watchers = SmallVec::new();
+        while let Some(token) = state.engine.pop_woken() {
+            watchers.push(Watcher::from_token(token));
+        }
         if progress.sleep.wake_queue.notifier.is_notified() {
             watchers.extend(progress.sleep.wake_queue.take());
         }
-        let happened = state.requests.events().filter(|(_, event)| event.has_happened());
-        let events: Vec<_> = happened.map(|(key, _)| key).collect();
-        state.requests.events.retain(|key| !events.contains(key));
+        let mut events = Vec::new();
+        if !state.requests.events.is_empty() {
+            let happened = state.requests.events().filter(|(_, event)| event.has_happened());
+            events.extend(happened.map(|(key, _)| key));
+            state.requests.events.retain(|key| !events.contains(key));
+        }
         Self { watchers, events }
     }
 
     #[inline(never)]
     pub(crate) fn run(self, progress: &Progress) {
         for key in self.events {
-            end(progress, key, Completion::EMPTY);
+            end(progress, key, Completion::EMPTY, None);
         }
         for watcher in self.watchers {
             match watcher {
@@ -43,6 +48,7 @@ impl Due {
                 Watcher::Freed(id) => {
                     let mut state = progress.lock_and_notify();
                     state.requests.freed -= 1;
+                    state.requests.freed_wildcards.remove(&id.0);
                     state.engine.finish(id);
                     state.requests.notes[id.0 as usize] = Note::default();
                 }
@@ -98,8 +104,8 @@ fn resume(progress: &Progress, key: usize) {
 pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
     let polled = work.future.as_mut().poll(&mut Context::from_waker(work.waker.get()));
     if let Poll::Ready(completion) = polled {
-        drop(work);
-        return end(progress, key, completion);
+        drop(work.future);
+        return end(progress, key, completion, Some(work.waker));
     }
     let mut state = progress.lock();
     if let Kind::Task { work: place, is_woken, .. } = &mut state.requests.composites[key].kind {
@@ -112,8 +118,12 @@ pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
 }
 
 /// Completes a task or an event.
-fn end(progress: &Progress, key: usize, completion: Completion) {
+#[inline(always)]
+fn end(progress: &Progress, key: usize, completion: Completion, waker: Option<OwnWaker>) {
     let mut state = progress.lock_and_notify();
+    if let Some(spare) = state.requests.spare_wakers.get_mut(key) {
+        *spare = waker;
+    }
     let composite = &mut state.requests.composites[key];
     let ended = std::mem::replace(&mut composite.kind, Kind::Ended(completion));
     if composite.is_freed {

@@ -49,7 +49,7 @@ impl<'a> Transfer<'a> {
     ///
     /// # Safety
     /// As for [`send`](Self::send) and [`receive`](Self::receive).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn exchange(
         progress: &'a Progress,
         label: Label,

@@ -1,10 +1,12 @@
 //! Making progress, and waiting: spin, then yield, then sleep.
 
+use std::hint::cold_path;
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
+use oxmpi_base::Group;
 use oxmpi_pml::{Effort, Envelope};
 
 use crate::blocked::Awaited;
@@ -52,6 +54,10 @@ enum Step {
     OtherIsAsleep,
 }
 
+fn is_freed(token: u32) -> bool {
+    matches!(Watcher::from_token(token), Watcher::Freed(_))
+}
+
 impl Progress {
     /// Does a bounded amount of pending work, and says whether anything moved.
     pub fn progress(&self) -> bool {
@@ -67,16 +73,48 @@ impl Progress {
     }
 
     #[inline(always)]
-    pub(crate) fn poll_with(&self, state: Guard<'_, State>) -> bool {
-        if matches!(self.step_with(state, Effort::Full), Step::Changed) {
+    pub(crate) fn poll_with(&self, mut state: Guard<'_, State>) -> bool {
+        if self.skips_poll(&mut state) {
+            drop(state);
+        } else if self.step_fully(state) {
             return true;
         }
+        self.count_idle_poll();
+        false
+    }
+
+    /// Stands in for a poll, if that is sure to do nothing.
+    #[inline(always)]
+    pub(crate) fn skips_poll(&self, state: &mut State) -> bool {
+        if state.poller != Poller::Awake || !state.engine.is_idle() || self.has_due_watchers(state)
+        {
+            cold_path();
+            return false;
+        }
+        self.background.note_poll();
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_idle_poll(&self) {
         let count = self.idle_polls.load(Relaxed) + 1;
         self.idle_polls.store(count, Relaxed);
         if count >= SUPERVISION_INTERVAL || self.options.is_crowded {
+            cold_path();
             self.pause_polling(count);
         }
-        false
+    }
+
+    #[inline(never)]
+    fn step_fully(&self, state: Guard<'_, State>) -> bool {
+        matches!(self.step_with(state, Effort::Full), Step::Changed)
+    }
+
+    #[inline(always)]
+    fn has_due_watchers(&self, state: &State) -> bool {
+        state.engine.has_woken()
+            || self.sleep.wake_queue.notifier.is_notified()
+            || state.requests.has_due_event()
     }
 
     #[inline(never)]
@@ -124,9 +162,19 @@ impl Progress {
         call: &'static str,
         is_meant: impl Fn(&Envelope) -> bool,
     ) {
-        let is_freed = |token| matches!(Watcher::from_token(token), Watcher::Freed(_));
         let have_ended = || (!self.lock().engine.has_transfer(&is_meant, is_freed)).then_some(());
         self.wait_until(call, Awaited::Requests(&Vec::new), have_ended);
+    }
+
+    /// The same for the transfers with other jobs, and the freed receives that one of those may match.
+    pub fn wait_for_other_jobs(&self, call: &'static str) {
+        self.wait_until(call, Awaited::Requests(&Vec::new), || {
+            let State { engine, requests, .. } = &*self.lock();
+            let mut senders = requests.freed_wildcards.values().flat_map(Group::iter);
+            let is_pending = engine.has_transfer(|it| engine.is_in_other_job(it.peer), is_freed)
+                || senders.any(|peer| engine.is_in_other_job(peer));
+            (!is_pending).then_some(())
+        });
     }
 
     /// The first step of finalizing: ends background progress, and waits until every frame is with a transport.
@@ -169,7 +217,7 @@ impl Progress {
         let has_changed = if self.options.is_crowded {
             self.spin_briefly(seen, &mut waiting.spin)
         } else {
-            self.spin(seen, self.options.tuning.spin_polls)
+            self.spin(seen, self.backoff.polls(self.options.tuning.spin_polls))
         };
         if !has_changed && !self.yield_until_change(seen) {
             self.sleep_until_change(seen, waiting);
@@ -230,12 +278,14 @@ impl Progress {
             std::thread::yield_now();
             let now = Instant::now();
             let is_worthwhile = self.backoff.yielded(now - before > tuning.lost_slice);
+            let was_idle = !is_crowded && now - before <= tuning.idle_yield;
+            self.backoff.note_idle(was_idle);
             match self.step(seen, Effort::Full) {
                 Step::Changed => return true,
                 Step::OtherIsAsleep => return false,
                 _ if !is_worthwhile || now - start > limit => return false,
-                _ if is_crowded || now - before > tuning.idle_yield => before = now,
-                _ if self.spin(seen, tuning.spin_polls) => return true,
+                _ if !was_idle => before = now,
+                _ if self.spin(seen, self.backoff.polls(tuning.spin_polls)) => return true,
                 _ => before = Instant::now(),
             }
         }
@@ -271,10 +321,7 @@ impl Progress {
         }
         self.background.note_poll();
         let moved = self.or_abort(state.engine.progress(effort));
-        if state.engine.has_woken()
-            || self.sleep.wake_queue.notifier.is_notified()
-            || state.requests.has_due_event()
-        {
+        if self.has_due_watchers(&state) {
             self.note_change();
             let due = Due::take(self, &mut state);
             drop(state);

@@ -44,9 +44,9 @@ parameters! {
         /// The shortest CMA copy that the sender shares where ranks outnumber CPUs. Half of a shorter
         /// one is over before the sender gets a core.
         crowded_split_from: usize = 256 << 10,
-        /// How often a receiver checks, with a pause each time, whether the sender of a long message
-        /// has begun to wait. If it has not, the receiver reads all of the message itself.
-        absence_spins: u32 = 256 => 0..=1_000_000,
+        /// How long the sender of a long message has to begin waiting for it. After that, the receiver
+        /// reads all of the message itself.
+        absence: Duration = Duration::from_micros(5) => Duration::ZERO..=SECOND,
         /// The transfers in one trial of a method. The fastest counts, since the first finds the caches
         /// cold.
         trial_samples: u32 = 3 => 1..=1000,

@@ -13,16 +13,17 @@ const MINUTE: Duration = Duration::from_secs(60);
 parameters! {
     /// Messages over TCP.
     pub struct Tcp {
-        /// The longest message that is sent without waiting for its receive. Up to here a round trip
-        /// would be a large part of its time.
-        eager: usize = 256 << 10 => 0..=8 << 20,
+        /// The longest message that is sent without waiting for its receive. A socket's buffer holds that
+        /// much, so neither side need wait for a peer that computes.
+        eager: usize = 1 << 20 => 0..=8 << 20,
         /// The longest piece of a message. System calls cost little at this size, and a piece that is
         /// packed or reduced still fits in a core's cache.
         longest_piece: usize = MAX_PIECE => 1 << 10..=MAX_PIECE,
         /// The longest payload that is copied behind its header, which costs less than a vectored write.
         coalesce: usize = 2 << 10 => 0..=16 << 20,
         /// How many short nonblocking sends to one peer, each straight after the last, go at once. Those
-        /// that follow share a write. Starting that costs about as much as one write.
+        /// that follow share a write. Starting that costs about as much as one write. After a run of over
+        /// twice as many, only the first of the next run goes at once.
         burst_after: u32 = 3 => 1..=1_000_000_000,
         /// The longest pause between two sends of a burst.
         burst_gap: Duration = Duration::from_micros(2) => Duration::ZERO..=MILLISECOND,

@@ -9,7 +9,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 parameters! {
     /// Waiting.
     pub struct Wait {
-        /// The polls between two yields: some tens of microseconds, which covers a round trip.
+        /// The polls between two yields: some tens of microseconds, which covers a round trip. While
+        /// yields find nothing else to run it doubles, up to 16 times as many.
         spin_polls: u32 = 4096 => 1..=1_000_000_000,
         /// All that a wait spins where ranks outnumber CPUs: about as long as a yield and its return.
         crowded_spin: Duration = Duration::from_micros(3) => Duration::ZERO..=MINUTE,

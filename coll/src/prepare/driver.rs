@@ -17,10 +17,10 @@ pub(crate) trait Driver<'a> {
     /// The tag of the call's messages. This is asked at most once.
     fn tag(&self, comm: &Communicator) -> i32;
 
-    fn drive(
+    fn drive<F: Future<Output = Result<()>> + 'a>(
         self,
         comm: &Communicator,
         kind: Kind,
-        work: impl Future<Output = Result<()>> + 'a,
+        work: impl FnOnce() -> F,
     ) -> Result<Self::Output>;
 }

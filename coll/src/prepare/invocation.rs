@@ -106,7 +106,7 @@ impl<'a, D: Driver<'a>> Invocation<'a, D> {
 
     #[inline(always)]
     pub(super) fn drive(self, work: impl Future<Output = Result<()>> + 'a) -> Result<D::Output> {
-        self.driver.drive(self.comm, self.kind, work)
+        self.driver.drive(self.comm, self.kind, move || work)
     }
 
     /// As [`drive`](Self::drive), which leaves the caller's short paths a small stack frame.
@@ -115,7 +115,7 @@ impl<'a, D: Driver<'a>> Invocation<'a, D> {
         self,
         work: impl FnOnce() -> F,
     ) -> Result<D::Output> {
-        self.drive(work())
+        self.driver.drive(self.comm, self.kind, work)
     }
 
     /// Runs what follows a short path that does not apply, and leaves that path a small stack frame.
@@ -136,7 +136,7 @@ impl<'a, D: Driver<'a>> Invocation<'a, D> {
     ) -> Result<D::Output> {
         match D::DONE {
             Some(done) => schedule.run_blocking(self.kind.blocking(), &team, own).map(|()| done),
-            None => self.drive(schedule.run(team, own)),
+            None => self.drive_out_of_line(move || schedule.run(team, own)),
         }
     }
 

@@ -124,7 +124,7 @@ pub fn comm_free(place: Out<MPI_Comm>) -> Result {
 }
 
 pub fn comm_disconnect(place: Out<MPI_Comm>) -> Result {
-    comm::get(place.get())?.wait_for_transfers();
+    comm::get(place.get())?.disconnect();
     comm_free(place)
 }
 

@@ -236,8 +236,16 @@ pub fn probe(from: Envelope, comm: Comm, status: OutStatus) -> Result {
 
 #[inline(always)]
 pub fn iprobe(from: Envelope, comm: Comm, flag: Out<c_int>, status: OutStatus) -> Result {
-    let found = comm.iprobe(address(from)?)?.inspect(|found| statuses::write(found, status));
-    flag.give(found.is_some().into())
+    let (rank, tag) = from;
+    // Any other negative rank is past the communicator's end.
+    let peer = if rank == MPI_ANY_SOURCE { Peer::Any } else { Peer::Rank(rank as usize) };
+    if comm.has_no_message(Address { peer, tag: translate_tag(tag), signature: 0 }) {
+        return flag.give(0);
+    }
+    slow_path(move || {
+        let found = comm.iprobe(address(from)?)?.inspect(|found| statuses::write(found, status));
+        flag.give(found.is_some().into())
+    })
 }
 
 pub fn mprobe(from: Envelope, comm: Comm, message: Out<MPI_Message>, status: OutStatus) -> Result {

@@ -52,6 +52,13 @@ fn a_deadlock_between_jobs_is_reported_whole() {
     }
 }
 
+#[test]
+fn a_freed_receive_that_no_other_job_will_match_is_named_by_a_report() {
+    let (status, said) = ending(job(1).arg("expecting"));
+    assert_ne!(status, Some(0));
+    assert!(["deadlock", "MPI_Finalize", "tag 5"].iter().all(|it| said.contains(it)), "{said}");
+}
+
 /// Runs a server and a client, each under its own launcher, and gives how the server ended.
 fn serve(folder: &str, client_arguments: &[&str]) -> (Option<i32>, String) {
     let names = scratch(folder);

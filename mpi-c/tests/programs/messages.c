@@ -61,6 +61,24 @@ static void the_null_process_answers_at_once(void) {
         CHECK(s->MPI_SOURCE == MPI_PROC_NULL && s->MPI_TAG == MPI_ANY_TAG && count_of(s, MPI_INT) == 0);
 }
 
+/* The standard promises this only if the receive names the source and tag, but MPICH's programs rely on it. */
+static void a_receive_with_wildcards_takes_the_message_that_was_just_probed(void) {
+    enum { EACH = 3000 };
+    int words[12] = {0}, *next = calloc(size, sizeof *next);
+    MPI_Status probed, received;
+    MPI_Request request;
+    for (int i = 0; rank > 0 && i < EACH; i++) MPI_Send(words, (i + rank) % 12, MPI_INT, 0, i, WORLD);
+    for (int i = 0; rank == 0 && i < EACH * (size - 1); i++) {
+        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &probed);
+        if (i % 50) MPI_Recv(words, 12, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &received);
+        else MPI_Irecv(words, 12, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &request), MPI_Wait(&request, &received);
+        CHECK(received.MPI_SOURCE == probed.MPI_SOURCE && received.MPI_TAG == probed.MPI_TAG);
+        CHECK(probed.MPI_TAG == next[probed.MPI_SOURCE]++);
+        CHECK(count_of(&probed, MPI_INT) == (probed.MPI_TAG + probed.MPI_SOURCE) % 12);
+    }
+    free(next);
+}
+
 static void a_probed_message_goes_only_to_its_prober(void) {
     int out[2] = {10, 20}, in[2];
     MPI_Request requests[3];
@@ -193,6 +211,7 @@ static void a_generalized_request_calls_back_in_order(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(a_status_describes_the_message), CASE(a_status_holds_a_large_count),
      CASE(pairs_travel_without_their_padding),
      CASE(the_null_process_answers_at_once), CASE(a_probed_message_goes_only_to_its_prober),
+     CASE(a_receive_with_wildcards_takes_the_message_that_was_just_probed),
      CASE(replacing_passes_a_value_round),
      CASE(persistent_requests_outlive_their_datatype_and_communicator),
      CASE(null_requests_are_complete_and_empty), CASE(testing_all_takes_none_until_all_are_done),

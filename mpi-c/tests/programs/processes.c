@@ -101,15 +101,19 @@ static void what_a_child_sent_outlives_it(void) {
     MPI_Comm_disconnect(&child);
 }
 
-static void disconnect_completes_a_receive_that_was_freed(void) {
+static void send_late_to_a_child(char *ending) {
     static int data[1 << 18];
-    MPI_Comm child = spawn(MPI_COMM_SELF, 1, "receiving", NULL);
+    MPI_Comm child = spawn(MPI_COMM_SELF, 1, "receiving", ending);
     MPI_Recv(NULL, 0, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE);
     usleep(50000);
     data[LENGTH(data) - 1] = 7;
     MPI_Send(data, LENGTH(data), MPI_INT, 0, 1, child);
     MPI_Comm_disconnect(&child);
 }
+
+static void disconnect_completes_a_receive_that_was_freed(void) { send_late_to_a_child("disconnect"); }
+
+static void finalize_completes_a_receive_that_was_freed(void) { send_late_to_a_child("finalize"); }
 
 static void a_job_that_cannot_start_fails_only_the_call(void) {
     char *commands[] = {"./no such program", "true"};
@@ -181,7 +185,9 @@ static int play(const char *role, char *argument, MPI_Comm parent) {
         MPI_Isend(data, LENGTH(data), MPI_INT, 0, 1, parent, &request), MPI_Request_free(&request);
     } else if (!strcmp(role, "receiving")) {
         MPI_Irecv(data, LENGTH(data), MPI_INT, MPI_ANY_SOURCE, 1, parent, &request), MPI_Request_free(&request);
-        MPI_Send(NULL, 0, MPI_INT, 0, 0, parent), MPI_Comm_disconnect(&parent);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, parent);
+        if (*argument == 'f') MPI_Comm_free(&parent), MPI_Finalize(), exit(data[LENGTH(data) - 1] != 7);
+        MPI_Comm_disconnect(&parent);
         CHECK(data[LENGTH(data) - 1] == 7);
     } else if (!strcmp(role, "calling")) {
         MPI_Comm_connect(argument, MPI_INFO_NULL, 0, WORLD, &across), MPI_Comm_disconnect(&across);
@@ -201,6 +207,8 @@ static int play(const char *role, char *argument, MPI_Comm parent) {
         /* A job that has come and gone must not stand in the way of a report. */
         other = spawn(WORLD, 1, "quiet", NULL), MPI_Comm_disconnect(&other);
         MPI_Recv(data, 1, MPI_INT, 1, 7, spawn(WORLD, 2, argument, NULL), MPI_STATUS_IGNORE);
+    } else if (!strcmp(role, "expecting")) {
+        MPI_Irecv(data, 1, MPI_INT, MPI_ANY_SOURCE, 5, spawn(WORLD, 2, "quiet", NULL), &request), MPI_Request_free(&request);
     } else if (!strcmp(role, "stuck")) {
         MPI_Recv(data, 1, MPI_INT, 0, 8, parent, MPI_STATUS_IGNORE);
     } else if (!strcmp(role, "failing")) {
@@ -218,6 +226,7 @@ int main(int argc, char **argv) {
         CASE(cousins_are_introduced_by_a_common_parent),
         CASE(what_a_child_sent_outlives_it),
         CASE(disconnect_completes_a_receive_that_was_freed),
+        CASE(finalize_completes_a_receive_that_was_freed),
         CASE(a_job_that_cannot_start_fails_only_the_call),
         CASE(a_port_that_does_not_accept_fails_the_caller),
         CASE(two_programs_join_over_their_own_socket),

@@ -176,15 +176,15 @@ impl Comm {
     }
 
     fn admit(&self, Offer { origin, context, members, .. }: Offer) -> Result<Arc<Self>> {
-        let introduce = |contact| self.runtime.jobs().introduce(contact, &self.runtime);
-        let remote = members.into_iter().map(introduce).collect::<Result<Vec<_>>>()?;
-        remote.iter().try_for_each(|&member| self.require_outside(member))?;
-        let definition = Definition {
-            origin: origin.into(),
-            remote: Some(remote.into_iter().collect()),
-            ..Definition::intra("", self.group().clone(), self.rank())
-        };
-        Ok(Self::new(&self.runtime, context, definition))
+        self.runtime.jobs().meet(members, &self.runtime, |remote| {
+            remote.iter().try_for_each(|&member| self.require_outside(member))?;
+            let definition = Definition {
+                origin: origin.into(),
+                remote: Some(remote.into_iter().collect()),
+                ..Definition::intra("", self.group().clone(), self.rank())
+            };
+            Ok(Self::new(&self.runtime, context, definition))
+        })
     }
 
     /// The root's last part. It connects the leaders, so that each job learns of the other's death.

@@ -55,6 +55,7 @@ struct Labels {
     name: Vec<u8>,
     info: Info,
     is_private: bool,
+    is_disconnected: bool,
 }
 
 /// Everything that makes a communicator but its context.
@@ -118,7 +119,7 @@ impl Comm {
             base = base.with_neighborhood(topology.neighborhood().clone());
         }
         if base.spans_jobs() {
-            runtime.jobs().count_communicator([base.group(), base.peers()], 1);
+            runtime.jobs().connect([base.group(), base.peers()]);
         }
         let in_collective = HostOwned::<AtomicBool>::default();
         if let Some(twin) = twin {
@@ -270,7 +271,8 @@ impl Comm {
     }
 
     /// The first step of `MPI_Comm_disconnect`: waits for its transfers, whose requests may have been freed.
-    pub fn wait_for_transfers(&self) {
+    pub fn disconnect(&self) {
+        self.labels().is_disconnected = true;
         let is_ours = |it: &Envelope| context::owner(it.label.context) == Some(self.context());
         // SAFETY: the test does not call the engine.
         unsafe { self.runtime.wait_for_transfers("MPI_Comm_disconnect", is_ours) };
@@ -318,7 +320,10 @@ impl Drop for Comm {
     fn drop(&mut self) {
         self.runtime.registry().remove(self.registry_entry);
         if self.spans_jobs() {
-            self.runtime.jobs().count_communicator([self.group(), self.peers()], -1);
+            let Labels { is_private, is_disconnected, .. } = *self.labels();
+            self.runtime
+                .jobs()
+                .release([self.group(), self.peers()], is_private || is_disconnected);
         }
         if let Some((host, twin)) = self.twin() {
             host.tell(Notice::DropTwin(twin.comm));

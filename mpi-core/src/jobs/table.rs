@@ -1,6 +1,6 @@
 //! The jobs that this process has met.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use oxmpi_base::{Error, ErrorKind, Group, Result};
@@ -30,18 +30,31 @@ pub(crate) struct Jobs {
 struct Table {
     /// By the number of their rank 0.
     jobs: BTreeMap<Rank, Known>,
-    starts: HashMap<u64, Rank>,
-    /// The processes that have been introduced, and have not ended.
-    contacts: HashMap<Rank, Contact>,
-    by_name: HashMap<u64, Rank>,
+    /// Those numbers, by the jobs' ids.
+    starts: BTreeMap<u64, Rank>,
+    /// The processes that this one may yet dial.
+    contacts: BTreeMap<Rank, Contact>,
     /// The threads that wait for what no rank need bring about, such as a caller at a port.
     awaiting_strangers: usize,
+    /// The threads that have introduced processes, and have yet to make the communicator.
+    meetings: usize,
 }
 
 struct Known {
     job: Job,
     /// The communicators that have any of its processes, and so *connect* this one to it (MPI 4.1, 11.10.4).
     communicators: usize,
+    /// Whether one was freed and not disconnected, after which a group or a message may still name them.
+    is_kept: bool,
+    /// By rank, those of the processes that have been introduced, and have not ended. They outlast the
+    /// contacts, since a process may still be dialling for a send that it has cancelled.
+    secrets: Vec<Option<[u8; 16]>>,
+}
+
+impl Known {
+    fn new(job: Job) -> Self {
+        Self { job, communicators: 0, is_kept: false, secrets: vec![None; job.size as usize] }
+    }
 }
 
 impl Table {
@@ -51,6 +64,21 @@ impl Table {
 
     fn is_connected(&self, peer: Rank) -> bool {
         self.find(peer).is_some_and(|(known, _)| known.communicators > 0)
+    }
+
+    /// The first numbers of the other jobs that have members in these groups.
+    fn jobs_of(&self, groups: [&Group; 2]) -> BTreeSet<Rank> {
+        let start = |peer| Some(peer - self.find(peer)?.1);
+        groups.into_iter().flat_map(Group::iter).filter_map(start).collect()
+    }
+
+    /// Adds a process of the job whose first number is `start`.
+    fn add(&mut self, start: Rank, contact: Contact) {
+        let Contact { job, rank, secret, .. } = contact;
+        self.starts.insert(job.id, start);
+        self.jobs.entry(start).or_insert_with(|| Known::new(job)).secrets[rank as usize] =
+            Some(secret);
+        self.contacts.insert(start + rank, contact);
     }
 }
 
@@ -96,8 +124,22 @@ impl Jobs {
         Ok(self.contact.get_or_init(|| contact).clone())
     }
 
+    /// Numbers these processes, and has `make` make a communicator with them.
+    pub(crate) fn meet<T>(
+        &self,
+        contacts: Vec<Contact>,
+        engine: &Progress,
+        make: impl FnOnce(Vec<Rank>) -> Result<T>,
+    ) -> Result<T> {
+        self.table().meetings += 1;
+        let introduce = |contact| self.introduce(contact, engine);
+        let made = contacts.into_iter().map(introduce).collect::<Result<_>>().and_then(make);
+        self.table().meetings -= 1;
+        made
+    }
+
     /// The number of a process, whose connection is admitted from now on.
-    pub(crate) fn introduce(&self, contact: Contact, engine: &Progress) -> Result<Rank> {
+    fn introduce(&self, contact: Contact, engine: &Progress) -> Result<Rank> {
         let Contact { job, rank, .. } = contact;
         let refuse = |text| Error::new(ErrorKind::Other, text);
         let _turn = self.growing.lock().unwrap_or_else(PoisonError::into_inner);
@@ -111,11 +153,7 @@ impl Jobs {
         let start = known.map(|it| it.0).or_else(|| engine.add_job(job.size));
         let start = start.ok_or_else(|| refuse("this process has met its limit of 2^31 others"))?;
         if start > 0 {
-            let mut table = self.table();
-            table.starts.insert(job.id, start);
-            table.jobs.entry(start).or_insert(Known { job, communicators: 0 });
-            table.by_name.insert(name(&job, rank), start + rank);
-            table.contacts.insert(start + rank, contact);
+            self.table().add(start, contact);
         }
         Ok(start + rank)
     }
@@ -123,15 +161,24 @@ impl Jobs {
     /// The most ranks that `mpirun` starts in one job.
     const LARGEST: u32 = 1 << 22;
 
-    /// Counts a communicator of these groups that has been made (1) or has gone (-1).
-    pub(crate) fn count_communicator(&self, groups: [&Group; 2], change: isize) {
+    /// Counts a new communicator of these groups.
+    pub(crate) fn connect(&self, groups: [&Group; 2]) {
         let mut table = self.table();
-        let start = |peer| Some(peer - table.find(peer)?.1);
-        for start in BTreeSet::from_iter(groups.into_iter().flat_map(Group::iter).filter_map(start))
-        {
-            table.jobs.entry(start).and_modify(|it| {
-                it.communicators = it.communicators.saturating_add_signed(change);
-            });
+        for start in table.jobs_of(groups) {
+            table.jobs.entry(start).and_modify(|known| known.communicators += 1);
+        }
+    }
+
+    /// Counts one that has gone, and forgets how to reach the jobs that this has disconnected.
+    pub(crate) fn release(&self, groups: [&Group; 2], is_disconnected: bool) {
+        let table = &mut *self.table();
+        for start in table.jobs_of(groups) {
+            let known = table.jobs.get_mut(&start).expect("it has just been found");
+            known.communicators = known.communicators.saturating_sub(1);
+            known.is_kept |= !is_disconnected;
+            if known.communicators == 0 && !known.is_kept && table.meetings == 0 {
+                (start..start + known.job.size).for_each(|peer| _ = table.contacts.remove(&peer));
+            }
         }
     }
 
@@ -175,16 +222,17 @@ impl Members for Jobs {
     }
 
     fn find(&self, name: u64) -> Option<Rank> {
-        self.table().by_name.get(&name).copied()
+        let table = self.table();
+        let (id, start) = table.starts.range(..=name).next_back()?;
+        let rank = usize::try_from(name - id).ok()?;
+        table.jobs[start].secrets.get(rank)?.map(|_| start + rank as Rank)
     }
 
     fn credentials(&self, peer: Rank) -> Option<(u64, [u8; 16])> {
         let (table, ours) = (self.table(), self.contact.get()?.secret);
-        let theirs = table.contacts.get(&peer)?;
-        Some((
-            name(&theirs.job, theirs.rank),
-            std::array::from_fn(|at| ours[at] ^ theirs.secret[at]),
-        ))
+        let (known, rank) = table.find(peer)?;
+        let theirs = (*known.secrets.get(rank as usize)?)?;
+        Some((name(&known.job, rank), std::array::from_fn(|at| ours[at] ^ theirs[at])))
     }
 
     fn describe(&self, member: Option<Rank>) -> String {
@@ -207,8 +255,9 @@ impl Members for Jobs {
 
     fn departed(&self, peer: Rank) {
         let mut table = self.table();
-        if let Some(contact) = table.contacts.remove(&peer) {
-            table.by_name.remove(&name(&contact.job, contact.rank));
+        table.contacts.remove(&peer);
+        if let Some((start, known)) = table.jobs.range_mut(..=peer).next_back() {
+            known.secrets[(peer - start) as usize] = None;
         }
     }
 }
@@ -219,10 +268,40 @@ impl Directory for Jobs {
     }
 
     fn host(&self, peer: Rank) -> String {
-        self.table().contacts.get(&peer).map_or_else(|| "its host".into(), |it| it.host.clone())
+        let table = self.table();
+        table.contacts.get(&peer).map_or_else(|| "its host".into(), |it| it.host.clone())
     }
 
     fn warn(&self, message: &str) {
         self.launcher.iter().for_each(|launcher| launcher.warn(message));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of another job's three processes can be dialled, and how many are admitted, once these
+    /// communicators with it have been disconnected or only freed.
+    fn reach_after(endings: &[bool]) -> (usize, usize) {
+        let job = |id, size| Job { id, size, ancestor: 0, first: 0, settings: 0 };
+        let jobs = Jobs::new(job(1, 1), 0, None);
+        for rank in 0..3 {
+            let (host, secret, card) = Default::default();
+            jobs.table().add(1, Contact { job: job(100, 3), rank, host, secret, card });
+        }
+        let groups = [&Group::consecutive(0, 1), &Group::consecutive(1, 3)];
+        endings.iter().for_each(|_| jobs.connect(groups));
+        endings.iter().for_each(|&is_disconnected| jobs.release(groups, is_disconnected));
+        jobs.departed(2);
+        let cards = (0..5).filter_map(|peer| jobs.card("tcp", peer).unwrap());
+        (cards.count(), (90..110).filter_map(|name| jobs.find(name)).count())
+    }
+
+    #[test]
+    fn addresses_are_forgotten_once_every_communicator_is_disconnected_but_late_callers_are_admitted()
+     {
+        let endings = [&[true][..], &[true, true], &[false, true]];
+        assert_eq!(endings.map(reach_after), [(0, 2), (0, 2), (2, 2)]);
     }
 }

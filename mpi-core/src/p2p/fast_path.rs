@@ -70,6 +70,17 @@ impl Comm {
         Some(Status::of(&message, from.peer))
     }
 
+    /// Whether the address is good, and no probe could find anything now.
+    #[inline(always)]
+    pub fn has_no_message(&self, from: Address) -> bool {
+        let is_good = match from.peer {
+            Peer::Rank(rank) => rank < self.peers().size(),
+            Peer::Any => true,
+            Peer::Null => false,
+        };
+        is_good && from.tag >= ANY_TAG && self.progress().is_quiet()
+    }
+
     /// Starts a receive into `len` bytes, if no message has come unexpected.
     ///
     /// # Safety

@@ -3,7 +3,7 @@
 use oxmpi_base::Result;
 use oxmpi_datatype::Datatype;
 use oxmpi_pml::Sink;
-use oxmpi_progress::{Buffer, Completion, Peer, Request};
+use oxmpi_progress::{Buffer, Completion, Peer, Request, Status};
 
 use super::address::{Address, Resolved};
 use crate::Comm;
@@ -83,6 +83,13 @@ impl Comm {
     ) -> Completion {
         let Some((rank, label)) = source else { return Completion::NULL };
         let progress = self.progress();
+        if peer == Peer::Any
+            // SAFETY: the caller's promise.
+            && let Some(message) = unsafe { progress.try_receive_any(label, sink) }
+        {
+            let status = Status::of(&message, self.sender(peer, message.peer));
+            return Completion { status, ..Completion::EMPTY };
+        }
         // SAFETY: the caller's promise, and the receive ends before this returns.
         let outcome = progress.finish(call, unsafe { progress.receive(rank, label, sink) });
         Completion::of(&outcome, self.sender(peer, outcome.message.peer))

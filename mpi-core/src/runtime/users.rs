@@ -3,7 +3,6 @@
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 use oxmpi_base::{Result, context};
-use oxmpi_pml::ANY_SOURCE;
 
 use super::Runtime;
 use crate::finalize;
@@ -98,9 +97,7 @@ impl Runtime {
         const CALL: &str = "MPI_Finalize";
         let hooked = self.run_finalize_hooks().inspect(|_| self.seal());
         if self.jobs().has_met_others() {
-            let others = self.size()..ANY_SOURCE;
-            // SAFETY: the test does not call the engine.
-            unsafe { self.wait_for_transfers(CALL, |message| others.contains(&message.peer)) };
+            self.wait_for_other_jobs(CALL);
         }
         self.drain(CALL);
         self.block_on(CALL, context::FINALIZE, self.quiesce())?;

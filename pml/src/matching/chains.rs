@@ -1,7 +1,8 @@
 //! A first-in, first-out list for each key, with removal from anywhere.
 
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
+
+use hashbrown::hash_map::Entry;
 
 use crate::hash::Map;
 use crate::list::{Links, List};

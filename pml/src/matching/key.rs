@@ -27,7 +27,7 @@ impl Key {
     }
 
     #[inline]
-    pub(super) fn matches(self, message: Self) -> bool {
+    pub(crate) fn matches(self, message: Self) -> bool {
         self.context == message.context
             && (self.source == message.source || self.source == ANY_SOURCE)
             && (self.tag == message.tag || self.tag == ANY_TAG)

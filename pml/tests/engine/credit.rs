@@ -134,3 +134,13 @@ fn room_in_the_pool_goes_to_waiting_senders_in_turn() {
     (0..2).for_each(|tag| job.expect(0, 1, tagged(tag), 1500));
     assert_eq!(job.end_of_send(2, late), End::Sent);
 }
+
+#[test]
+fn the_eager_limit_falls_with_each_senders_credit() {
+    let limit = |ranks| {
+        let mut network = sim::Config::calm();
+        network.limits.eager = 1 << 20;
+        Job::new(ranks, network, Config::default()).0[0].eager_limit()
+    };
+    assert_eq!([2, 64].map(limit), [1 << 20, (192 << 10) - 192]);
+}

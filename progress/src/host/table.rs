@@ -23,6 +23,7 @@ macro_rules! with_calls {
             receive(from: Rank, label: Label, sink: Sink) -> Id;
             receive_claimed(claim: MatchedMessage, sink: Sink) -> Id;
             try_receive(from: Rank, label: Label, sink: Sink) -> Option<Envelope>;
+            try_receive_any(label: Label, sink: Sink) -> Option<Envelope>;
             try_post(from: Rank, label: Label, sink: Sink, rank: usize) -> Option<Request>;
             request_for_guest(id: Id, origin: Origin) -> Result<Request>;
             finish(call: &'static str, id: Id) -> Outcome;

@@ -8,10 +8,11 @@ use oxmpi_base::{Error, ErrorKind, Result};
 use oxmpi_pml::End;
 
 use super::handle::{Request, Target, Watcher};
-use super::table::{Composite, Event, Generalized, Kind, Work, too_many};
+use super::table::{Composite, Event, Generalized, Kind, Origin, Work, too_many};
 use crate::blocked::Awaited;
 use crate::host::{LentWaker, Slice, forward};
 use crate::progress::Progress;
+use crate::state::State;
 use crate::status::{Completion, Peer, Status, stale};
 use crate::task;
 use crate::waker::OwnWaker;
@@ -69,8 +70,13 @@ impl Progress {
     ) -> Request {
         forward!(self.start_task(call, future, has_callbacks));
         let runs_in_background = !has_callbacks || self.options.is_threaded;
-        let key = self.insert(Kind::Task { work: None, is_woken: false, call, runs_in_background });
-        let waker = OwnWaker::new(&self.sleep.wake_queue, Some(Watcher::Task(key)));
+        let mut state = self.lock();
+        let kind = Kind::Task { work: None, is_woken: false, call, runs_in_background };
+        let key = self.insert_into(&mut state, kind);
+        let spare = state.requests.spare_wakers.get_mut(key).and_then(Option::take);
+        drop(state);
+        let waker = spare
+            .unwrap_or_else(|| OwnWaker::new(&self.sleep.wake_queue, Some(Watcher::Task(key))));
         self.background.note_float_mode();
         // This thread makes the first poll, so that what it starts later comes later.
         task::poll(self, key, Work { future, waker });
@@ -113,8 +119,13 @@ impl Progress {
     }
 
     fn insert(&self, kind: Kind) -> usize {
-        let composite = Composite { kind, is_freed: false, watcher: None };
-        let key = self.lock().requests.composites.insert(composite);
+        self.insert_into(&mut self.lock(), kind)
+    }
+
+    #[inline(always)]
+    fn insert_into(&self, state: &mut State, kind: Kind) -> usize {
+        let key =
+            state.requests.composites.insert(Composite { kind, is_freed: false, watcher: None });
         if key >= Request::LIMIT {
             self.abort(1, &too_many().to_string());
         }
@@ -371,7 +382,10 @@ impl Progress {
             Target::Operation(id) if !state.requests.has(id) => return Err(stale()),
             Target::Operation(id) => {
                 if state.take_operation(id).is_none() {
-                    state.requests.notes[id.0 as usize].origin = None;
+                    let origin = state.requests.notes[id.0 as usize].origin.take();
+                    if let Some(Origin::Among(senders)) = origin {
+                        state.requests.freed_wildcards.insert(id.0, senders);
+                    }
                     state.engine.watch(id, Watcher::Freed(id).token());
                     state.requests.freed += 1;
                 }
@@ -447,14 +461,24 @@ impl Progress {
     #[inline(never)]
     fn take_composite(&self, key: usize) -> Option<Completion> {
         let request = Request::composite(key);
-        if let Some(active) = self.activation(request) {
-            let completion = self.take(active.unwrap_or(Request::SENT))?;
-            return self.with_composite(request, |kind| {
-                if let Kind::Persistent { active, .. } = kind {
-                    *active = None;
-                }
-                Some(completion)
-            });
+        let mut state = self.lock();
+        match state.requests.live(key) {
+            Some(Kind::Task { .. } | Kind::Event(_)) => return None,
+            Some(Kind::Ended(_)) => match state.requests.composites.remove(key).kind {
+                Kind::Ended(completion) => return Some(completion),
+                _ => unreachable!("it has just been seen to have ended"),
+            },
+            Some(&Kind::Persistent { active, .. }) => {
+                drop(state);
+                let completion = self.take(active.unwrap_or(Request::SENT))?;
+                return self.with_composite(request, |kind| {
+                    if let Kind::Persistent { active, .. } = kind {
+                        *active = None;
+                    }
+                    Some(completion)
+                });
+            }
+            Some(Kind::Generalized { .. }) | None => drop(state),
         }
         let mut completion = self.completion(request)?;
         if self.lock().requests.live(key).is_some() {

@@ -18,6 +18,9 @@ use crate::outside_waker::OutsideWaker;
 use crate::status::{Completion, Peer, Status};
 use crate::waker::OwnWaker;
 
+/// Keys are reused newest first, so a program with few tasks at a time keeps to the lowest.
+const SPARE_WAKERS: usize = 32;
+
 /// The callbacks of `MPI_Grequest_start` (MPI 4.1, 13.2).
 pub trait Generalized: Send + Sync {
     /// Gives the status of the complete request, and any error.
@@ -148,6 +151,8 @@ pub(crate) struct Requests {
     /// By the operation's id.
     pub(crate) notes: Vec<Note>,
     pub(crate) composites: Slab<Composite>,
+    /// By key, the wakers of tasks that have ended, for the next task with that key.
+    pub(crate) spare_wakers: [Option<OwnWaker>; SPARE_WAKERS],
     /// The keys of the composite requests that are events, and have not happened.
     pub(crate) events: Vec<usize>,
     /// The wakers of other executors.
@@ -156,6 +161,8 @@ pub(crate) struct Requests {
     pub(crate) waiting_for_any: Vec<u32>,
     /// The operations whose requests have been freed, and that have not ended.
     pub(crate) freed: usize,
+    /// Who may send to those of them that are receives from any source.
+    pub(crate) freed_wildcards: HashMap<u32, Group>,
     pub(crate) next_serial: u32,
 }
 
@@ -192,6 +199,7 @@ impl Requests {
 
     #[inline(always)]
     pub(crate) fn has_due_event(&self) -> bool {
+        #[cold]
         #[inline(never)]
         fn check(requests: &Requests) -> bool {
             requests.events().any(|(_, event)| event.has_happened())

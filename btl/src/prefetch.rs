@@ -17,12 +17,12 @@ macro_rules! prefetch {
 
 /// Starts taking a line from its last reader, so that writing it need not wait.
 #[inline(always)]
-pub(crate) fn for_writing<T>(line: *const T) {
+pub fn for_writing<T>(line: *const T) {
     prefetch!(line, "prefetchw [{}]", "prfm pstl1keep, [{}]");
 }
 
 /// Starts fetching a line from its writer.
 #[inline(always)]
-pub(crate) fn for_reading<T>(line: *const T) {
+pub fn for_reading<T>(line: *const T) {
     prefetch!(line, "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
 }
