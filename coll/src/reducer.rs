@@ -74,7 +74,7 @@ impl<'a> Reducer<'a> {
     pub(crate) async fn merge(&self, team: &Team<'_>, merge: Merge<'_>) -> Result<()> {
         match self.on_arrival(team, &merge) {
             Some(sink) => team.post_recv(merge.from, merge.out, sink).await.map(drop),
-            None => Box::pin(self.merge_afterwards(team, None, merge)).await,
+            None => self.merge_afterwards(team, None, merge).await,
         }
     }
 
@@ -91,12 +91,11 @@ impl<'a> Reducer<'a> {
                 .start(Round::with_sink(outgoing, (merge.from, merge.out), sink))
                 .await
                 .map(drop),
-            None => Box::pin(self.merge_afterwards(team, Some(outgoing), merge)).await,
+            None => self.merge_afterwards(team, Some(outgoing), merge).await,
         }
     }
 
-    /// Merges with an operation that works only in place, on whole elements, and outside the engine. Its
-    /// callers box it, since its scratch would double the size of their futures.
+    /// Merges with an operation that works only in place, on whole elements, and outside the engine.
     async fn merge_afterwards(
         &self,
         team: &Team<'_>,

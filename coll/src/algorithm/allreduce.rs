@@ -100,42 +100,51 @@ async fn direct(
 }
 
 /// Recursive doubling: partners swap their whole partial results.
-#[expect(clippy::manual_async_fn, reason = "its future would hold the arguments twice")]
-pub fn doubling<'a>(
-    team: Team<'a>,
-    reducer: Reducer<'a>,
-    terms: View<'a>,
-    result: View<'a>,
-) -> impl Future<Output = Result<()>> + 'a {
-    async move {
-        let fold = Fold::new(team.size());
-        let paired = fold.paired_with(team.rank);
-        if let Some(active) = paired.filter(|&paired| paired > team.rank) {
-            team.send(active, terms).await?;
-            return team.recv(active, result).await.map(drop);
-        }
-        let merges = fold.size.ilog2() + u32::from(paired.is_some());
-        let mut scratch = Scratch::new();
-        let mut partials = DoubleBuffer::new(&team, &mut scratch, terms, result, merges)?;
-        if let Some(paired) = paired {
-            reducer.merge(&team, partials.advance(paired)).await?;
-        }
-        for distance in distances(fold.size) {
-            let merge = partials.advance(fold.active_rank(fold.virtual_rank(team.rank) ^ distance));
-            match reducer.kernel() {
-                Some(kernel) => team.start(merge.mutual(&team, kernel)).await.map(drop)?,
-                // Boxed, so that the usual way has a future that the allocator keeps at hand.
-                None => Box::pin(reducer.exchange(&team, (merge.from, merge.mine), merge)).await?,
-            }
-        }
-        if let Some(paired) = paired {
-            team.send(paired, result).await?;
-        }
-        Ok(())
+pub async fn doubling(
+    team: Team<'_>,
+    reducer: Reducer<'_>,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let fold = Fold::new(team.size());
+    let paired = fold.paired_with(team.rank);
+    if let Some(active) = paired.filter(|&paired| paired > team.rank) {
+        team.send(active, terms).await?;
+        return team.recv(active, result).await.map(drop);
     }
+    let merges = fold.size.ilog2() + u32::from(paired.is_some());
+    let mut scratch = Scratch::new();
+    let mut partials = DoubleBuffer::new(&team, &mut scratch, terms, result, merges)?;
+    if let Some(paired) = paired {
+        reducer.merge(&team, partials.advance(paired)).await?;
+    }
+    for distance in distances(fold.size) {
+        let merge = partials.advance(fold.active_rank(fold.virtual_rank(team.rank) ^ distance));
+        reducer.exchange(&team, (merge.from, merge.mine), merge).await?;
+    }
+    if let Some(paired) = paired {
+        team.send(paired, result).await?;
+    }
+    Ok(())
 }
 
-/// [`doubling`] as a plain loop, for a blocking call on a power of two of ranks.
+/// [`doubling`] with a kernel on a power of two of ranks. Its future is small enough for the allocator
+/// to keep at hand.
+pub async fn doubling_evenly(
+    team: Team<'_>,
+    kernel: Combine,
+    terms: View<'_>,
+    result: View<'_>,
+) -> Result<()> {
+    let mut scratch = Scratch::new();
+    let mut partials = DoubleBuffer::new(&team, &mut scratch, terms, result, team.size().ilog2())?;
+    for distance in distances(team.size()) {
+        team.start(partials.advance(team.rank ^ distance).mutual(&team, kernel)).await?;
+    }
+    Ok(())
+}
+
+/// The same as a plain loop, for a blocking call.
 #[inline(always)]
 pub fn doubling_blocking(
     call: &'static str,

@@ -136,6 +136,8 @@ impl<'a, D: Driver<'a>> Invocation<'a, D> {
                 allreduce::doubling_blocking(self.kind.blocking(), &team, kernel, terms, result)
                     .map(|()| done)
             }
+            (None, Some(kernel)) if team.size().is_power_of_two() => self
+                .drive_out_of_line(move || allreduce::doubling_evenly(team, kernel, terms, result)),
             _ => self.drive_out_of_line(move || allreduce::doubling(team, reducer, terms, result)),
         }
     }
