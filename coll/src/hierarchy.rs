@@ -31,32 +31,32 @@ pub(crate) struct Hierarchy {
 
 /// One rank's part in combining the results of a node's innermost groups, and giving them to all.
 ///
-/// The first few members of each group are its *carriers*, and all groups have as many. Carrier `c` of
-/// `n` fetches the results of the groups `c`, `c + n` and so on, each from another carrier. So no cache
+/// The first few members of each group are its *leaders*, and all groups have as many. Leader `c` of
+/// `n` fetches the results of the groups `c`, `c + n` and so on, each from another leader. So no cache
 /// line is fetched by many caches, and no rank fetches many lines from afar.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Butterfly {
     /// This rank's group, in order.
     pub(crate) group: Vec<usize>,
-    pub(crate) carriers: usize,
+    pub(crate) leaders: usize,
     /// Those that this rank exchanges its group's result with, in the order of their groups. Only a
-    /// carrier has any, and it may be among them.
+    /// leader has any, and it may be among them.
     pub(crate) partners: Vec<usize>,
 }
 
 impl Butterfly {
     fn new(groups: &[&[usize]], me: usize, fan_in: usize) -> Option<Self> {
-        let carriers = groups.iter().map(|group| group.len()).min()?.min(groups.len());
-        if carriers < 2 || groups.len() > carriers * fan_in {
+        let leaders = groups.iter().map(|group| group.len()).min()?.min(groups.len());
+        if leaders < 2 || groups.len() > leaders * fan_in {
             return None;
         }
         let (index, group) = groups.iter().enumerate().find(|(_, group)| group.contains(&me))?;
-        let partners = match group[..carriers].iter().position(|&rank| rank == me) {
-            Some(carrier) => groups[carrier..].iter().step_by(carriers).collect(),
+        let partners = match group[..leaders].iter().position(|&rank| rank == me) {
+            Some(leader) => groups[leader..].iter().step_by(leaders).collect(),
             None => Vec::new(),
         };
-        let partners = partners.into_iter().map(|group| group[index % carriers]).collect();
-        Some(Self { group: group.to_vec(), carriers, partners })
+        let partners = partners.into_iter().map(|group| group[index % leaders]).collect();
+        Some(Self { group: group.to_vec(), leaders, partners })
     }
 }
 
@@ -146,7 +146,7 @@ mod tests {
     }
 
     #[test]
-    fn the_carriers_of_each_group_fetch_every_group_once_from_ranks_that_expect_them() {
+    fn the_leaders_of_each_group_fetch_every_group_once_from_ranks_that_expect_them() {
         for (ranks, stride) in [(18, 1), (31, 1), (32, 1), (57, 13), (128, 1)] {
             let places: Vec<_> = (0..ranks).map(|rank| place(rank * stride % 32)).collect();
             let of = |me| Hierarchy::of_places(&places, me, 16).butterfly.unwrap();

@@ -223,23 +223,23 @@ async fn within_node<'a>(
 
 /// The same where caches are shared, from the terms in the first of the partials.
 async fn by_butterfly<'a>(
-    Butterfly { group, carriers, partners }: &Butterfly,
+    Butterfly { group, leaders, partners }: &Butterfly,
     posts: &mut Posts<'a>,
     combiner: Combiner<'a>,
     [terms, of_group, of_partners]: Partials<'a>,
     result: View<'a>,
 ) -> Result<()> {
-    let [group, carriers, partners] =
-        [&group[..], &group[..*carriers], partners].map(|ranks| ranks.iter().copied());
+    let [group, leaders, partners] =
+        [&group[..], &group[..*leaders], partners].map(|ranks| ranks.iter().copied());
     let whole = |_| 0..terms.len();
-    posts.post(UP, carriers.clone(), terms).await;
+    posts.post(UP, leaders.clone(), terms).await;
     if partners.len() > 0 {
         posts.read_each(UP, group.clone(), terms, whole, combiner.summing(of_group)).await?;
         posts.post(ACROSS, partners.clone(), of_group).await;
         posts.read_each(ACROSS, partners, of_group, whole, combiner.summing(of_partners)).await?;
         posts.post(DOWN, group, of_partners).await;
     }
-    posts.read_each(DOWN, carriers, of_partners, whole, combiner.summing(result)).await
+    posts.read_each(DOWN, leaders, of_partners, whole, combiner.summing(result)).await
 }
 
 /// Gives this node's rank `root` the `result` of the node's terms.
