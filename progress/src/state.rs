@@ -2,10 +2,10 @@
 
 use oxmpi_base::Result;
 use oxmpi_datatype::Datatype;
-use oxmpi_pml::{Effort, Engine, Id, Outcome};
+use oxmpi_pml::{Effort, End, Engine, Id, Outcome};
 
 use crate::request::{Kind, Note, Origin, Request, Requests, Target, Watcher, too_many};
-use crate::status::Completion;
+use crate::status::{Completion, Peer, Status};
 
 /// No user code runs, and nothing that takes the lock is dropped, while this is borrowed.
 pub(crate) struct State {
@@ -86,6 +86,24 @@ impl State {
         Some(completion)
     }
 
+    /// See [`Progress::try_take`](crate::Progress::try_take).
+    #[inline(always)]
+    pub(crate) fn try_take(&mut self, request: Request) -> Option<Status> {
+        let id = match request.target() {
+            Target::Sent => return Some(Status::EMPTY),
+            Target::NullReceive => return None,
+            Target::Operation(id) => id,
+            Target::Composite(key) => return self.requests.take_succeeded(key),
+        };
+        let outcome = self.engine.outcome(id)?;
+        if !matches!(outcome.end, End::Sent | End::Received) || outcome.message.len > outcome.room {
+            return None;
+        }
+        let source = self.requests.take_plain(id)?;
+        self.engine.finish(id);
+        Some(Status::of(&outcome.message, Peer::Rank(source)))
+    }
+
     #[inline(always)]
     fn completion(&self, id: Id, outcome: &Outcome) -> Completion {
         let origin = self.requests.notes[id.0 as usize].origin.as_ref();
@@ -103,7 +121,7 @@ impl State {
 
     fn is_composite_complete(&self, key: usize) -> bool {
         match self.requests.live(key) {
-            None | Some(Kind::Ended(_)) => true,
+            None | Some(Kind::Ended(_) | Kind::Succeeded) => true,
             Some(Kind::Task { .. } | Kind::Event(_)) => false,
             Some(Kind::Persistent { active, .. }) => active.is_none_or(|it| self.is_complete(it)),
             Some(&Kind::Generalized { is_complete, .. }) => is_complete,

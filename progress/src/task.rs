@@ -9,7 +9,7 @@ use crate::outside_waker::OutsideWaker;
 use crate::progress::Progress;
 use crate::request::{Kind, Note, Request, Watcher, Work};
 use crate::state::State;
-use crate::status::Completion;
+use crate::status::{Completion, Status};
 use crate::waker::{OwnWaker, task_of};
 
 /// The watchers that are due at one moment. Each runs once before any runs again.
@@ -40,7 +40,7 @@ impl Due {
     #[inline(never)]
     pub(crate) fn run(self, progress: &Progress) {
         for key in self.events {
-            end(progress, key, Completion::EMPTY, None);
+            end(progress, key, Kind::Succeeded, None);
         }
         for watcher in self.watchers {
             match watcher {
@@ -105,7 +105,12 @@ pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
     let polled = work.future.as_mut().poll(&mut Context::from_waker(work.waker.get()));
     if let Poll::Ready(completion) = polled {
         drop(work.future);
-        return end(progress, key, completion, Some(work.waker));
+        return match completion {
+            Completion { status: Status::EMPTY, error: None, .. } => {
+                end(progress, key, Kind::Succeeded, Some(work.waker));
+            }
+            _ => end(progress, key, Kind::Ended(completion), Some(work.waker)),
+        };
     }
     let mut state = progress.lock();
     if let Kind::Task { work: place, is_woken, .. } = &mut state.requests.composites[key].kind {
@@ -119,13 +124,13 @@ pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
 
 /// Completes a task or an event.
 #[inline(always)]
-fn end(progress: &Progress, key: usize, completion: Completion, waker: Option<OwnWaker>) {
+fn end(progress: &Progress, key: usize, outcome: Kind, waker: Option<OwnWaker>) {
     let mut state = progress.lock_and_notify();
     if let Some(spare) = state.requests.spare_wakers.get_mut(key) {
         *spare = waker;
     }
     let composite = &mut state.requests.composites[key];
-    let ended = std::mem::replace(&mut composite.kind, Kind::Ended(completion));
+    let ended = std::mem::replace(&mut composite.kind, outcome);
     if composite.is_freed {
         state.requests.composites.remove(key);
     } else if let Some(watcher) = composite.watcher.take() {

@@ -45,6 +45,7 @@ macro_rules! with_calls {
             poll_request_for_guest(request: Request, waker: LentWaker) -> Poll<Completion>;
             await_request_for_guest(request: Request, waker: LentWaker) -> Poll<Completion>;
             wait_in(call: &'static str, request: Request) -> Completion;
+            wait_for(call: &'static str, request: Request) -> ();
             wait_any_for_guest(call: &'static str, requests: Slice<Request>) -> Option<usize>;
             cancel(request: Request) -> Result<()>;
             free(request: Request) -> Result<()>;

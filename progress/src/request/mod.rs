@@ -3,9 +3,13 @@
 //! A send or receive is named by the pml's own id, so starting one takes no entry in a second table,
 //! and a send that ends at once takes none at all. Every other request is *composite*.
 
-mod calls;
+mod free;
 mod handle;
+mod make;
+mod persistent;
 mod table;
+mod take;
+mod wait;
 
 pub use handle::Request;
 pub(crate) use handle::{Target, Watcher};

@@ -130,6 +130,8 @@ pub(crate) enum Kind {
     },
     Event(Arc<dyn Event>),
     Ended(Completion),
+    /// It has ended with the empty status and no error, as a collective does.
+    Succeeded,
     Persistent {
         /// `None` while it runs.
         start: Option<Box<dyn FnMut() -> Result<Request>>>,
@@ -184,7 +186,17 @@ impl Requests {
         Some(rank)
     }
 
+    /// Forgets a composite request that has [succeeded](Kind::Succeeded).
+    #[inline(always)]
+    pub(crate) fn take_succeeded(&mut self, key: usize) -> Option<Status> {
+        let Kind::Succeeded = self.live(key)? else { return None };
+        // It has nothing to drop.
+        std::mem::forget(self.composites.remove(key));
+        Some(Status::EMPTY)
+    }
+
     /// A composite request whose handle is still held.
+    #[inline(always)]
     pub(crate) fn live(&self, key: usize) -> Option<&Kind> {
         self.composites.get(key).filter(|it| !it.is_freed).map(|it| &it.kind)
     }

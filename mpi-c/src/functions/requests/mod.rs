@@ -39,27 +39,6 @@ pub fn report(completion: Completion, status: OutStatus) -> Result {
     completion.error.map_or(Ok(()), |error| Err(Failure::from(error).on(completion.context)))
 }
 
-/// Ends the request in `place` if `finish` finds it complete, and says how it went.
-#[inline(always)]
-fn complete_with(
-    progress: &Progress,
-    place: Out<MPI_Request>,
-    status: OutStatus,
-    finish: impl FnOnce(Request) -> Option<Completion>,
-) -> Option<Result> {
-    let request = match resolve(place.get()) {
-        Ok(request) => request,
-        Err(failure) => return Some(Err(failure)),
-    };
-    // Asked first, because another thread may be given this number once the request has ended.
-    let persists = progress.is_persistent(request);
-    let completion = finish(request)?;
-    if !persists {
-        place.set(MPI_REQUEST_NULL);
-    }
-    Some(report(completion, status))
-}
-
 #[inline(always)]
 fn wait_in(
     call: &'static str,
@@ -67,14 +46,19 @@ fn wait_in(
     place: Out<MPI_Request>,
     status: OutStatus,
 ) -> Result {
-    if let Some(ended) =
-        place.get().payload().and_then(|bits| progress.try_take(Request::from_bits(bits)))
-    {
+    if try_complete(progress, place, status) { Ok(()) } else { wait_slow(call, progress, place, status) }
+}
+
+/// Ends the request in `place` if it has ended well, and is of a common kind.
+#[inline(always)]
+fn try_complete(progress: &Progress, place: Out<MPI_Request>, status: OutStatus) -> bool {
+    let Some(request) = place.get().payload().map(Request::from_bits) else { return false };
+    if let Some(ended) = progress.try_take(request) {
         place.set(MPI_REQUEST_NULL);
         statuses::write(&ended, status);
-        return Ok(());
+        return true;
     }
-    wait_slow(call, progress, place, status)
+    progress.try_take_run(request).map(|ended| statuses::write(&ended, status)).is_some()
 }
 
 #[inline(never)]
@@ -88,8 +72,18 @@ fn wait_slow(
         status.set_empty();
         return Ok(());
     }
-    complete_with(progress, place, status, |request| Some(progress.wait_in(call, request)))
-        .unwrap_or(Ok(()))
+    let request = resolve(place.get())?;
+    progress.wait_for(call, request);
+    if try_complete(progress, place, status) {
+        return Ok(());
+    }
+    // Asked first, because another thread may be given this number once the request has ended.
+    let persists = progress.is_persistent(request);
+    let completion = progress.wait_in(call, request);
+    if !persists {
+        place.set(MPI_REQUEST_NULL);
+    }
+    report(completion, status)
 }
 
 #[inline(always)]
