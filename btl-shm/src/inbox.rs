@@ -131,7 +131,7 @@ impl Inbox {
 
     #[inline(always)]
     pub(crate) fn has_ready_ring(&self) -> bool {
-        self.rings.iter().any(|ring| ring.consumer.is_ready())
+        self.rings.iter().fold(false, |is_any, ring| is_any | ring.consumer.is_ready())
     }
 
     #[inline(always)]

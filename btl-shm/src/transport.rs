@@ -1,6 +1,7 @@
 //! The transport: it joins the inbox, the outbox, sleeping and CMA.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::hint::cold_path;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
@@ -432,7 +433,11 @@ impl InMemory for Shm {
     }
 
     fn is_idle(&self) -> bool {
-        !self.inbox.has_ready_ring() && !self.has_other_work()
+        if self.has_other_work() || self.inbox.has_ready_ring() {
+            cold_path();
+            return false;
+        }
+        true
     }
 
     fn next_sender(&mut self, may_linger: bool) -> Option<Rank> {

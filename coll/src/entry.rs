@@ -1,10 +1,12 @@
 //! The ways to run a call: blocking, nonblocking, persistent, or as a step of something larger.
 
+use std::future::ready;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use oxmpi_base::Result;
 use oxmpi_progress::{Buffer, Completion, Request};
+use pin_project_lite::pin_project;
 
 use crate::call::{Call, Reduction};
 use crate::communicator::Communicator;
@@ -87,56 +89,78 @@ unsafe fn block_in_allreduce(
     unsafe { prepare::dispatch(comm, element, Call::Allreduce { data, count }, Blocking) }
 }
 
-/// Hands the algorithm back, not yet started. Without a tag, the call takes the next.
-struct Deferred(Option<i32>);
+/// Hands the algorithm back as a future, which may have made its first send.
+struct Deferred<'p> {
+    /// Without one, the call takes the next.
+    tag: Option<i32>,
+    purpose: &'p mut Purpose,
+}
 
-type Work<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
+enum Purpose {
+    /// Only the arguments are checked, and no buffer is touched.
+    Check,
+    /// The future runs, and takes over whatever it borrows that the caller does not keep.
+    Run(Option<Owned>),
+}
 
-impl<'a> Driver<'a> for Deferred {
+type Work<'a> = Pin<Box<dyn Future<Output = Completion> + 'a>>;
+
+impl<'a> Driver<'a> for Deferred<'_> {
     type Output = (Kind, Work<'a>);
     const DONE: Option<Self::Output> = None;
 
     fn tag(&self, comm: &Communicator) -> i32 {
-        self.0.unwrap_or_else(|| next_tag(comm))
+        self.tag.unwrap_or_else(|| next_tag(comm))
     }
 
     #[inline(always)]
     fn drive<F: Future<Output = Result<()>> + 'a>(
         self,
-        _: &Communicator,
+        comm: &Communicator,
         kind: Kind,
         work: impl FnOnce() -> F,
     ) -> Result<Self::Output> {
+        let Purpose::Run(owned) = self.purpose else { return Ok((kind, no_work())) };
+        let context = comm.collective_context();
         // The room comes first, so that the future is built there and not copied.
-        let work: Box<F> = Box::write(Box::new_uninit(), work());
-        Ok((kind, Box::into_pin(work)))
+        let task = Box::write(Box::new_uninit(), Task { work: work(), context, owned: owned.take() });
+        Ok((kind, Box::into_pin(task)))
     }
+}
+
+#[cold]
+fn no_work() -> Work<'static> {
+    Box::pin(ready(Completion::EMPTY))
 }
 
 /// # Safety
 /// As for [`block_on`], while the result lives.
 unsafe fn defer<'a>(
     comm: &'a Communicator,
-    tag: Option<i32>,
     element: ElementType,
     call: Call<'a>,
+    driver: Deferred<'_>,
 ) -> Result<(Kind, Work<'a>)> {
     // SAFETY: the caller's promise.
-    unsafe { prepare::dispatch(comm, element, call, Deferred(tag)) }
+    unsafe { prepare::dispatch(comm, element, call, driver) }
 }
 
-/// Work, and what it borrows. The fields drop in this order.
-struct Task {
-    work: Work<'static>,
-    context: u64,
-    _owned: Owned,
+pin_project! {
+    /// Work, and what it borrows. The fields drop in this order.
+    struct Task<F> {
+        #[pin]
+        work: F,
+        context: u64,
+        owned: Option<Owned>,
+    }
 }
 
-impl Future for Task {
+impl<F: Future<Output = Result<()>>> Future for Task<F> {
     type Output = Completion;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Completion> {
-        self.work.as_mut().poll(context).map(|result| Completion::from_result(self.context, result))
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Completion> {
+        let task = self.project();
+        task.work.poll(context).map(|result| Completion::from_result(*task.context, result))
     }
 }
 
@@ -152,18 +176,59 @@ unsafe fn spawn(
     tag: Option<i32>,
     element: ElementType,
 ) -> Result<Request> {
+    let driver = Deferred { tag, purpose: &mut Purpose::Run(Some(owned)) };
     // SAFETY: the caller's promise.
-    let (kind, work) = unsafe { defer(comm, tag, element, call) }?;
-    let name = if tag.is_some() { kind.persistent() } else { kind.nonblocking() };
-    let progress = comm.progress();
-    let task = Task { work, context: comm.collective_context(), _owned: owned };
-    // SAFETY: the work holds only pointers that the caller vouches for, on any thread.
-    Ok(unsafe {
-        match call.has_user_op() {
-            true => progress.spawn_with_callbacks(name, task),
-            false => progress.spawn_with_status(name, task),
+    let (kind, work) = unsafe {
+        match call {
+            Call::Allreduce { .. } => prepare::dispatch(comm, element, call, driver),
+            _ => defer(comm, element, call, driver),
         }
-    })
+    }?;
+    let name = if tag.is_some() { kind.persistent() } else { kind.nonblocking() };
+    // SAFETY: the work holds only pointers that the caller vouches for, on any thread.
+    Ok(unsafe { comm.progress().start_task(name, work, call.has_user_op()) })
+}
+
+/// # Safety
+/// As for [`start`].
+#[inline(always)]
+unsafe fn keep_and_spawn(
+    owner: Owner,
+    tag: Option<i32>,
+    element: ElementType,
+    call: Call<'_>,
+) -> Result<Request> {
+    let mut owned = Owned::new(owner);
+    // SAFETY: the caller's promise, and what is kept goes along with `owned`.
+    unsafe {
+        let kept = owned.keep(call);
+        spawn(owned, &kept, tag, element)
+    }
+}
+
+/// # Safety
+/// As for [`start`].
+unsafe fn start_any(
+    owner: Owner,
+    tag: Option<i32>,
+    element: ElementType,
+    call: Call<'_>,
+) -> Result<Request> {
+    // SAFETY: the caller's promise.
+    unsafe { keep_and_spawn(owner, tag, element, call) }
+}
+
+/// # Safety
+/// As for [`start`].
+unsafe fn start_allreduce(
+    owner: Owner,
+    tag: Option<i32>,
+    element: ElementType,
+    data: Reduction<'_>,
+    count: usize,
+) -> Result<Request> {
+    // SAFETY: the caller's promise.
+    unsafe { keep_and_spawn(owner, tag, element, Call::Allreduce { data, count }) }
 }
 
 /// Runs a collective to its end.
@@ -194,17 +259,19 @@ pub unsafe fn block_on(comm: &Communicator, element: ElementType, call: Call<'_>
 /// # Safety
 /// As for [`block_on`], until the request ends, and no other run with this tag is active. `owner` is not
 /// the last reference to its communicator.
+#[inline(always)]
 pub unsafe fn start(
     owner: Owner,
     tag: Option<i32>,
     element: ElementType,
     call: Call<'_>,
 ) -> Result<Request> {
-    let mut owned = Owned::new(owner);
-    // SAFETY: the caller's promise, and what is kept goes along with `owned`.
+    // SAFETY: the caller's promise.
     unsafe {
-        let kept = owned.keep(call);
-        spawn(owned, &kept, tag, element)
+        match call {
+            Call::Allreduce { data, count } => start_allreduce(owner, tag, element, data, count),
+            _ => start_any(owner, tag, element, call),
+        }
     }
 }
 
@@ -219,8 +286,9 @@ pub fn reserve_persistent_tag(comm: &Communicator) -> i32 {
 /// As for [`block_on`], whenever the request is active.
 pub unsafe fn persistent(owner: Owner, call: Call<'_>) -> Result<Request> {
     let comm = (*owner).as_ref();
-    // SAFETY: the work is dropped unpolled, and checking arguments touches no buffer.
-    drop(unsafe { defer(comm, Some(PERSISTENT), ElementType::UNSTATED, call) }?);
+    let driver = Deferred { tag: Some(PERSISTENT), purpose: &mut Purpose::Check };
+    // SAFETY: checking arguments touches no buffer.
+    drop(unsafe { defer(comm, ElementType::UNSTATED, call, driver) }?);
     let (mut owned, tag) = (Owned::new(owner.clone()), reserve_persistent_tag(comm));
     // SAFETY: the caller's promise. Any thread may use what is owned, and each run shares it.
     Ok(unsafe {
@@ -235,8 +303,10 @@ pub unsafe fn persistent(owner: Owner, call: Call<'_>) -> Result<Request> {
 /// # Safety
 /// As for [`block_on`], while the future lives.
 pub async unsafe fn run(comm: &Communicator, sequence: i32, call: Call<'_>) -> Result<()> {
+    let driver = Deferred { tag: Some(sequence), purpose: &mut Purpose::Run(None) };
     // SAFETY: the caller's promise.
-    unsafe { defer(comm, Some(sequence), ElementType::UNSTATED, call) }?.1.await
+    let (_, work) = unsafe { defer(comm, ElementType::UNSTATED, call, driver) }?;
+    work.await.into_result().map(drop)
 }
 
 /// The allgather of a split, which matches no allgather of the program's.
@@ -249,8 +319,10 @@ pub async unsafe fn run_split(
     send: Buffer<'_>,
     recv: Buffer<'_>,
 ) -> Result<()> {
+    let driver = Deferred { tag: Some(sequence), purpose: &mut Purpose::Run(None) };
     // SAFETY: the caller's promise.
-    unsafe { prepare::split(comm, send, recv, Deferred(Some(sequence))) }?.1.await
+    let (_, work) = unsafe { prepare::split(comm, send, recv, driver) }?;
+    work.await.into_result().map(drop)
 }
 
 /// `MPI_Reduce_local`: replaces each element of `recv` by `send ∘ recv`.

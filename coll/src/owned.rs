@@ -40,6 +40,7 @@ impl Owned {
 struct Store(Vec<Arc<dyn Any + Send + Sync>>);
 
 impl Store {
+    #[inline(never)]
     fn keep<T: Any + Send + Sync>(&mut self, value: T) -> &'static T {
         let value = Arc::new(value);
         let address = Arc::as_ptr(&value);
@@ -48,10 +49,12 @@ impl Store {
         unsafe { &*address }
     }
 
+    #[inline(always)]
     fn datatype(&mut self, datatype: &Datatype) -> &'static Datatype {
         datatype.primitive().map_or_else(|| self.keep(datatype.clone()), |it| it.datatype())
     }
 
+    #[inline(always)]
     fn op(&mut self, op: &Op) -> &'static Op {
         Op::PREDEFINED.get(usize::from(op.id()) - 1).unwrap_or_else(|| self.keep(op.clone()))
     }
@@ -83,6 +86,7 @@ impl Store {
         }
     }
 
+    #[inline(always)]
     fn reduction(
         &mut self,
         Reduction { send, recv, datatype, op }: Reduction<'_>,
@@ -90,6 +94,7 @@ impl Store {
         Reduction { send, recv, datatype: self.datatype(datatype), op: self.op(op) }
     }
 
+    #[inline(always)]
     fn call(&mut self, call: Call<'_>) -> Call<'static> {
         use Call::*;
         match call {

@@ -27,15 +27,25 @@ fn copy_own(own: Option<OwnBlock<'_>>) {
 pub(crate) struct Schedule<F>(pub(crate) usize, pub(crate) F);
 
 impl<'v, F: FnMut(usize) -> Round<'v>> Schedule<F> {
-    pub(crate) async fn run(self, team: Team<'_>, mut own: Option<OwnBlock<'_>>) -> Result<()> {
+    /// Starts the first round now, so that it travels while the future is being stored.
+    #[inline(always)]
+    pub(crate) fn run<'a>(
+        self,
+        team: Team<'a>,
+        own: Option<OwnBlock<'_>>,
+    ) -> impl Future<Output = Result<()>> + use<'a, 'v, F> {
         let Self(count, mut round) = self;
-        for index in 0..count {
-            let exchange = team.start(round(index));
-            copy_own(own.take());
-            exchange.await?;
-        }
+        let first = (count > 0).then(|| team.start(round(0)));
         copy_own(own);
-        Ok(())
+        async move {
+            if let Some(first) = first {
+                first.await?;
+            }
+            for index in 1..count {
+                team.start(round(index)).await?;
+            }
+            Ok(())
+        }
     }
 
     /// As [`run`](Self::run), but it blocks, in the MPI function `call`.

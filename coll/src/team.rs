@@ -191,14 +191,30 @@ impl<'a> Team<'a> {
 
     #[inline(always)]
     pub(crate) fn start<'v>(
-        &'v self,
+        &self,
         round: Round<'v>,
-    ) -> impl Future<Output = Result<usize>> + 'v {
-        let (to, from) = (self.world_rank(round.to), self.world_rank(round.from));
+    ) -> impl Future<Output = Result<usize>> + use<'a, 'v> {
+        self.resume(round, false)
+    }
+
+    /// Sends `data` now, if that can end at once.
+    #[inline(always)]
+    pub(crate) fn try_send(&self, to: usize, data: View<'_>) -> bool {
+        // SAFETY: the view is valid.
+        unsafe { self.progress.try_send(self.world_rank(to), self.label, data.source()) }
+    }
+
+    /// Starts a round, without its send if it [`has_sent`](Self::try_send).
+    #[inline(always)]
+    pub(crate) fn resume<'v>(
+        &self,
+        round: Round<'v>,
+        has_sent: bool,
+    ) -> impl Future<Output = Result<usize>> + use<'a, 'v> {
+        let outgoing = (!has_sent).then(|| (self.world_rank(round.to), round.source));
+        let incoming = (self.world_rank(round.from), round.sink);
         // SAFETY: the round's memory is valid for as long as the future lives.
-        unsafe {
-            Transfer::exchange(self.progress, self.label, (to, round.source), (from, round.sink))
-        }
+        unsafe { Transfer::exchange(self.progress, self.label, outgoing, incoming) }
     }
 
     /// Runs a round to its end, in the MPI function `call`. `meanwhile` runs once the send has begun.

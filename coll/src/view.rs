@@ -19,8 +19,16 @@ pub(crate) struct View<'a> {
     datatype: &'a Datatype,
     /// The size of an element.
     size: usize,
-    /// Whether the elements lie end to end from the base, so the datatype has no more to tell.
-    is_dense: bool,
+    spacing: Spacing,
+}
+
+/// It fills a word, since copying round padding stalls store forwarding.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
+enum Spacing {
+    /// The elements lie end to end from the base, so the datatype has no more to tell.
+    Dense,
+    ByDatatype,
 }
 
 impl<'a> View<'a> {
@@ -33,7 +41,8 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(crate) unsafe fn new(base: *mut u8, count: usize, datatype: &'a Datatype) -> Self {
         let is_dense = datatype.contiguous_at(usize::MAX) == Some(0);
-        Self { base, count, datatype, size: datatype.size(), is_dense }
+        let spacing = if is_dense { Spacing::Dense } else { Spacing::ByDatatype };
+        Self { base, count, datatype, size: datatype.size(), spacing }
     }
 
     /// # Safety
@@ -41,7 +50,7 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(crate) const unsafe fn bytes(base: *mut u8, count: usize) -> Self {
         const BYTE: &Datatype = &Datatype::BYTE;
-        Self { base, count, datatype: BYTE, size: 1, is_dense: true }
+        Self { base, count, datatype: BYTE, size: 1, spacing: Spacing::Dense }
     }
 
     /// As many elements of the same type, somewhere else.
@@ -63,9 +72,9 @@ impl<'a> View<'a> {
         self.datatype
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_dense(self) -> bool {
-        self.is_dense
+        self.spacing == Spacing::Dense
     }
 
     /// The length in bytes, when packed.
@@ -84,7 +93,7 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(crate) fn slice(self, elements: Range<usize>) -> Self {
         assert!(elements.start <= elements.end && elements.end <= self.count);
-        let extent = if self.is_dense { self.size as isize } else { self.datatype.extent() };
+        let extent = if self.is_dense() { self.size as isize } else { self.datatype.extent() };
         let base = self.base.wrapping_offset((elements.start as isize).wrapping_mul(extent));
         Self { base, count: elements.end - elements.start, ..self }
     }
@@ -92,7 +101,7 @@ impl<'a> View<'a> {
     /// The address of the first byte, if the bytes are one run.
     #[inline(always)]
     pub(crate) fn start(self) -> Option<*mut u8> {
-        if self.is_dense {
+        if self.is_dense() {
             return Some(self.base);
         }
         cold_path();
@@ -125,26 +134,26 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     pub(crate) fn source(self) -> Source {
-        if self.is_dense { Source::bytes(self.base, self.len()) } else { self.buffer().source() }
+        if self.is_dense() { Source::bytes(self.base, self.len()) } else { self.buffer().source() }
     }
 
     #[inline(always)]
     pub(crate) fn sink(self) -> Sink {
-        if self.is_dense { Sink::bytes(self.base, self.len()) } else { self.buffer().sink() }
+        if self.is_dense() { Sink::bytes(self.base, self.len()) } else { self.buffer().sink() }
     }
 
     /// A sink that stores here what arrives, combined with `other`. Only a dense datatype has a
     /// `kernel`.
     #[inline(always)]
     pub(crate) fn combining(self, kernel: Combine, other: View<'_>, arriving: Side) -> Sink {
-        debug_assert!(self.is_dense && self.count == other.count);
+        debug_assert!(self.is_dense() && self.count == other.count);
         Sink::combining(self.base, self.len(), kernel, other.base, arriving)
     }
 
     /// As [`apply`](Self::apply), with the operation's kernel for this datatype.
     #[inline(always)]
     pub(crate) fn combine(self, kernel: Combine, left: View<'_>) {
-        assert!(self.is_dense && self.len() == left.len());
+        assert!(self.is_dense() && self.len() == left.len());
         #[cfg(feature = "meter")]
         crate::meter::with(|meter| meter.copied(self.len()));
         if self.len() > 0 {

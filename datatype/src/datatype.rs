@@ -1,5 +1,6 @@
 //! Datatypes, and the constructor calls that they record. Each type refers to the other.
 
+use std::sync::Arc;
 use std::{mem, ptr};
 
 use oxmpi_btl::Layout;
@@ -42,9 +43,9 @@ pub enum Recipe {
     /// Blocks, each with a length and a displacement in bytes.
     Hindexed { blocks: Box<[(usize, isize)]>, old: Datatype },
     /// Blocks of `len` elements, at displacements in elements.
-    IndexedBlock { len: usize, displacements: Box<[isize]>, old: Datatype },
+    IndexedBlock { len: usize, displacements: Arc<[isize]>, old: Datatype },
     /// Blocks of `len` elements, at displacements in bytes.
-    HindexedBlock { len: usize, displacements: Box<[isize]>, old: Datatype },
+    HindexedBlock { len: usize, displacements: Arc<[isize]>, old: Datatype },
     /// Fields, each with a length, a displacement in bytes and a type.
     Struct { fields: Box<[(usize, isize, Datatype)]> },
     /// A box within an array.

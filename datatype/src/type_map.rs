@@ -1,5 +1,7 @@
 //! Type maps (MPI 4.1, 5.1), and the operations that every constructor is made of.
 
+use std::sync::Arc;
+
 use crate::error::{Result, fit};
 use crate::plan::{Plan, Sequence};
 use crate::shape::Shape;
@@ -28,7 +30,7 @@ impl TypeMap {
     }
 
     /// A copy at each displacement, which counts in units of `scale` bytes.
-    pub fn placed(&self, displacements: &[isize], scale: isize) -> Result<Self> {
+    pub fn placed(&self, displacements: &Arc<[isize]>, scale: isize) -> Result<Self> {
         let (Some(&first), Some(&last)) = (displacements.first(), displacements.last()) else {
             return Self::join([]);
         };

@@ -160,13 +160,7 @@ impl File {
         };
         let progress = self.comm().progress();
         // SAFETY: but for the program's conversion, the task holds nothing that is tied to a thread.
-        Ok(unsafe {
-            if calls_back {
-                progress.spawn_with_callbacks(call, task)
-            } else {
-                progress.spawn_with_status(call, task)
-            }
-        })
+        Ok(unsafe { progress.start_task(call, Box::pin(task), calls_back) })
     }
 
     /// # Safety

@@ -18,9 +18,9 @@ use crate::storage::Storage;
 #[repr(transparent)]
 pub struct Id(pub u32);
 
-/// How a send or receive ended.
+/// How a send or receive ended. It fills a word, since copying round padding stalls store forwarding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(usize)]
 pub enum End {
     /// The send's data may be changed.
     Sent,

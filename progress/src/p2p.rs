@@ -3,6 +3,7 @@
 //! An [`Id`] that one of these gives must be [finished](Progress::finish),
 //! [abandoned](Progress::abandon) or made a [request](Progress::request).
 
+use std::hint::cold_path;
 use std::task::{Context, Poll};
 
 use oxmpi_base::Result;
@@ -34,6 +35,17 @@ impl Progress {
         forward!(self.send(to, label, source, mode));
         // SAFETY: the caller's promise.
         self.or_abort(unsafe { self.lock_and_notify().engine.send(to, label, source, mode) })
+    }
+
+    /// Makes a standard send, if it can end at once. Otherwise nothing changes.
+    ///
+    /// # Safety
+    /// The data is readable.
+    #[inline(always)]
+    pub unsafe fn try_send(&self, to: Rank, label: Label, source: Source) -> bool {
+        forward!(self.try_send(to, label, source));
+        // SAFETY: the caller's promise.
+        self.or_abort(unsafe { self.lock_and_notify().engine.try_send(to, label, source) })
     }
 
     /// Starts a receive.
@@ -217,12 +229,13 @@ impl Progress {
             return false;
         }
         let mut state = self.lock();
-        let is_quiet = !state.engine.has_unexpected() && self.skips_poll(&mut state);
-        drop(state);
-        if is_quiet {
-            self.count_idle_poll();
+        if state.engine.has_unexpected() || !self.skips_poll(&mut state) {
+            cold_path();
+            return false;
         }
-        is_quiet
+        drop(state);
+        self.count_idle_poll();
+        true
     }
 
     /// Finds the first message that matches, and claims it if its signature is admitted. It waits for

@@ -110,7 +110,7 @@ impl State {
         Completion::of(outcome, origin.expect("it is a request").peer(outcome.message.peer))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_complete(&self, request: Request) -> bool {
         match request.target() {
             Target::Sent | Target::NullReceive => true,

@@ -5,61 +5,63 @@ use std::task::{Context, Poll, Waker};
 
 use smallvec::SmallVec;
 
+use crate::lock::Guard;
 use crate::outside_waker::OutsideWaker;
 use crate::progress::Progress;
 use crate::request::{Kind, Note, Request, Watcher, Work};
 use crate::state::State;
 use crate::status::{Completion, Status};
-use crate::waker::{OwnWaker, task_of};
+use crate::waker::task_of;
 
-/// The watchers that are due at one moment. Each runs once before any runs again.
-pub(crate) struct Due {
-    watchers: SmallVec<[Watcher; 8]>,
-    events: Vec<usize>,
+/// Runs the watchers that are due at this moment. Each runs once before any runs again.
+#[inline(never)]
+pub(crate) fn run_due(progress: &Progress, mut state: Guard<'_, State>) {
+    let first = state.engine.pop_woken().map(Watcher::from_token);
+    if let Some(only) = first
+        && !progress.has_due_watchers(&state)
+    {
+        drop(state);
+        return run(progress, only);
+    }
+    run_several(progress, state, first);
 }
 
-impl Due {
-    #[inline(never)]
-    pub(crate) fn take(progress: &Progress, state: &mut State) -> Self {
-        let mut watchers = SmallVec::new();
-        while let Some(token) = state.engine.pop_woken() {
-            watchers.push(Watcher::from_token(token));
-        }
-        if progress.sleep.wake_queue.notifier.is_notified() {
-            watchers.extend(progress.sleep.wake_queue.take());
-        }
-        let mut events = Vec::new();
-        if !state.requests.events.is_empty() {
-            let happened = state.requests.events().filter(|(_, event)| event.has_happened());
-            events.extend(happened.map(|(key, _)| key));
-            state.requests.events.retain(|key| !events.contains(key));
-        }
-        Self { watchers, events }
+#[inline(never)]
+fn run_several(progress: &Progress, mut state: Guard<'_, State>, first: Option<Watcher>) {
+    let mut watchers = SmallVec::<[Watcher; 8]>::from_iter(first);
+    while let Some(token) = state.engine.pop_woken() {
+        watchers.push(Watcher::from_token(token));
     }
+    if progress.sleep.wake_queue.notifier.is_notified() {
+        watchers.extend(progress.sleep.wake_queue.take());
+    }
+    let happened = state.requests.events().filter(|(_, event)| event.has_happened());
+    let events = Vec::from_iter(happened.map(|(key, _)| key));
+    state.requests.events.retain(|key| !events.contains(key));
+    drop(state);
+    for key in events {
+        let event = end(progress, &mut progress.lock_and_notify(), key, Kind::Succeeded);
+        drop(event);
+    }
+    watchers.into_iter().for_each(|watcher| run(progress, watcher));
+}
 
-    #[inline(never)]
-    pub(crate) fn run(self, progress: &Progress) {
-        for key in self.events {
-            end(progress, key, Kind::Succeeded, None);
+fn run(progress: &Progress, watcher: Watcher) {
+    match watcher {
+        Watcher::Task(key) => resume(progress, key),
+        Watcher::Freed(id) => {
+            let mut state = progress.lock_and_notify();
+            state.requests.freed -= 1;
+            state.requests.freed_wildcards.remove(&id.0);
+            state.engine.finish(id);
+            state.requests.notes[id.0 as usize] = Note::default();
         }
-        for watcher in self.watchers {
-            match watcher {
-                Watcher::Task(key) => resume(progress, key),
-                Watcher::Freed(id) => {
-                    let mut state = progress.lock_and_notify();
-                    state.requests.freed -= 1;
-                    state.requests.freed_wildcards.remove(&id.0);
-                    state.engine.finish(id);
-                    state.requests.notes[id.0 as usize] = Note::default();
-                }
-                Watcher::Waker(request) => {
-                    let waker = progress.take_waker(&mut progress.lock(), request);
-                    waker.into_iter().for_each(OutsideWaker::wake);
-                }
-                Watcher::WaitAny(serial) => {
-                    progress.lock_and_notify().requests.waiting_for_any.retain(|&it| it != serial);
-                }
-            }
+        Watcher::Waker(request) => {
+            let waker = progress.take_waker(&mut progress.lock(), request);
+            waker.into_iter().for_each(OutsideWaker::wake);
+        }
+        Watcher::WaitAny(serial) => {
+            progress.lock_and_notify().requests.waiting_for_any.retain(|&it| it != serial);
         }
     }
 }
@@ -101,17 +103,21 @@ fn resume(progress: &Progress, key: usize) {
 }
 
 /// Polls the task `key`, whose work this thread has taken.
-pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
-    let polled = work.future.as_mut().poll(&mut Context::from_waker(work.waker.get()));
-    if let Poll::Ready(completion) = polled {
-        drop(work.future);
-        return match completion {
-            Completion { status: Status::EMPTY, error: None, .. } => {
-                end(progress, key, Kind::Succeeded, Some(work.waker));
-            }
-            _ => end(progress, key, Kind::Ended(completion), Some(work.waker)),
-        };
+#[inline(always)]
+pub(crate) fn poll(progress: &Progress, key: usize, Work { mut future, waker }: Work) {
+    match future.as_mut().poll(&mut Context::from_waker(waker.get())) {
+        Poll::Pending => suspend(progress, key, Work { future, waker }),
+        Poll::Ready(Completion { status: Status::EMPTY, error: None, .. }) => {
+            finish(progress, key, Work { future, waker }, Kind::Succeeded);
+        }
+        Poll::Ready(completion) => {
+            finish(progress, key, Work { future, waker }, Kind::Ended(completion));
+        }
     }
+}
+
+#[inline(always)]
+fn suspend(progress: &Progress, key: usize, work: Work) {
     let mut state = progress.lock();
     if let Kind::Task { work: place, is_woken, .. } = &mut state.requests.composites[key].kind {
         *place = Some(work);
@@ -122,13 +128,20 @@ pub(crate) fn poll(progress: &Progress, key: usize, mut work: Work) {
     }
 }
 
-/// Completes a task or an event.
 #[inline(always)]
-fn end(progress: &Progress, key: usize, outcome: Kind, waker: Option<OwnWaker>) {
+fn finish(progress: &Progress, key: usize, Work { future, waker }: Work, outcome: Kind) {
+    drop(future);
     let mut state = progress.lock_and_notify();
     if let Some(spare) = state.requests.spare_wakers.get_mut(key) {
-        *spare = waker;
+        *spare = Some(waker);
     }
+    // Without its work, it has nothing to drop.
+    std::mem::forget(end(progress, &mut state, key, outcome));
+}
+
+/// Completes a task or an event, and gives what it was, to be dropped outside the lock.
+#[inline(always)]
+fn end(progress: &Progress, state: &mut State, key: usize, outcome: Kind) -> Kind {
     let composite = &mut state.requests.composites[key];
     let ended = std::mem::replace(&mut composite.kind, outcome);
     if composite.is_freed {
@@ -136,6 +149,5 @@ fn end(progress: &Progress, key: usize, outcome: Kind, waker: Option<OwnWaker>) 
     } else if let Some(watcher) = composite.watcher.take() {
         progress.sleep.wake_queue.wake(Some(watcher));
     }
-    drop(state);
-    drop(ended);
+    ended
 }

@@ -45,7 +45,7 @@ impl<'a> Transfer<'a> {
         Self::of(progress, Some(unsafe { progress.receive(from, label, sink) }), label)
     }
 
-    /// Starts a send and a receive. If the receive fails, the send is not waited for.
+    /// Starts a send, if there is one, and a receive. If the receive fails, the send is not waited for.
     ///
     /// # Safety
     /// As for [`send`](Self::send) and [`receive`](Self::receive).
@@ -53,14 +53,17 @@ impl<'a> Transfer<'a> {
     pub unsafe fn exchange(
         progress: &'a Progress,
         label: Label,
-        (to, source): (Rank, Source),
+        outgoing: Option<(Rank, Source)>,
         (from, sink): (Rank, Sink),
     ) -> impl Future<Output = Result<usize>> + Unpin + use<'a> {
         // Nothing arrives between these, so the send loses nothing by going first.
         // SAFETY: the caller's promise.
         let (send, receive) = unsafe {
-            let send = Self::of(progress, progress.send(to, label, source, Mode::Exchange), label);
-            (send, Self::receive(progress, from, label, sink))
+            let send = match outgoing {
+                Some((to, source)) => progress.send(to, label, source, Mode::Exchange),
+                None => None,
+            };
+            (Self::of(progress, send, label), Self::receive(progress, from, label, sink))
         };
         Exchange { send, receive, received: 0 }
     }
@@ -83,21 +86,7 @@ impl<'a> Transfer<'a> {
         self.id.is_none()
     }
 
-    #[cold]
-    fn judge(&self, end: End, message: &Envelope, room: usize) -> Result<usize> {
-        if end == End::SignatureMismatch {
-            return Err(self.progress.mismatch(self.signature, message));
-        }
-        self.progress.judge_length(self.signature, message, room).map(|()| message.len)
-    }
-}
-
-impl Future for Transfer<'_> {
-    type Output = Result<usize>;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(id) = self.id else { return Poll::Ready(Ok(0)) };
+    fn poll_operation(&mut self, id: Id, context: &Context<'_>) -> Poll<Result<usize>> {
         let Outcome { end, message, room } = ready!(self.progress.poll_finish(id, context));
         self.id = None;
         Poll::Ready(match end {
@@ -105,8 +94,28 @@ impl Future for Transfer<'_> {
                 Ok(message.len)
             }
             End::Sent | End::Cancelled => Ok(0),
-            _ => self.judge(end, &message, room),
+            _ => self.judge(end, message, room),
         })
+    }
+
+    #[cold]
+    fn judge(&self, end: End, message: Envelope, room: usize) -> Result<usize> {
+        if end == End::SignatureMismatch {
+            return Err(self.progress.mismatch(self.signature, &message));
+        }
+        self.progress.judge_length(self.signature, &message, room).map(|()| message.len)
+    }
+}
+
+impl Future for Transfer<'_> {
+    type Output = Result<usize>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.id {
+            Some(id) => self.poll_operation(id, context),
+            None => Poll::Ready(Ok(0)),
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::lock::Guard;
 use crate::progress::Progress;
 use crate::request::Watcher;
 use crate::state::{Poller, State};
-use crate::task::Due;
+use crate::task;
 
 /// The polls that one [`linger`](oxmpi_pml::Engine::linger) counts for.
 const LINGER: u32 = 64;
@@ -111,7 +111,7 @@ impl Progress {
     }
 
     #[inline(always)]
-    fn has_due_watchers(&self, state: &State) -> bool {
+    pub(crate) fn has_due_watchers(&self, state: &State) -> bool {
         state.engine.has_woken()
             || self.sleep.wake_queue.notifier.is_notified()
             || state.requests.has_due_event()
@@ -323,9 +323,7 @@ impl Progress {
         let moved = self.or_abort(state.engine.progress(effort));
         if self.has_due_watchers(&state) {
             self.note_change();
-            let due = Due::take(self, &mut state);
-            drop(state);
-            due.run(self);
+            task::run_due(self, state);
             return Step::Changed;
         }
         if moved {

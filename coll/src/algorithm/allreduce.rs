@@ -129,19 +129,25 @@ pub async fn doubling(
 }
 
 /// [`doubling`] with a kernel on a power of two of ranks. Its future is small enough for the allocator
-/// to keep at hand.
-pub async fn doubling_evenly(
+/// to keep at hand. A short first send is made now, and travels while the future is being stored.
+#[inline(always)]
+pub fn doubling_evenly(
     team: Team<'_>,
     kernel: Combine,
     terms: View<'_>,
     result: View<'_>,
-) -> Result<()> {
-    let mut scratch = Scratch::new();
-    let mut partials = DoubleBuffer::new(&team, &mut scratch, terms, result, team.size().ilog2())?;
-    for distance in distances(team.size()) {
-        team.start(partials.advance(team.rank ^ distance).mutual(&team, kernel)).await?;
+) -> impl Future<Output = Result<()>> {
+    let has_sent = team.size() > 1 && team.try_send(team.rank ^ 1, terms);
+    async move {
+        let mut scratch = Scratch::new();
+        let merges = team.size().ilog2();
+        let mut partials = DoubleBuffer::new(&team, &mut scratch, terms, result, merges)?;
+        for distance in distances(team.size()) {
+            let merge = partials.advance(team.rank ^ distance);
+            team.resume(merge.mutual(&team, kernel), has_sent && distance == 1).await?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// The same as a plain loop, for a blocking call.

@@ -17,6 +17,7 @@ pub(crate) trait Driver<'a> {
     /// The tag of the call's messages. This is asked at most once.
     fn tag(&self, comm: &Communicator) -> i32;
 
+    /// Making the `work` may start it, so a driver that only checks does not.
     fn drive<F: Future<Output = Result<()>> + 'a>(
         self,
         comm: &Communicator,

@@ -85,14 +85,19 @@ pub(super) unsafe fn strided<const PACK: bool>(
     unsafe { each::<PACK>(len, count, place) }
 }
 
-/// Copies blocks that lie at `offsets` from `base`, and end to end when packed.
+/// Copies blocks that lie at `displacements` from `base`, in units of `scale` bytes, and end to end
+/// when packed.
 pub(super) unsafe fn gathered<const PACK: bool>(
     base: *mut u8,
-    offsets: &[isize],
+    displacements: &[isize],
+    scale: isize,
     packed: *mut u8,
     len: usize,
 ) {
-    let place = |index| (base.wrapping_offset(offsets[index]), packed.wrapping_add(index * len));
+    let place = |index: usize| {
+        let data = base.wrapping_offset(displacements[index].wrapping_mul(scale));
+        (data, packed.wrapping_add(index * len))
+    };
     // SAFETY: the caller's promise.
-    unsafe { each::<PACK>(len, offsets.len(), place) }
+    unsafe { each::<PACK>(len, displacements.len(), place) }
 }

@@ -86,8 +86,8 @@ impl Plan {
                     return Run { offset: base, len: unit, count: most / unit, stride };
                 }
                 None => (0, unit),
-                Some(&List::Gather { len, ref offsets }) => {
-                    let offset = offsets[skip / len];
+                Some(&List::Gather { len, ref displacements, scale }) => {
+                    let offset = displacements[skip / len].wrapping_mul(scale);
                     skip %= len;
                     (offset, len)
                 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::mem;
+use std::sync::Arc;
 
 use crate::shape::Shape;
 use crate::shared::Shared;
@@ -22,10 +23,11 @@ pub(crate) struct Plan {
 }
 
 pub(super) enum List {
-    /// Runs of `len` bytes at these offsets.
+    /// Runs of `len` bytes at these displacements, which count in units of `scale` bytes.
     Gather {
         len: usize,
-        offsets: Box<[isize]>,
+        displacements: Arc<[isize]>,
+        scale: isize,
     },
     /// The offsets of runs.
     Runs(Cow<'static, [Part<isize>]>),
@@ -102,24 +104,25 @@ impl Plan {
     }
 
     /// A copy at each displacement, which counts in units of `scale` bytes.
-    pub fn placed(&self, displacements: &[isize], scale: isize) -> Self {
+    pub fn placed(&self, displacements: &Arc<[isize]>, scale: isize) -> Self {
         let offset = |&at: &isize| self.offset.wrapping_add(at.wrapping_mul(scale));
         if !self.is_run() || self.unit == 0 || displacements.len() <= SHORT_LIST {
             let copy = |at| Self { offset: offset(at), ..self.clone() };
             return displacements.iter().map(copy).collect::<Sequence>().finish();
         }
-        let (len, offsets) = (self.unit, Box::from_iter(displacements.iter().map(offset)));
-        let steps = || offsets.iter().zip(&offsets[1..]).map(|(at, next)| next.wrapping_sub(*at));
-        let stride = offsets[1].wrapping_sub(offsets[0]);
+        let (len, count) = (self.unit, displacements.len());
+        let step = |pair: &[isize]| pair[1].wrapping_sub(pair[0]).wrapping_mul(scale);
+        let steps = || displacements.windows(2).map(step);
+        let stride = step(displacements);
         if steps().all(|step| step == stride) {
-            return Self::run(offsets[0], len).repeated(offsets.len(), stride);
+            return Self::run(offset(&displacements[0]), len).repeated(count, stride);
         }
         // Runs of one length copy faster than mixed ones, unless merging saves most of the copies.
-        if steps().filter(|&step| step != len as isize).nth(offsets.len() / 4).is_none() {
-            return Self::of_runs(offsets.iter().map(|&at| (at, len)));
+        if steps().filter(|&step| step != len as isize).nth(count / 4).is_none() {
+            return Self::of_runs(displacements.iter().map(|at| (offset(at), len)));
         }
-        let size = len * offsets.len();
-        Self::of_list(List::Gather { len, offsets }, size)
+        let list = List::Gather { len, displacements: displacements.clone(), scale };
+        Self::of_list(list, len * count).moved(self.offset)
     }
 
     /// Blocks of copies that lie `stride` bytes apart, each with a length and an offset.
@@ -152,8 +155,8 @@ impl Plan {
                 return Self::run(first, len).repeated(parts.len(), stride);
             }
             if parts.len() > SHORT_LIST {
-                let offsets = parts.iter().map(|part| part.item).collect();
-                return Self::of_list(List::Gather { len, offsets }, size);
+                let displacements = parts.iter().map(|part| part.item).collect();
+                return Self::of_list(List::Gather { len, displacements, scale: 1 }, size);
             }
         }
         parts.shrink_to_fit();

@@ -195,11 +195,12 @@ unsafe fn walk_list<const PACK: bool>(
     // SAFETY: each segment is a part of the caller's.
     unsafe {
         match *list {
-            List::Gather { len, ref offsets } => segment.copy_equal_runs(
+            List::Gather { len, ref displacements, scale } => segment.copy_equal_runs(
                 len,
-                |index| offsets[index],
+                |index| displacements[index].wrapping_mul(scale),
                 |first, packed, count| {
-                    blocks::gathered::<PACK>(segment.base, &offsets[first..][..count], packed, len);
+                    let displacements = &displacements[first..][..count];
+                    blocks::gathered::<PACK>(segment.base, displacements, scale, packed, len);
                 },
             ),
             List::Runs(ref runs) => {

@@ -42,7 +42,7 @@ fn block_length(len: impl Number) -> Result<usize> {
     len.non_negative(MPI_ERR_ARG, "blocklength")
 }
 
-fn read_displacements<D: Number>(count: impl Number, places: Array<D>) -> Result<Box<[isize]>> {
+fn read_displacements<D: Number>(count: impl Number, places: Array<D>) -> Result<Arc<[isize]>> {
     Ok(places.read(count.count()?)?.iter().map(|place| place.wide()).collect())
 }
 
@@ -52,7 +52,7 @@ fn read_blocks<N: Number>(
     places: Array<impl Number>,
 ) -> Result<Box<[(usize, isize)]>> {
     let lens = lens.non_negatives(count.count()?, MPI_ERR_ARG)?;
-    Ok(lens.into_iter().zip(read_displacements(count, places)?).collect())
+    Ok(lens.into_iter().zip(read_displacements(count, places)?.iter().copied()).collect())
 }
 
 pub fn type_contiguous<N: Number>(count: N, Old(old): Old, new: New) -> Result {

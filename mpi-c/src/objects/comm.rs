@@ -21,7 +21,10 @@ pub fn get(handle: MPI_Comm) -> Result<Comm> {
     let process = process::running()?;
     match handle {
         _ if handle == MPI_COMM_WORLD => Ok(ObjectRef::predefined(&process.world)),
-        _ if handle == MPI_COMM_SELF => Ok(ObjectRef::predefined(&process.comm_self)),
+        _ if handle == MPI_COMM_SELF => {
+            std::hint::cold_path();
+            Ok(ObjectRef::predefined(&process.comm_self))
+        }
         _ => COMMS.get(handle),
     }
 }

@@ -1,5 +1,6 @@
 //! Reduction operations.
 
+use std::ops::Deref;
 use std::ffi::c_int;
 use std::mem;
 use std::sync::Arc;
@@ -33,19 +34,40 @@ pub fn remove(handle: MPI_Op) -> Result {
     USER_OPS.remove(handle).map(drop)
 }
 
+/// An operation, for the length of one call. It fits two registers.
+pub enum OpRef {
+    Predefined(&'static Op),
+    Bound(Box<Op>),
+}
+
+impl Deref for OpRef {
+    type Target = Op;
+
+    #[inline(always)]
+    fn deref(&self) -> &Op {
+        match self {
+            Self::Predefined(op) => op,
+            Self::Bound(op) => op,
+        }
+    }
+}
+
 /// The operation, for reducing elements of `datatype`, whose handle a user's function is passed.
 /// `is_blocking` says that the function runs only within the call that is given it.
 #[inline(always)]
-pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -> Result<Op> {
-    predefined(handle).map_or_else(|| bind(handle, datatype, is_blocking), Ok)
+pub fn for_datatype(handle: MPI_Op, datatype: MPI_Datatype, is_blocking: bool) -> Result<OpRef> {
+    match predefined(handle) {
+        Some(op) => Ok(OpRef::Predefined(op)),
+        None => bind(handle, datatype, is_blocking).map(|op| OpRef::Bound(Box::new(op))),
+    }
 }
 
 #[inline(always)]
-pub fn predefined(handle: MPI_Op) -> Option<Op> {
+pub fn predefined(handle: MPI_Op) -> Option<&'static Op> {
     macro_rules! predefined {
         ($($handle:ident $op:ident,)*) => {
             $(if handle == $handle {
-                return Some(Op::$op);
+                return Some(const { &Op::$op });
             })*
         };
     }

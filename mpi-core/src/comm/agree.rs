@@ -118,7 +118,7 @@ impl Comm {
         let exchange = unsafe {
             let source = Source::bytes(ours.as_ptr().cast(), size_of_val(ours));
             let sink = Sink::bytes(theirs.as_mut_ptr().cast(), size_of_val(theirs));
-            Transfer::exchange(self.progress(), label, (peer, source), (peer, sink))
+            Transfer::exchange(self.progress(), label, Some((peer, source)), (peer, sink))
         };
         exchange.await.map(drop)
     }

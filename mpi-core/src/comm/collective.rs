@@ -33,6 +33,7 @@ impl Comm {
     ///
     /// # Safety
     /// As for [`oxmpi_coll::start`].
+    #[inline(always)]
     pub unsafe fn start_collective(self: &Arc<Self>, call: Call<'_>) -> Result<Request> {
         // SAFETY: the caller's promise.
         unsafe { self.start_collective_as(None, ElementType::UNSTATED, call) }
@@ -47,6 +48,7 @@ impl Comm {
     ///
     /// # Safety
     /// As for [`oxmpi_coll::start`].
+    #[inline(always)]
     pub unsafe fn start_collective_as(
         self: &Arc<Self>,
         tag: Option<i32>,

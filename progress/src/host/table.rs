@@ -20,6 +20,7 @@ macro_rules! with_calls {
     ($then:ident) => {
         $then! {
             send(to: Rank, label: Label, source: Source, mode: Mode) -> Option<Id>;
+            try_send(to: Rank, label: Label, source: Source) -> bool;
             receive(from: Rank, label: Label, sink: Sink) -> Id;
             receive_claimed(claim: MatchedMessage, sink: Sink) -> Id;
             try_receive(from: Rank, label: Label, sink: Sink) -> Option<Envelope>;

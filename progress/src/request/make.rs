@@ -40,23 +40,16 @@ impl Progress {
         call: &'static str,
         future: impl Future<Output = Completion> + 'static,
     ) -> Request {
-        self.start_task(call, Box::pin(future), false)
+        // SAFETY: the caller's promise.
+        unsafe { self.start_task(call, Box::pin(future), false) }
     }
 
-    /// As [`spawn_with_status`](Self::spawn_with_status), for work that runs the program's callbacks.
-    /// Below `MPI_THREAD_MULTIPLE`, it goes on only inside the program's calls (MPI 4.1, 11.6.1).
+    /// As [`spawn_with_status`](Self::spawn_with_status), for work that may run the program's callbacks.
+    /// Below `MPI_THREAD_MULTIPLE`, that goes on only inside the program's calls (MPI 4.1, 11.6.1).
     ///
     /// # Safety
-    /// Any thread that the thread level lets call MPI may poll and drop the future.
-    pub unsafe fn spawn_with_callbacks(
-        &self,
-        call: &'static str,
-        future: impl Future<Output = Completion> + 'static,
-    ) -> Request {
-        self.start_task(call, Box::pin(future), true)
-    }
-
-    pub(crate) fn start_task(
+    /// Any thread may poll and drop the future or, if it `has_callbacks`, any that may call MPI.
+    pub unsafe fn start_task(
         &self,
         call: &'static str,
         future: Pin<Box<dyn Future<Output = Completion>>>,

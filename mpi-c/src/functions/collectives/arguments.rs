@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use oxmpi_core as raw;
 use oxmpi_core::coll::{Blocks, Call, Datatypes, Numbers, Reduction, Root};
-use oxmpi_datatype::{Datatype, Op};
+use oxmpi_datatype::Datatype;
 
 use crate::abi::*;
 use crate::boundary::{
@@ -184,7 +184,7 @@ pub struct Operands {
     send: Option<*const u8>,
     recv: *mut u8,
     datatype: Type,
-    op: Op,
+    op: op::OpRef,
 }
 
 /// In place of an unusable datatype of no elements, one that `op` applies to.

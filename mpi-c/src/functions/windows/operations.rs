@@ -96,7 +96,7 @@ fn try_accumulate<N: Number>(
     let (place, primitive) =
         ((target.0 as usize, target.1), datatype::get(data.2).ok()?.primitive()?);
     // SAFETY: see the module.
-    unsafe { window.try_accumulate(bytes, result, place, (&op, primitive)) }.then_some(())
+    unsafe { window.try_accumulate(bytes, result, place, (op, primitive)) }.then_some(())
 }
 
 #[inline(always)]
