@@ -1,5 +1,6 @@
 //! The receiving side: polling the shared queue and the rings that are lent.
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use oxmpi_btl::{Fault, Flow, Rank, Receiver, prefetch};
@@ -131,7 +132,14 @@ impl Inbox {
 
     #[inline(always)]
     pub(crate) fn has_ready_ring(&self) -> bool {
-        self.rings.iter().fold(false, |is_any, ring| is_any | ring.consumer.is_ready())
+        for ring in &self.rings {
+            if ring.consumer.is_ready() {
+                // So that a program that tests in a loop takes no jump.
+                cold_path();
+                return true;
+            }
+        }
+        false
     }
 
     #[inline(always)]
@@ -145,6 +153,10 @@ impl Inbox {
             std::hint::spin_loop();
             spins -= 1;
         }
+    }
+
+    pub(crate) fn prefetch(&self) {
+        self.rings.iter().for_each(|ring| prefetch::for_reading(ring.consumer.slot_ahead(0)));
     }
 
     /// Asks `sender`, if it has a ring, to write long frames past the cache, or no longer to.

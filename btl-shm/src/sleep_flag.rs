@@ -10,6 +10,7 @@ use crate::sync::{AtomicU32, waker_fence};
 const AWAKE: u32 = 0;
 const WANTS_FRAMES: u32 = 1;
 const WANTS_ROOM_TOO: u32 = 2;
+const WANTS_ALL_BUT_FINS: u32 = 3;
 
 /// Every sender reads this for every frame, and it is written only around a sleep.
 #[repr(C, align(128))]
@@ -32,6 +33,11 @@ impl SleepFlag {
         }
     }
 
+    /// As [`arm`](Self::arm), for a sleeper that wants neither room nor FINs.
+    pub(crate) fn arm_but_for_fins(&self) {
+        self.state.store(WANTS_ALL_BUT_FINS, Relaxed);
+    }
+
     pub(crate) fn disarm(&self) {
         self.state.store(AWAKE, Relaxed);
     }
@@ -46,6 +52,13 @@ impl SleepFlag {
     pub(crate) fn take_frame_request(&self, is_registered: bool) -> bool {
         waker_fence(is_registered);
         self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, Relaxed) != AWAKE
+    }
+
+    /// The same for a FIN. It must be in a queue with no other producer, whose frames it could hide.
+    pub(crate) fn take_fin_request(&self, is_registered: bool) -> bool {
+        waker_fence(is_registered);
+        !matches!(self.state.load(Relaxed), AWAKE | WANTS_ALL_BUT_FINS)
+            && self.state.swap(AWAKE, Relaxed) != AWAKE
     }
 
     /// Having made room in its own queues: whether the owner must ask every other flag for

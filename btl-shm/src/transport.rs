@@ -1,7 +1,6 @@
 //! The transport: it joins the inbox, the outbox, sleeping and CMA.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::hint::cold_path;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
@@ -60,6 +59,7 @@ pub struct Shm {
     notices: VecDeque<Notice>,
     /// What this rank's [`Absence`](crate::absence::Absence) says.
     is_absent: bool,
+    sleeps_through_fins: bool,
     uses_cma: bool,
     is_crowded: bool,
     /// The processes that have been probed, by place.
@@ -128,6 +128,7 @@ impl Shm {
             waker: Waker::new(name, me, &tuning)?,
             notices: VecDeque::new(),
             is_absent: false,
+            sleeps_through_fins: false,
             uses_cma,
             is_crowded: node.is_crowded,
             processes: BTreeMap::new(),
@@ -180,6 +181,10 @@ impl Shm {
         // SAFETY: the outbox was made from this segment, and is kept beside it.
         let room = unsafe { self.outbox.reserve(&self.segment, to, len) };
         self.announce_returns()?;
+        if room.is_none() {
+            // The ring may be full of FINs that woke nobody.
+            self.wake_if_asleep(to)?;
+        }
         room.ok_or(Busy::QueueFull.into())
     }
 
@@ -287,11 +292,11 @@ impl Shm {
 
     #[inline(always)]
     fn has_other_work(&self) -> bool {
+        // Not `||`: one branch is cheaper than five, where nearly always all are false.
         self.inbox.is_shared_ready()
-            || self.inbox.has_made_room
-            || self.is_absent
-            || !self.outbox.stalls.is_empty()
-            || !self.notices.is_empty()
+            | self.inbox.has_made_room
+            | self.is_absent
+            | (self.outbox.stalls.len() | self.notices.len() != 0)
     }
 
     /// All that a poll does but for reading rings.
@@ -385,13 +390,19 @@ impl Transport for Shm {
     }
 
     fn arm(&mut self) -> Result<Armed, Fault> {
+        let sleeps_through_fins = std::mem::take(&mut self.sleeps_through_fins);
         let stalls = &self.outbox.stalls;
         let is_stalled = |peer| stalls.iter().any(|stall| stall.receiver == self.place(peer));
         if self.notices.iter().any(|notice| !is_stalled(notice.peer)) {
             return Ok(Armed::Ready);
         }
         let stalled_on = stalls.iter().map(|stall| &self.mailboxes[stall.receiver].sleep_flag);
-        self.mailboxes[self.outbox.me].sleep_flag.arm(stalled_on);
+        let flag = &self.mailboxes[self.outbox.me].sleep_flag;
+        if sleeps_through_fins && stalls.is_empty() {
+            flag.arm_but_for_fins();
+        } else {
+            flag.arm(stalled_on);
+        }
         let armed = self.waker.sleeper_fence();
         let is_ready = self.inbox.is_ready() || stalls.iter().any(|stall| stall.is_over());
         Ok(if is_ready { Armed::Ready } else { armed })
@@ -433,11 +444,11 @@ impl InMemory for Shm {
     }
 
     fn is_idle(&self) -> bool {
-        if self.has_other_work() || self.inbox.has_ready_ring() {
-            cold_path();
-            return false;
-        }
-        true
+        !self.has_other_work() && !self.inbox.has_ready_ring()
+    }
+
+    fn prefetch(&self) {
+        self.inbox.prefetch();
     }
 
     fn next_sender(&mut self, may_linger: bool) -> Option<Rank> {
@@ -549,6 +560,26 @@ unsafe impl OneSided for Shm {
             selector.end(Instant::now());
             self.inbox.ask_for_uncached(peer, selector.wants_uncached());
         }
+    }
+
+    fn send_fin(&mut self, peer: Rank, frame: &[u8]) -> Result<Taken, Refusal> {
+        let to = self.place(peer);
+        let ring = self.outbox.links.get_mut(to).and_then(|link| link.ring.as_mut());
+        let ring = ring.filter(|_| (1..=INLINE).contains(&frame.len()));
+        let Some(Ok(room)) = ring.map(|ring| ring.reserve(0, frame.len())) else {
+            return self.send_any(to, frame, RawBytes::EMPTY);
+        };
+        // SAFETY: the reservation is that many bytes that nothing else uses.
+        unsafe { RawBytesMut::new(room.start, frame.len()) }.put(frame.into());
+        room.commit();
+        if self.mailboxes[to].sleep_flag.take_fin_request(self.waker.is_registered) {
+            self.waker.wake(to)?;
+        }
+        Ok(Taken::Gone)
+    }
+
+    fn sleep_through_fins(&mut self) {
+        self.sleeps_through_fins = true;
     }
 }
 

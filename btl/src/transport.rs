@@ -188,6 +188,9 @@ pub trait InMemory: Transport {
         false
     }
 
+    /// Starts fetching what the next poll will read first, for a caller that has other work until then.
+    fn prefetch(&self) {}
+
     /// The peer whose frame the next poll is sure to deliver first, if that is known, after lingering
     /// if `may_linger`.
     fn next_sender(&mut self, may_linger: bool) -> Option<Rank> {
@@ -260,6 +263,15 @@ pub unsafe trait OneSided: Transport {
     fn rendezvous_ended(&mut self, peer: Rank) {
         let _ = peer;
     }
+
+    /// Sends a FIN: the frame that only tells `peer` that its data has been got.
+    fn send_fin(&mut self, peer: Rank, frame: &[u8]) -> Result<Taken, Refusal> {
+        self.send(peer, frame, RawBytes::EMPTY)
+    }
+
+    /// Lets the sleep that is [armed](Transport::arm) next go on through FINs, since nothing waits
+    /// for one. That spares their senders a system call, and this rank's program an interruption.
+    fn sleep_through_fins(&mut self) {}
 }
 
 /// Memory is registered for transfers, which is worth doing only once where that is safe.

@@ -8,7 +8,7 @@ use oxmpi_btl::{Armed, Fault, OwnedTransport, Rank, Transport};
 use crate::budget::cost;
 use crate::config::Config;
 use crate::envelope::{ANY_SOURCE, Envelope};
-use crate::operation::{Id, Outcome, Owner, Stage};
+use crate::operation::{Id, Operation, Outcome, Owner, Stage};
 use crate::receive_state::ReceiveState;
 use crate::state::{DeferredCall, State};
 
@@ -241,6 +241,18 @@ impl Engine {
                 (Armed::Idle, other) | (other, Armed::Idle) => other,
             })
         })
+    }
+
+    /// For a sleeper that waits for no send itself, before it [arms](Self::arm): lets it sleep through
+    /// the ends of sends, unless one is watched.
+    pub fn sleep_through_ends(&mut self) {
+        let is_watched_send = |(_, it): (u32, &Operation)| {
+            matches!(it.stage, Stage::Send(_)) && it.owner != Owner::Caller
+        };
+        if !self.state.operations.iter().any(is_watched_send) {
+            let transports = self.transports.iter_mut().filter_map(OwnedTransport::one_sided);
+            transports.for_each(|transport| transport.sleep_through_fins());
+        }
     }
 
     /// Ends what [`arm`](Self::arm) began.

@@ -179,6 +179,14 @@ impl Engine {
         self.state.peers.busy.is_empty() && only.in_memory().is_some_and(|it| it.is_idle())
     }
 
+    /// Starts fetching the next frames, for a caller that has other work before it makes progress.
+    #[inline]
+    pub fn prefetch(&mut self) {
+        if let Some(transport) = self.transports.first_mut().and_then(|it| it.in_memory()) {
+            transport.prefetch();
+        }
+    }
+
     /// For a caller whose [progress](Self::progress) has just found nothing: waits a moment for a
     /// frame, in a tighter loop than polls make, if there is nothing else that could happen.
     #[inline]

@@ -168,6 +168,8 @@ impl<T> Drop for ObjectRef<T> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.counted {
+            // A jump is nothing beside the locked instruction.
+            std::hint::cold_path();
             // SAFETY: `Table::get` took this count.
             unsafe { Arc::decrement_strong_count(self.object.as_ptr()) }
         }

@@ -73,12 +73,9 @@ impl Comm {
     /// Whether the address is good, and no probe could find anything now.
     #[inline(always)]
     pub fn has_no_message(&self, from: Address) -> bool {
-        let is_good = match from.peer {
-            Peer::Rank(rank) => rank < self.peers().size(),
-            Peer::Any => true,
-            Peer::Null => false,
-        };
-        is_good && from.tag >= ANY_TAG && self.progress().is_quiet()
+        let is_member = matches!(from.peer, Peer::Rank(rank) if rank < self.peers().size());
+        let is_good = (is_member | (from.peer == Peer::Any)) & (from.tag >= ANY_TAG);
+        is_good && self.progress().is_quiet()
     }
 
     /// Starts a receive into `len` bytes, if no message has come unexpected.

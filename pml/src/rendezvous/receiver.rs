@@ -1,6 +1,6 @@
 //! The receiver's [transitions](crate::receive_state).
 
-use oxmpi_btl::{Access, Fault, Get, GetStatus, Rank, Refusal, RemoteKey, Rendezvous};
+use oxmpi_btl::{Access, Fault, Get, GetStatus, Rank, Refusal, RemoteKey, Rendezvous, Taken};
 
 use crate::backlog::Control;
 use crate::data::{Sink, Source};
@@ -124,8 +124,7 @@ impl Link<'_> {
                 self.state.operations[receive].stage = Stage::Receive(arriving);
             }
             Stage::Receive(ReceiveState::SendingFin { origin }) => {
-                let taken =
-                    self.send_bare(Frame::Reply { send: origin.send, reply: Reply::Fin })?;
+                let taken = self.send_fin(origin.send)?;
                 self.state.report_end(receive, origin);
                 self.end(receive, End::Received, taken);
             }
@@ -133,6 +132,14 @@ impl Link<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn send_fin(&mut self, send: u32) -> Result<Taken, Refusal> {
+        let fin = Frame::Reply { send, reply: Reply::Fin };
+        let Some(transport) = self.transport.one_sided() else { return self.send_bare(fin) };
+        let taken = transport.send_fin(self.to, fin.encode().bytes())?;
+        self.state.peers[self.to].other_frames_sent += 1;
+        Ok(taken)
     }
 
     fn stage(&self, receive: u32) -> Stage {

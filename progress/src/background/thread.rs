@@ -149,6 +149,7 @@ impl Progress {
         control: Option<BorrowedFd<'_>>,
         timeout: Option<Duration>,
     ) {
+        state.engine.sleep_through_ends();
         let Some(descriptors) = self.or_abort(self.sleep.arm(&mut state)) else { return };
         state.poller = Poller::Background;
         // A recall sets the timer, and comes after this.

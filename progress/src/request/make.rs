@@ -58,6 +58,8 @@ impl Progress {
         forward!(self.start_task(call, future, has_callbacks));
         let runs_in_background = !has_callbacks || self.options.is_threaded;
         let mut state = self.lock();
+        // The first send may have been made, and its answer can travel during the first poll.
+        state.engine.prefetch();
         let kind = Kind::Task { work: None, is_woken: false, call, runs_in_background };
         let key = self.insert_into(&mut state, kind);
         let spare = state.requests.spare_wakers.get_mut(key).and_then(Option::take);
