@@ -172,6 +172,14 @@ impl Engine {
         Some(outcome)
     }
 
+    /// As [`finish`](Self::finish), for an operation whose [outcome](Self::outcome) has been seen.
+    #[inline(always)]
+    pub fn release(&mut self, id: Id) {
+        if let Stage::Ended(_) = self.state.operations[id.0].stage {
+            self.state.operations.remove(id.0);
+        }
+    }
+
     /// Has `token` put among the [woken](Self::pop_woken) when this pending operation ends, in place
     /// of any earlier token.
     #[inline]

@@ -193,7 +193,8 @@ impl Engine {
     pub fn linger(&mut self) -> bool {
         match &mut self.transports[..] {
             [only] if self.state.peers.busy.is_empty() => {
-                only.in_memory().map(|transport| transport.linger()).is_some()
+                !self.state.prefetch_room()
+                    && only.in_memory().map(|transport| transport.linger()).is_some()
             }
             _ => false,
         }

@@ -31,6 +31,7 @@ mod receive;
 mod receive_state;
 mod rendezvous;
 mod report;
+mod room_prefetch;
 mod route;
 mod send;
 mod send_state;

@@ -123,7 +123,7 @@ impl Operations {
         self.table.len() as u32 - 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, id: u32) {
         self[id].stage = Stage::Free;
         self.free.push(id);

@@ -87,6 +87,7 @@ impl State {
         loop {
             let receive = self.posted.take(Key::new(envelope.peer, &envelope.label))?;
             if self.admit(receive, envelope) {
+                self.room_prefetch.expected = envelope.len;
                 return Some(receive);
             }
         }

@@ -12,6 +12,7 @@ use crate::matching::{Posted, Unexpected};
 use crate::message::Message;
 use crate::operation::Operations;
 use crate::peer::Peers;
+use crate::room_prefetch::RoomPrefetch;
 use crate::storage::Spares;
 
 pub(crate) struct State {
@@ -21,6 +22,7 @@ pub(crate) struct State {
     pub(crate) peers: Peers,
     pub(crate) operations: Operations,
     pub(crate) posted: Posted,
+    pub(crate) room_prefetch: RoomPrefetch,
     pub(crate) unexpected: Unexpected,
     pub(crate) messages: Slab<Message>,
     /// The messages whose data is still with their sender, by sender and send id, for recalls.
@@ -60,6 +62,7 @@ impl State {
             peers: Peers::new(job_size, config.most_credit() - config.credit(job_size)),
             operations: Operations::default(),
             posted: Posted::default(),
+            room_prefetch: RoomPrefetch::default(),
             unexpected: Unexpected::default(),
             messages: Slab::new(),
             remote_messages: Map::default(),

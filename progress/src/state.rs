@@ -100,7 +100,7 @@ impl State {
             return None;
         }
         let source = self.requests.take_plain(id)?;
-        self.engine.finish(id);
+        self.engine.release(id);
         Some(Status::of(&outcome.message, Peer::Rank(source)))
     }
 

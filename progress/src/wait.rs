@@ -19,6 +19,8 @@ use crate::task;
 
 /// The polls that one [`linger`](oxmpi_pml::Engine::linger) counts for.
 const LINGER: u32 = 64;
+/// The steps of a wait's fast path, which lasts for a few microseconds.
+const QUICK_STEPS: u32 = 4;
 /// What a poll counts for among threads that share the lock, and so perhaps a core.
 const SHARED_POLL: u32 = 256;
 /// The idle polls between two calls of the supervisor, whose system call costs as much as some tens.
@@ -189,6 +191,26 @@ impl Progress {
         let is_closed = || self.or_abort(self.lock().engine.close()).then_some(());
         self.wait_until(call, Awaited::Drain, is_closed);
         self.admit_nobody();
+    }
+
+    /// The fast path of a wait: a few polls, each with its check under the same lock. Says whether that
+    /// was enough. It does nothing where a wait must be timed or must share its core.
+    #[inline(always)]
+    pub(crate) fn spin_until(&self, is_ready: impl Fn(&State) -> bool) -> bool {
+        if self.options.is_timed || self.options.is_crowded {
+            return false;
+        }
+        for _ in 0..QUICK_STEPS {
+            let state = self.lock();
+            if is_ready(&state) {
+                return true;
+            }
+            if state.is_shared() {
+                break;
+            }
+            self.step_with(state, Effort::Quick);
+        }
+        false
     }
 
     /// Makes progress until `ready` gives a value. Unless `ready` changes something, it must not

@@ -8,6 +8,9 @@ parameters! {
         /// The shortest piece of a message through shared memory. The receiver copies one piece while
         /// the sender copies the next, and pieces grow as the square root of the message's length.
         shortest_piece: usize = 4 << 10 => 64..=16 << 20,
+        /// The longest message whose room a waiting rank fetches into its cache beforehand. A longer one
+        /// may be written by its sender.
+        prefetched_room: usize = 64 << 10 => 0..=1 << 30,
         /// The longest message to the rank itself that is buffered.
         self_eager: usize = 256 << 10 => 0..=1 << 30,
         /// One in so many polls of a spinning rank takes in the transports that need a system call,

@@ -173,6 +173,14 @@ unsafe fn walk_units<'a, const PACK: bool>(
                         blocks::strided::<PACK>(field.base, stride, field.packed, unit, len, units);
                     }
                 }
+                List::Plans(plans)
+                    if let [Part { item: row @ Plan { list: None, .. }, .. }] = &plans[..]
+                        && segment.skip == 0
+                        && unit <= segment.len =>
+                {
+                    let Segment { base, packed, .. } = segment.take(unit).moved(row.offset);
+                    blocks::strided::<PACK>(base, row.stride, packed, row.unit, row.unit, row.count);
+                }
                 _ => {
                     if let Some((plan, segment)) = walk_list(list, unit, segment.take(unit)) {
                         walk(plan, segment);

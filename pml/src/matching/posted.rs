@@ -27,6 +27,12 @@ impl Posted {
         self.fresh.push_back((pattern, id));
     }
 
+    /// The oldest receive, unless so many are posted that it has been chained.
+    #[inline]
+    pub(crate) fn oldest_fresh(&self) -> Option<u32> {
+        self.fresh.front().map(|&(_, id)| id).filter(|_| self.chains.is_empty())
+    }
+
     /// Removes the oldest receive that matches `message`.
     #[inline(always)]
     pub(crate) fn take(&mut self, message: Key) -> Option<u32> {

@@ -182,7 +182,8 @@ impl Requests {
         let &mut Note { origin: Some(Origin::Rank(rank)), datatype: None } = note else {
             return None;
         };
-        note.origin = None;
+        // It has nothing to drop.
+        std::mem::forget(note.origin.take());
         Some(rank)
     }
 

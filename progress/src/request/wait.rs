@@ -68,9 +68,16 @@ impl Progress {
     }
 
     /// Waits, in the MPI function `call`, until the request [is complete](Self::is_complete).
-    #[inline(never)]
+    #[inline(always)]
     pub fn wait_for(&self, call: &'static str, request: Request) {
         forward!(self.wait_for(call, request));
+        if !self.spin_until(|state| state.is_complete(request)) {
+            self.wait_longer_for(call, request);
+        }
+    }
+
+    #[inline(never)]
+    fn wait_longer_for(&self, call: &'static str, request: Request) {
         let is_complete = || self.lock().is_complete(request).then_some(());
         self.wait_until(call, Awaited::Requests(&|| vec![request]), is_complete);
     }
