@@ -27,6 +27,8 @@ pub struct Engine {
     pub(crate) quick_polls_left: u32,
     /// What that is after a full poll.
     quick_polls: u32,
+    /// Whether a send's own poll moved anything. The next progress says so, for whoever waits for that.
+    pub(crate) has_unreported_moves: bool,
     /// Room for sorting the busy peers.
     pub(crate) served: Vec<Rank>,
     pub(crate) state: State,
@@ -58,6 +60,7 @@ impl Engine {
             config,
             quick_polls_left: quick_polls,
             quick_polls,
+            has_unreported_moves: false,
             served: Vec::new(),
             state: State::new(rank, job_size, &config),
         }
@@ -118,7 +121,7 @@ impl Engine {
             self.make_deferred_calls();
             self.state.fault.take().map_or(Ok(()), Err)?;
         }
-        Ok(self.flush()? || moved)
+        Ok(self.flush()? | moved | std::mem::take(&mut self.has_unreported_moves))
     }
 
     #[inline(never)]

@@ -3,11 +3,11 @@
 
 use std::mem;
 
-use oxmpi_btl::Rank;
+use oxmpi_btl::{Fault, Rank};
 
 use crate::backlog::Control;
 use crate::budget::{Charge, cost};
-use crate::engine::Engine;
+use crate::engine::{Effort, Engine};
 use crate::state::State;
 use crate::wire::Frame;
 
@@ -33,6 +33,21 @@ impl Engine {
         }
         state.release_credit();
         true
+    }
+
+    /// Polls if a message of `len` bytes would be held, once for each time that credit runs out. A
+    /// program that starts many sends in a row would not otherwise see the credit that has come.
+    #[inline]
+    pub(crate) fn poll_for_credit(&mut self, to: Rank, len: usize) -> Result<(), Fault> {
+        let peer = self.state.peers.known_or_blank(to);
+        if peer.is_routed
+            && len <= peer.route.eager
+            && peer.spent + cost(len) > self.state.budget.most_credit
+            && !mem::replace(&mut peer.has_polled_for_credit, true)
+        {
+            self.has_unreported_moves = self.progress(Effort::Full)?;
+        }
+        Ok(())
     }
 
     /// Stops giving credit back, which peers do not need, and may not be there for, once this rank

@@ -139,7 +139,8 @@ impl State {
             }
             Frame::Reply { send, reply } => self.on_reply(from, send, reply)?,
             Frame::Credit { bytes } => {
-                self.peers[from].spent = self.peers[from].spent.checked_sub(bytes)?;
+                let peer = &mut self.peers[from];
+                (peer.spent, peer.has_polled_for_credit) = (peer.spent.checked_sub(bytes)?, false);
             }
             Frame::Recall { send, what } => {
                 if self.grant_recall(from, send, what) {

@@ -49,6 +49,8 @@ pub(crate) struct Peer {
     pub(crate) owed_offset: usize,
     /// Whether it is of another job, and has finalized.
     pub(crate) has_departed: bool,
+    /// Whether a send has polled for its credit since it last gave any back.
+    pub(crate) has_polled_for_credit: bool,
     pub(crate) backlog: Backlog,
 }
 

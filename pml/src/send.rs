@@ -62,6 +62,9 @@ impl Engine {
         source: Source,
         mode: Mode,
     ) -> Result<Option<Id>, Fault> {
+        if mode != Mode::Synchronous {
+            self.poll_for_credit(to, source.len())?;
+        }
         let sending = Sending { state: SendState::Queued, mode, exposed: None };
         let id = self.state.operations.insert(Stage::Send(sending), to, label, source.0);
         if to == self.state.rank {
