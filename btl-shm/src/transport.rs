@@ -447,7 +447,7 @@ impl InMemory for Shm {
         !self.has_other_work() && !self.inbox.has_ready_ring()
     }
 
-    fn prefetch(&self) {
+    fn prefetch(&mut self) {
         self.inbox.prefetch();
     }
 

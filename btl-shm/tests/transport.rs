@@ -7,7 +7,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use oxmpi_btl::conformance::Suite;
 use oxmpi_btl::settings::Settings;
 use oxmpi_btl::{
-    Access, Flow, Rank, RawBytes, Receiver, Refusal, RemoteKey, Rendezvous, Transport,
+    Access, Armed, Flow, Rank, RawBytes, Receiver, Refusal, RemoteKey, Rendezvous, Transport,
 };
 use oxmpi_btl_shm::{Host, Node, Shm};
 
@@ -178,6 +178,38 @@ fn a_receiver_reads_all_of_a_message_whose_sender_has_not_polled_since() {
     assert_eq!(ranks[0].one_sided().unwrap().share_to_get(1, rendezvous), Some(len));
     ranks[1].poll(&mut InOrder(Vec::new())).unwrap();
     assert!(ranks[0].one_sided().unwrap().share_to_get(1, rendezvous).unwrap() < len);
+}
+
+/// Two ranks, of which the first has a ring to the second, and the second sleeps.
+fn ring_to_sleeper(sleeps_through_fins: bool) -> Vec<Box<dyn Transport>> {
+    let (mut ranks, mut received) = (node(2, "on"), InOrder(vec![0; 2]));
+    while counter(&*ranks[0], "rings_borrowed") == 0 {
+        ranks[0].send(1, &received.0[0].to_le_bytes(), RawBytes::EMPTY).unwrap();
+        while ranks[1].poll(&mut received).unwrap() {}
+    }
+    if sleeps_through_fins {
+        ranks[1].one_sided().unwrap().sleep_through_fins();
+    }
+    assert_ne!(ranks[1].arm().unwrap(), Armed::Ready);
+    ranks
+}
+
+#[test]
+fn a_fin_wakes_a_sleeper_unless_that_asked_to_sleep_through_it() {
+    for sleeps_through_fins in [false, true] {
+        let mut ranks = ring_to_sleeper(sleeps_through_fins);
+        ranks[0].one_sided().unwrap().send_fin(1, &[0; 24]).unwrap();
+        assert_eq!(counter(&*ranks[0], "wake_ups_sent"), u64::from(!sleeps_through_fins));
+        ranks[0].send(1, &[0; 24], RawBytes::EMPTY).unwrap();
+        assert_eq!(counter(&*ranks[0], "wake_ups_sent"), 1);
+    }
+}
+
+#[test]
+fn a_sleeper_is_woken_when_fins_fill_its_ring() {
+    let mut ranks = ring_to_sleeper(true);
+    while ranks[0].one_sided().unwrap().send_fin(1, &[0; 24]).is_ok() {}
+    assert_eq!(counter(&*ranks[0], "wake_ups_sent"), 1);
 }
 
 #[test]

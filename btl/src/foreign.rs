@@ -134,6 +134,10 @@ impl InMemory for Foreign {
         or_abort(|| self.as_in_memory().linger());
     }
 
+    fn prefetch(&mut self) {
+        or_abort(|| self.as_in_memory().prefetch());
+    }
+
     fn peek(&mut self, peer: Rank, may_linger: bool) -> Option<&[u8]> {
         or_abort(|| self.as_in_memory().peek(peer, may_linger))
     }
@@ -180,6 +184,14 @@ unsafe impl OneSided for Foreign {
 
     fn rendezvous_ended(&mut self, peer: Rank) {
         or_abort(|| self.as_one_sided().rendezvous_ended(peer));
+    }
+
+    fn send_fin(&mut self, peer: Rank, frame: &[u8]) -> Result<Taken, Refusal> {
+        or_abort(|| self.as_one_sided().send_fin(peer, frame))
+    }
+
+    fn sleep_through_fins(&mut self) {
+        or_abort(|| self.as_one_sided().sleep_through_fins());
     }
 }
 

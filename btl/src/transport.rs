@@ -189,7 +189,7 @@ pub trait InMemory: Transport {
     }
 
     /// Starts fetching what the next poll will read first, for a caller that has other work until then.
-    fn prefetch(&self) {}
+    fn prefetch(&mut self) {}
 
     /// The peer whose frame the next poll is sure to deliver first, if that is known, after lingering
     /// if `may_linger`.

@@ -123,7 +123,8 @@ impl<'a> Driver<'a> for Deferred<'_> {
         let Purpose::Run(owned) = self.purpose else { return Ok((kind, no_work())) };
         let context = comm.collective_context();
         // The room comes first, so that the future is built there and not copied.
-        let task = Box::write(Box::new_uninit(), Task { work: work(), context, owned: owned.take() });
+        let task =
+            Box::write(Box::new_uninit(), Task { work: work(), context, owned: owned.take() });
         Ok((kind, Box::into_pin(task)))
     }
 }

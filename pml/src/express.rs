@@ -172,7 +172,7 @@ impl Engine {
         Some(Id(id))
     }
 
-    /// Whether [progress](Self::progress) is sure to do nothing.
+    /// Whether [progress](Self::progress) is sure to move nothing.
     #[inline(always)]
     pub fn is_idle(&mut self) -> bool {
         let [only] = &mut self.transports[..] else { return false };

@@ -56,7 +56,7 @@ impl<'a> Transfer<'a> {
         outgoing: Option<(Rank, Source)>,
         (from, sink): (Rank, Sink),
     ) -> impl Future<Output = Result<usize>> + Unpin + use<'a> {
-        // Nothing arrives between these, so the send loses nothing by going first.
+        // A send polls only if it lacks credit, so it loses little by going first.
         // SAFETY: the caller's promise.
         let (send, receive) = unsafe {
             let send = match outgoing {

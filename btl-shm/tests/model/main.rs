@@ -145,6 +145,24 @@ fn a_receiver_that_sleeps_through_a_frame_is_woken() {
 }
 
 #[test]
+fn a_receiver_that_stops_ignoring_fins_sees_one_or_is_woken() {
+    check(4, || {
+        let (ring, sleep_flag) = (queue(2), sleep_flag());
+        let (mut producer, consumer) = (Producer::new(ring), Consumer::new(ring));
+        sleep_flag.arm_but_for_fins();
+        let sender = thread::spawn(move || {
+            send(|| producer.reserve(0, SHORT), SHORT, 1);
+            sleep_flag.take_fin_request(true)
+        });
+        sleep_flag.disarm();
+        sleep_flag.arm([].into_iter());
+        fence(Ordering::SeqCst);
+        let is_asleep = !consumer.is_ready();
+        assert!(sender.join().unwrap() || !is_asleep);
+    });
+}
+
+#[test]
 fn every_sender_that_sleeps_on_a_full_queue_is_woken_when_there_is_room() {
     check(3, || {
         let (shared, receiver, senders) = (queue(1), sleep_flag(), [sleep_flag(), sleep_flag()]);

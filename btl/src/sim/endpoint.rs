@@ -32,6 +32,7 @@ struct Counts {
     consumed: u64,
     /// Those that it was asked about, and has not heard the end of.
     open_rendezvous: u64,
+    sleeps_through_fins: u64,
     /// By reason.
     busy: [u64; 3],
 }
@@ -206,6 +207,7 @@ impl Transport for Endpoint {
             ("late_gets", counts.late_gets),
             ("exposed", self.fabric.lock().exposed_by(self.rank) as u64),
             ("open_rendezvous", counts.open_rendezvous),
+            ("sleeps_through_fins", counts.sleeps_through_fins),
             ("busy_connecting", counts.busy[0]),
             ("busy_queue_full", counts.busy[1]),
             ("busy_no_buffers", counts.busy[2]),
@@ -281,6 +283,10 @@ unsafe impl OneSided for Endpoint {
     fn rendezvous_ended(&mut self, _: Rank) {
         let open = self.counts.open_rendezvous.checked_sub(1);
         self.counts.open_rendezvous = open.expect("only a rendezvous that it was asked about ends");
+    }
+
+    fn sleep_through_fins(&mut self) {
+        self.counts.sleeps_through_fins += 1;
     }
 }
 

@@ -179,7 +179,9 @@ unsafe fn walk_units<'a, const PACK: bool>(
                         && unit <= segment.len =>
                 {
                     let Segment { base, packed, .. } = segment.take(unit).moved(row.offset);
-                    blocks::strided::<PACK>(base, row.stride, packed, row.unit, row.unit, row.count);
+                    blocks::strided::<PACK>(
+                        base, row.stride, packed, row.unit, row.unit, row.count,
+                    );
                 }
                 _ => {
                     if let Some((plan, segment)) = walk_list(list, unit, segment.take(unit)) {

@@ -1,8 +1,8 @@
 //! Reduction operations.
 
-use std::ops::Deref;
 use std::ffi::c_int;
 use std::mem;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use oxmpi_datatype::{Datatype, Op};

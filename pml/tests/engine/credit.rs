@@ -1,7 +1,7 @@
 //! Flow control, and lending.
 
 use oxmpi_btl::{Rank, sim};
-use oxmpi_pml::{Config, End, Id, Mode, PendingKind};
+use oxmpi_pml::{Config, Effort, End, Id, Mode, PendingKind};
 
 use crate::job::{Job, pattern, tagged};
 
@@ -51,6 +51,21 @@ fn a_sender_whose_receives_are_waiting_comes_to_have_the_credit_that_it_needs() 
     assert!(held[0] > 0 && held[3] == 0, "{held:?}");
     // A quarter of the budget is all that is ever granted.
     assert!([400; 4].map(&mut held_in_burst)[3] >= 150);
+}
+
+#[test]
+fn sends_in_a_row_find_the_credit_that_has_come_back_meanwhile() {
+    let config = Config { budget: 0, pair_minimum: 8 << 10, ..Config::default() };
+    let mut job = Job::new(2, sim::Config::calm(), config);
+    for tag in 0..200 {
+        let receive = job.post(0, 1, tagged(tag), pattern(100));
+        job.send(1, 0, tagged(tag), pattern(100), Mode::Nonblocking);
+        while job.0[0].progress(Effort::Full).unwrap() {}
+        assert_eq!(job.0[0].finish(receive).map(|it| it.end), Some(End::Received), "tag {tag}");
+    }
+    assert_eq!(job.0[1].stats().held_for_credit, 0);
+    // Whoever waits must hear that those polls took frames.
+    assert!(job.0[1].progress(Effort::Full).unwrap());
 }
 
 /// Makes blocking sends, with tags from `sent` on, up to `total` or the first that cannot end.

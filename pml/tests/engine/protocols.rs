@@ -154,3 +154,14 @@ fn watchers_are_woken_oldest_first_and_by_their_last_token() {
     job.settle();
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| job.0[1].pop_woken())), [0, 1, 2]);
 }
+
+#[test]
+fn a_sleeper_ignores_fins_only_while_no_send_is_watched() {
+    let mut job = Job::new(2, sim::Config::calm(), Config::default());
+    let send = job.send(0, 1, tagged(0), pattern(70_000), Mode::Synchronous).unwrap();
+    job.0[0].sleep_through_ends();
+    assert_eq!(job.count("sleeps_through_fins"), 1);
+    job.0[0].watch(send, 7);
+    job.0[0].sleep_through_ends();
+    assert_eq!(job.count("sleeps_through_fins"), 1);
+}

@@ -95,7 +95,6 @@ impl Progress {
         let Target::Composite(key) = request.target() else { return None };
         then(&mut self.lock().requests.composites.get_mut(key).filter(|it| !it.is_freed)?.kind)
     }
-
 }
 
 #[cold]

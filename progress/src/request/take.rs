@@ -81,5 +81,4 @@ impl Progress {
         }
         Some(completion)
     }
-
 }

@@ -152,5 +152,4 @@ impl Progress {
     pub fn peek(&self, request: Request) -> Option<Completion> {
         self.is_complete_after_poll(request).then(|| self.completion(request))?
     }
-
 }

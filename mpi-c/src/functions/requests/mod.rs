@@ -46,7 +46,11 @@ fn wait_in(
     place: Out<MPI_Request>,
     status: OutStatus,
 ) -> Result {
-    if try_complete(progress, place, status) { Ok(()) } else { wait_slow(call, progress, place, status) }
+    if try_complete(progress, place, status) {
+        Ok(())
+    } else {
+        wait_slow(call, progress, place, status)
+    }
 }
 
 /// Ends the request in `place` if it has ended well, and is of a common kind.
