@@ -157,8 +157,10 @@ fn watchers_are_woken_oldest_first_and_by_their_last_token() {
 
 #[test]
 fn a_sleeper_ignores_fins_only_while_no_send_is_watched() {
-    let mut job = Job::new(2, sim::Config::calm(), Config::default());
-    let send = job.send(0, 1, tagged(0), pattern(70_000), Mode::Synchronous).unwrap();
+    let mut network = sim::Config::calm();
+    (network.has_get, network.limits.put_from) = (true, Some(20_000));
+    let mut job = Job::new(2, network, Config::default());
+    let send = job.send(0, 1, tagged(0), pattern(70_000), Mode::Standard).unwrap();
     job.0[0].sleep_through_ends();
     assert_eq!(job.count("sleeps_through_fins"), 1);
     job.0[0].watch(send, 7);
